@@ -1,0 +1,1 @@
+"""What runs beside the job, one a node. Standard library and psutil only."""

@@ -1,0 +1,101 @@
+"""Where in the code a job's time went."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Line:
+    file: str
+    line: int
+    function: str
+    source: str | None
+    hits: int | None  # exact, summed over processes; None when only sampled
+    seconds: float  # callees included, summed over threads and processes
+    share: float | None  # of its function's time when traced, as line_profiler's "% Time"
+    # The rest is None without the sampler, or when no main thread was seen on the line.
+    wall_seconds: float | None = None  # of the job's elapsed time, callees included
+    cores_busy: float | None = None  # the whole job's mean during wall_seconds
+    own_wall_seconds: float | None = None  # while it was the innermost line of the user's code
+    own_cores_busy: float | None = None  # the whole job's mean during own_wall_seconds
+    idle_core_seconds: float | None = None  # during own_wall_seconds
+
+
+@dataclass(frozen=True)
+class Function:
+    file: str
+    function: str
+    line: int | None
+    calls: int | None
+    self_seconds: float
+    seconds: float
+    cpu_seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Frame:
+    file: str
+    line: int
+    function: str
+
+
+@dataclass(frozen=True)
+class Stack:
+    frames: tuple[Frame, ...]  # outermost first
+    seconds: float
+    cpu_seconds: float | None
+
+
+@dataclass(frozen=True)
+class LineShare:
+    """A line's part of one window or one process, while it was the innermost."""
+
+    index: int  # into CodeSummary.lines
+    seconds: float
+    cpu_seconds: float  # the whole job's in a window, the process's own in a process
+
+
+@dataclass(frozen=True)
+class Window:
+    """What the main thread ran during a stretch of the job."""
+
+    start_seconds: float
+    end_seconds: float
+    lines: tuple[LineShare, ...]  # longest first
+
+
+@dataclass(frozen=True)
+class ProcessLines:
+    node: str
+    pid: int
+    rank: int | None
+    lines: tuple[LineShare, ...]  # longest first
+
+
+@dataclass(frozen=True)
+class Region:
+    """A phase named with hpcprof.region()."""
+
+    name: str
+    count: int
+    seconds: float
+    cores_busy: float | None
+    efficiency: float | None
+    idle_core_seconds: float | None
+
+
+@dataclass(frozen=True)
+class CodeSummary:
+    lines: tuple[Line, ...] = ()  # hottest first
+    functions: tuple[Function, ...] = ()
+    stacks: tuple[Stack, ...] = ()
+    windows: tuple[Window, ...] = ()  # a few hundred at most
+    processes: tuple[ProcessLines, ...] = ()
+    regions: tuple[Region, ...] = ()
+    # With the lines' idle_core_seconds, this adds up to the job's idle time.
+    idle_outside_python_seconds: float | None = None
+    cpu_coverage: float | None = None  # share of the job's CPU time that the line data covers
+    traced: bool = False
+    distorted: bool = False  # the profiler slowed the job enough to change its efficiency
+    notes: tuple[str, ...] = ()  # as sentences, each with its fix

@@ -1,0 +1,110 @@
+"""Everything that a report on one run says. Unknown is None, and a note says why."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from hpcprof.analysis.code_model import CodeSummary
+from hpcprof.collect.model import Floats, Run
+
+Severity = Literal["info", "warning", "critical"]
+
+
+@dataclass(frozen=True)
+class CpuUsage:
+    requested: int | None
+    allocated: int | None
+    usable: int | None
+    observed: int | None  # allocated CPUs on the nodes with data: what efficiency is out of
+    seconds: float | None
+    system_seconds: float | None
+    efficiency: float | None
+    cores_busy_mean: float | None
+    idle_core_seconds: float | None
+
+
+@dataclass(frozen=True)
+class CoreUsage:
+    node: str
+    cpu: int
+    busy: float | None
+
+
+@dataclass(frozen=True)
+class MemoryUsage:
+    peak_bytes: int | None
+    requested_bytes: int | None
+    efficiency: float | None
+
+
+@dataclass(frozen=True)
+class NodeUsage:
+    name: str
+    observed: bool
+    allocated_cpus: int
+    cpu_seconds: float | None
+    efficiency: float | None
+    peak_memory_bytes: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """The whole job over time, in bins. NaN is a gap in the record."""
+
+    edges: Floats  # one more than there are bins
+    cores_mean: Floats
+    cores_min: Floats
+    cores_max: Floats
+    memory_bytes: Floats
+    gpu_busy: Floats
+    gpu_memory_bytes: Floats
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    severity: Severity
+    message: str
+    evidence: str  # the figures behind it, as a sentence or two
+    fix: str
+    file: str | None = None
+    line: int | None = None
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What the job should take on fewer CPUs; predicted from one run, not measured."""
+
+    cpus: int
+    elapsed_seconds: float
+    core_hours: float
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """Values as sbatch takes them; None where no change is advised."""
+
+    cpus_per_task: int | None = None
+    mem: str | None = None
+    time: str | None = None
+    directives: tuple[str, ...] = ()  # whole #SBATCH lines, ready to paste
+    core_hours_saved: float | None = None
+    predictions: tuple[Prediction, ...] = ()
+    explanation: str | None = None  # what the change does, or why none can be advised
+
+
+@dataclass(frozen=True)
+class Summary:
+    run: Run
+    verdict: str  # the answer, in one plain sentence
+    cpu: CpuUsage
+    cores: tuple[CoreUsage, ...]
+    memory: MemoryUsage
+    nodes: tuple[NodeUsage, ...]
+    timeline: Timeline | None
+    code: CodeSummary
+    findings: tuple[Finding, ...]  # the root cause first
+    recommendation: Recommendation
+    notes: tuple[str, ...]  # all of them: the run's, the code's and the analysis's own

@@ -1,0 +1,1 @@
+"""The Python interface, exported from the top-level package."""

@@ -1,0 +1,94 @@
+"""Picks the command, and is the one place that prints errors."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from hpcprof import __version__
+from hpcprof.errors import HpcprofError
+
+# Each is a module of this package with build_parser() and main(argv) -> exit status.
+COMMANDS = {
+    "run": "profile a script or command here and now",
+    "generate": "write an sbatch script that profiles a job",
+    "submit": "submit a profiled job to Slurm",
+    "report": "say how a job used its cores, and what to change",
+    "check": "find mistakes in an sbatch script before it queues",
+    "scale": "run a job at several sizes to see how it scales",
+    "compare": "show what changed between two runs",
+    "audit": "rank the waste across many jobs",
+    "model": "count a model's FLOPs and time its operators",
+    "doctor": "check what works on this cluster",
+}
+
+_HELP = """\
+usage: hpcprof COMMAND [OPTIONS]
+
+Did my Slurm job use the cores it requested? If not, which line is to blame?
+
+commands:
+{commands}
+
+example:
+  hpcprof submit -c 4 --wait train.py
+
+`hpcprof COMMAND --help` lists a command's options; `hpcprof --version` prints the version."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = list(sys.argv[1:] if argv is None else argv)
+    if args[:1] == ["supervise"]:
+        # What generated scripts call. It has its own way with errors: the job must run anyway.
+        from hpcprof.agent.entry import main as supervise
+
+        return supervise(args[1:])
+    try:
+        status = _dispatch(args)
+        if sys.stdout:
+            sys.stdout.flush()
+        return status
+    except HpcprofError as error:
+        return _fail(str(error))
+    except BrokenPipeError:
+        # `| head` has seen enough; without this, Python complains again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except Exception as error:
+        if os.environ.get("HPCPROF_DEBUG"):
+            raise
+        return _fail(
+            f"internal error ({type(error).__name__}: {error}). "
+            "Run it again with HPCPROF_DEBUG=1 for the details to put in a bug report."
+        )
+
+
+def _dispatch(args: list[str]) -> int:
+    if not args or args[0] in ("-h", "--help", "help"):
+        rows = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
+        print(_HELP.format(commands=rows))
+        return 0
+    if args[0] in ("-V", "--version"):
+        print(f"hpcprof {__version__}")
+        return 0
+    if args[0] not in COMMANDS:
+        import difflib
+
+        nearest = difflib.get_close_matches(args[0], COMMANDS, n=1)
+        fix = f"Did you mean '{nearest[0]}'?" if nearest else "`hpcprof --help` lists them."
+        raise HpcprofError(f"there is no command '{args[0]}'. {fix}")
+    status: int = importlib.import_module(f"hpcprof.cli.{args[0]}").main(args[1:])
+    return status
+
+
+def _fail(message: str) -> int:
+    from hpcprof.text import printable
+
+    print("hpcprof:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    return 2

@@ -1,0 +1,1 @@
+"""Readers that turn a run folder's files into the frozen Run model."""

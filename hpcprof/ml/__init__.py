@@ -1,0 +1,1 @@
+"""What a model should cost. Frameworks are imported only when called."""

@@ -1,0 +1,1 @@
+"""Renderers, one a format. They format numbers and compute none."""

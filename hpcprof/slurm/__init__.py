@@ -1,0 +1,1 @@
+"""Job specs, #SBATCH lines, script rendering and Slurm's commands."""
