@@ -1,0 +1,232 @@
+"""Lays blocks out for a terminal, a pipe or a text file."""
+
+from __future__ import annotations
+
+import locale
+import os
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import IO
+
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.style import Style
+
+from hpcprof.report import pictures
+from hpcprof.report.blocks import (
+    Bar,
+    Block,
+    Cell,
+    Code,
+    Column,
+    Gap,
+    Grid,
+    Heading,
+    Meters,
+    Paragraph,
+    Span,
+    Strips,
+    Title,
+    Tone,
+)
+from hpcprof.report.pictures import Glyphs, Row
+from hpcprof.text import printable
+
+_STYLES: dict[Tone, Style | None] = {
+    "plain": None,
+    "faint": Style(dim=True),
+    "strong": Style(bold=True),
+    "good": Style(bold=True, color="green"),
+    "warning": Style(bold=True, color="yellow"),
+    "critical": Style(bold=True, color="red"),
+    "accent": Style(color="cyan"),
+}
+_INDENT = Span("  ")
+_GAP = "  "
+_PROSE_WIDTH = 100  # longer lines are hard to read
+_BAR_WIDTH = 10
+# Optional columns go before one of these kinds is cut to less.
+_WIDTH_WANTED = {"text": 24, "code": 32, "path": 18}
+
+
+def render_text(blocks: Iterable[Block], stream: IO[str] | None = None) -> str:
+    """Text that suits ``stream``, or with none, a UTF-8 file. It is returned, not written."""
+    screen = Screen.of(stream) if stream else Screen()
+    rows = list(screen.lay_out(blocks))
+    if not screen.colour:
+        return "".join("".join(span.text for span in row) + "\n" for row in rows)
+    console = Console(file=stream)
+    with console.capture() as capture:
+        console.print(styled(rows), crop=False)
+    return capture.get()
+
+
+def styled(rows: Iterable[Row]) -> Segments:
+    return Segments(
+        Segment(span.text, _STYLES[span.tone]) for row in rows for span in (*row, Span("\n"))
+    )
+
+
+@dataclass(frozen=True)
+class Screen:
+    width: int = 80
+    glyphs: Glyphs = pictures.UNICODE
+    colour: bool = False
+
+    @classmethod
+    def of(cls, stream: IO[str]) -> Screen:
+        width = os.get_terminal_size(stream.fileno()).columns if stream.isatty() else 0
+        if os.environ.get("COLUMNS", "").isdecimal():
+            width = int(os.environ["COLUMNS"])
+        # Python writes UTF-8 under LC_ALL=C too, so the stream alone does not tell.
+        encodings = (getattr(stream, "encoding", None) or "utf", locale.nl_langinfo(locale.CODESET))
+        unicode = all(name.lower().startswith("utf") for name in encodings)
+        return cls(
+            width=max(width or cls.width, 40),
+            glyphs=pictures.UNICODE if unicode else pictures.ASCII,
+            colour=stream.isatty() and not os.environ.get("NO_COLOR"),
+        )
+
+    def lay_out(self, blocks: Iterable[Block]) -> Iterator[Row]:
+        """A row a line, with no trailing spaces and no more than one empty line at a time."""
+        after_text = False
+        for block in blocks:
+            for row in map(_trimmed, self._block(block)):
+                if row or after_text:
+                    yield row
+                after_text = bool(row)
+
+    def _block(self, block: Block) -> Iterator[Row]:
+        if isinstance(block, Title):
+            yield from self._flow([_span(part, "strong") for part in block.parts])
+            yield []
+        elif isinstance(block, Heading):
+            yield []
+            yield from self._flow([Span(block.text, "strong"), Span(block.aside, "faint")])
+        elif isinstance(block, Gap):
+            yield []
+        elif isinstance(block, Paragraph):
+            yield from self._paragraph(block)
+        elif isinstance(block, Code):
+            yield from self._code(block)
+        elif isinstance(block, Grid):
+            yield from self._grid(block.filled())
+        else:
+            if isinstance(block, Meters):
+                block = Meters([(self._safe(label), value) for label, value in block.items])
+            elif isinstance(block, Strips):
+                block = Strips([(self._safe(label), values) for label, values in block.rows])
+            for row in pictures.draw(block, min(self.width, 120) - 2, self.glyphs):
+                yield [_INDENT, *row]
+
+    def _safe(self, text: str) -> str:
+        text = printable(text.expandtabs(4))
+        if self.glyphs is pictures.ASCII:
+            return text.encode("ascii", "backslashreplace").decode()
+        return text
+
+    def _cut(self, text: str, width: int, *, keep_end: bool = False) -> str:
+        if cell_len(text) <= width:
+            return text
+        dots = self.glyphs.ellipsis
+        kept = set_cell_size(text[::-1] if keep_end else text, max(width - len(dots), 0))
+        return dots + kept[::-1] if keep_end else kept + dots
+
+    def _flow(self, parts: Sequence[Span]) -> Iterator[Row]:
+        row: Row = []
+        for part in parts:
+            text = self._cut(self._safe(part.text), self.width)
+            if row and sum(cell_len(span.text) for span in row) + cell_len(text) > self.width:
+                yield row
+                row = []
+            row += [Span(text, part.tone), Span("   ")]
+        yield row
+
+    def _paragraph(self, paragraph: Paragraph) -> Iterator[Row]:
+        label = _span(paragraph.label, "strong")
+        lead = self._safe(label.text) + " " if label.text else ""
+        hang = " " * len(lead) if len(lead) <= 10 else "  "
+        text = self._safe(paragraph.text)
+        # Words stay whole, so that a path or an option can be copied.
+        lines = textwrap.wrap(
+            text,
+            min(self.width, _PROSE_WIDTH) - 2 - min(cell_len(text) - len(text), self.width // 2),
+            initial_indent=" " * len(lead),
+            subsequent_indent=hang,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for number, line in enumerate(lines):
+            start = "" if number else lead
+            yield [_INDENT, Span(start, label.tone), Span(line[len(start) :], paragraph.tone)]
+
+    def _code(self, code: Code) -> Iterator[Row]:
+        for line in map(self._safe, code.lines):
+            if code.number is None:
+                yield [_INDENT, Span(line, "accent")]
+            else:
+                margin = f"{code.number:>8}  "
+                source = self._cut(line, self.width - len(margin))
+                yield [Span(margin, "faint"), Span(source, "accent")]
+
+    def _grid(self, grid: Grid) -> Iterator[Row]:
+        rows = [[self._safe_cell(cell) for cell in row] for row in grid.rows]
+        if any(column.heading for column in grid.columns):
+            rows.insert(0, [Span(self._safe(column.heading), "faint") for column in grid.columns])
+        needed = [
+            max(_BAR_WIDTH if isinstance(cell, Bar) else cell_len(cell.text) for cell in cells)
+            for cells in zip(*rows, strict=True)
+        ]
+        widths = _fit(grid.columns, needed, self.width)
+        for cells in rows:
+            row: Row = []
+            for index, width in widths.items():
+                row += [Span(_GAP), *self._cell(cells[index], grid.columns[index], width)]
+            yield row
+
+    def _safe_cell(self, cell: Cell) -> Span | Bar:
+        if isinstance(cell, Bar):
+            return cell
+        span = _span(cell, "plain")
+        return Span(self._safe(span.text), span.tone)
+
+    def _cell(self, cell: Span | Bar, column: Column, width: int) -> Row:
+        if isinstance(cell, Bar):
+            return pictures.draw_bar(cell, width, self.glyphs)
+        text = Span(self._cut(cell.text, width, keep_end=column.kind == "path"), cell.tone)
+        padding = Span(" " * (width - cell_len(text.text)))
+        return [padding, text] if column.kind == "number" else [text, padding]
+
+
+def _fit(columns: Sequence[Column], needed: Sequence[int], room: int) -> dict[int, int]:
+    """The width of each column that stays, by index. A figure is never cut."""
+    widths = {
+        index: min(width, _WIDTH_WANTED.get(column.kind, width))
+        for index, (column, width) in enumerate(zip(columns, needed, strict=True))
+    }
+
+    def spare() -> int:
+        return room - sum(widths.values()) - len(_GAP) * len(widths)
+
+    optional = [index for index in widths if columns[index].optional]
+    while spare() < 0 and optional:
+        del widths[optional.pop()]
+    elastic = [index for index in widths if columns[index].kind in _WIDTH_WANTED]
+    while spare() < 0 and (wide := [index for index in elastic if widths[index] > 8]):
+        widths[max(wide, key=widths.__getitem__)] -= 1
+    while spare() > 0 and (cut := [index for index in elastic if widths[index] < needed[index]]):
+        widths[min(cut, key=widths.__getitem__)] += 1
+    return widths
+
+
+def _span(text: str | Span, tone: Tone) -> Span:
+    return text if isinstance(text, Span) else Span(text, tone)
+
+
+def _trimmed(row: Row) -> Row:
+    row = [span for span in row if span.text]
+    while row and not row[-1].text.strip():
+        row.pop()
+    return [*row[:-1], Span(row[-1].text.rstrip(), row[-1].tone)] if row else []
