@@ -22,6 +22,9 @@ class CpuUsage:
     efficiency: float | None
     cores_busy_mean: float | None
     idle_core_seconds: float | None
+    core_hours: float | None = None  # allocated CPUs times elapsed time: what the job is charged
+    # It used more CPU time than it was allocated, so efficiency and idle time mean nothing.
+    beyond_allocation: bool = False
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,7 @@ class Recommendation:
 @dataclass(frozen=True)
 class Summary:
     run: Run
-    verdict: str  # the answer, in one plain sentence
+    verdict: str  # the answer in plain words; the first finding's message, if that is a warning
     cpu: CpuUsage
     cores: tuple[CoreUsage, ...]
     memory: MemoryUsage

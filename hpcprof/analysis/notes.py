@@ -1,0 +1,93 @@
+"""What a reader must know before trusting a run's figures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hpcprof.analysis.model import CpuUsage
+from hpcprof.analysis.thresholds import Thresholds
+from hpcprof.analysis.usage import elapsed_seconds, observed, total, watched_seconds
+from hpcprof.analysis.wording import listed
+from hpcprof.collect.model import Run
+from hpcprof.text import plural
+from hpcprof.units import format_duration
+
+
+def usage_notes(run: Run, cpu: CpuUsage, limits: Thresholds) -> Iterator[str]:
+    if not run.nodes:
+        return
+    yield from _unobserved(run, cpu)
+    yield from _stopped_logs(run)
+    yield from _binding(run, cpu)
+    yield from _cgroup_difference(run)
+    elapsed = elapsed_seconds(run)
+    if elapsed and elapsed < limits.short_job_seconds and run.job.state != "RUNNING":
+        yield (
+            f"The job was short ({format_duration(elapsed)}), so start-up weighs on its figures. "
+            "Confirm them on a run of realistic size."
+        )
+
+
+def _unobserved(run: Run, cpu: CpuUsage) -> Iterator[str]:
+    seen = {node.name for node, _ in observed(run)}
+    missing = [node.name for node in run.nodes if node.name not in seen]
+    if missing and seen:
+        yield (
+            f"Unobserved: {listed(missing)}. With no data from there, the figures cover the other "
+            f"{plural(cpu.observed or 0, 'CPU')} of {cpu.allocated}; the rest are not counted idle."
+        )
+    elif missing:
+        yield f"Unobserved: {listed(missing)}. With no CPU log, CPU and memory use are unknown."
+
+
+def _stopped_logs(run: Run) -> Iterator[str]:
+    elapsed = elapsed_seconds(run) or 0.0
+    slack = max(0.05 * elapsed, 1.0)
+    ends = {node.name: watched_seconds(run, samples) for node, samples in observed(run)}
+    early = {name: end for name, end in ends.items() if end < elapsed - slack}
+    if early and run.job.state != "RUNNING":
+        yield (
+            f"The log of {listed(list(early))} stops at {format_duration(min(early.values()))} of "
+            f"{format_duration(elapsed)}. The time after that is left out, not counted idle."
+        )
+
+
+def _binding(run: Run, cpu: CpuUsage) -> Iterator[str]:
+    usable, allocated = cpu.usable or 0, cpu.observed or 0
+    if cpu.beyond_allocation:
+        yield (
+            f"The job kept {cpu.cores_busy_mean:.1f} cores busy but was allocated "
+            f"{plural(allocated, 'CPU')}. It was not bound to its allocation and took CPUs that "
+            "were not its own, so efficiency has no meaning here (seff shows over 100%)."
+        )
+    elif usable > allocated:
+        yield (
+            f"The job was allocated {plural(allocated, 'CPU')} but not bound to them: it could run "
+            f"on {usable}. Efficiency is out of the {allocated} allocated."
+        )
+    elif 0 < usable < allocated:
+        yield (
+            f"The job was allocated {allocated} CPUs but could run on only {usable}, so its "
+            f"efficiency cannot pass {usable / allocated:.0%}."
+        )
+
+
+def _cgroup_difference(run: Run) -> Iterator[str]:
+    # Under `hpcprof run` the cgroup holds the rest of the allocation too.
+    pairs = [
+        (node.cgroup.cpu_seconds, total(samples.cpu_seconds) or 0.0)
+        for node, samples in observed(run)
+        if run.job.batch and node.cgroup and node.cgroup.cpu_seconds is not None
+    ]
+    kernel, ours = sum(pair[0] for pair in pairs), sum(pair[1] for pair in pairs)
+    if abs(kernel - ours) > max(0.05 * max(kernel, ours), 2.0 * len(pairs)):
+        reason = (
+            "It also counts Slurm's own helpers, ssh sessions into the job and very short srun "
+            "steps, so the true efficiency may be higher."
+            if kernel > ours
+            else "Some of the job's processes ran outside it, where Slurm does not account them."
+        )
+        yield (
+            f"The job's cgroup counted {format_duration(kernel)} of CPU time against "
+            f"{format_duration(ours)} in the processes seen. {reason}"
+        )

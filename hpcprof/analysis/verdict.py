@@ -1,0 +1,71 @@
+"""The answer that a report opens with."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from hpcprof.analysis.code_model import CodeSummary
+from hpcprof.analysis.model import CpuUsage, Finding
+from hpcprof.analysis.thresholds import Thresholds
+from hpcprof.analysis.usage import elapsed_seconds
+from hpcprof.collect.model import Run
+from hpcprof.text import plural
+from hpcprof.units import format_duration
+
+# Less than this is all start-up.
+TOO_SHORT_SECONDS = 0.5
+
+
+def verdict(
+    run: Run, cpu: CpuUsage, code: CodeSummary, findings: Sequence[Finding], limits: Thresholds
+) -> str:
+    if findings and findings[0].severity != "info":
+        return findings[0].message
+    if not run.nodes:
+        return _hottest(code)
+    if cpu.cores_busy_mean is None:
+        if run.job.state == "RUNNING":
+            return "The job has started, and its first reading is not in yet."
+        return "No CPU use was recorded, so there is no telling how the job used its cores."
+    return " ".join(filter(None, [_ending(run), _cpu_use(run, cpu, findings, limits)]))
+
+
+def _hottest(code: CodeSummary) -> str:
+    caveat = "A profile file alone does not say how many cores were busy."
+    if code.lines:
+        line = code.lines[0]
+        where, seconds = f"line is {os.path.basename(line.file)}:{line.line}", line.seconds
+    elif code.functions:
+        function = max(code.functions, key=lambda function: function.self_seconds)
+        where, seconds = f"function is {function.function}", function.self_seconds
+    else:
+        return "The profile holds no timings."
+    return f"The slowest {where}, at {format_duration(seconds)}. {caveat}"
+
+
+def _ending(run: Run) -> str | None:
+    job = run.job
+    if job.state == "FAILED":
+        if job.signal:
+            return f"The job was killed by signal {job.signal}."
+        return f"The job failed with exit code {job.exit_code}." if job.exit_code else "It failed."
+    endings = {"CANCELLED": "The job was cancelled.", "INTERRUPTED": "The record stops early."}
+    return endings.get(job.state or "")
+
+
+def _cpu_use(run: Run, cpu: CpuUsage, findings: Sequence[Finding], limits: Thresholds) -> str:
+    if (elapsed_seconds(run) or 0.0) < TOO_SHORT_SECONDS:
+        return "It ran too briefly to judge its use of the cores."
+    busy = f"{cpu.cores_busy_mean:.1f} of {plural(cpu.observed or 0, 'core')} busy"
+    if cpu.beyond_allocation:
+        return f"It kept {busy}, which is more than it was allocated."
+    if (cpu.efficiency or 0.0) < limits.cpu_warning:
+        return findings[0].message if findings else f"It kept {busy}."
+    if cpu.observed != cpu.allocated:
+        return f"The nodes with data kept {busy}; the others are unobserved."
+    if run.job.state == "RUNNING":
+        return f"Healthy so far: the job keeps {busy}."
+    if run.job.state == "COMPLETED":
+        return f"Healthy: the job used its cores well, keeping {busy}."
+    return f"Until then it kept {busy}."
