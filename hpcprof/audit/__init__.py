@@ -1,1 +1,1 @@
-"""Many jobs at once: Slurm's accounting and run folders in one table."""
+"""Many jobs at once: Slurm's accounting and run folders, ranked by what they wasted."""
