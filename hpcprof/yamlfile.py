@@ -1,0 +1,212 @@
+"""YAML as people type it, with line numbers for messages.
+
+Every scalar stays text until its reader asks for a number or a flag. So ``10:00`` is never 600,
+``no`` is never false by accident, and ``3.10`` keeps its zero.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from hpcprof.errors import HpcprofError
+from hpcprof.textfile import did_you_mean, read_limited, utf16_text
+
+_MAX_BYTES = 1 << 20
+_FLAGS = dict.fromkeys(("true", "yes", "on", "y", "1"), True)
+_FLAGS |= dict.fromkeys(("false", "no", "off", "n", "0"), False)
+_QUOTE_IT = "If it is text with ': ' or brackets in it, put it in quotes."
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One value in a file. Each reader raises HpcprofError with the file, line and key."""
+
+    file: Path
+    line: int
+    key: str
+    node: yaml.Node
+
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.node, yaml.SequenceNode)
+
+    @property
+    def is_mapping(self) -> bool:
+        return isinstance(self.node, yaml.MappingNode)
+
+    @property
+    def is_empty(self) -> bool:
+        return self.node.tag == "tag:yaml.org,2002:null"
+
+    def error(self, problem: str) -> HpcprofError:
+        key = f"{self.key}: " if self.key else ""
+        return HpcprofError(f"{self.file}, line {self.line}: {key}{problem}")
+
+    def text(self) -> str:
+        if not isinstance(self.node, yaml.ScalarNode):
+            raise self.error(f"expected one value. {_QUOTE_IT}")
+        if not self.node.tag.startswith("tag:yaml.org"):
+            raise self.error("a value that starts with ! needs quotes.")
+        text: str = self.node.value
+        if "\0" in text:
+            raise self.error("a value cannot hold a NUL character.")
+        # A word processor curls the quotes around a value.
+        curled = re.fullmatch("\u201c([^\u201c\u201d]*)\u201d|\u2018([^\u2018\u2019]*)\u2019", text)
+        return text[1:-1] if curled and not self.node.style else text
+
+    def number(self) -> float:
+        """A finite number; ``65%`` is 0.65."""
+        text = self.text().strip()
+        try:
+            number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            raise self.error(f"expected a number such as 2 or 0.5, not '{text}'.")
+        return number
+
+    def flag(self) -> bool:
+        flag = _FLAGS.get(self.text().strip().lower())
+        if flag is None:
+            raise self.error(f"expected true or false, not '{self.text()}'.")
+        return flag
+
+    def path(self) -> Path:
+        """A path, with ``~`` expanded, relative to the file that names it."""
+        return self.file.absolute().parent / os.path.expanduser(self.text())
+
+    def items(self) -> list[Entry]:
+        """A list's items. One value alone counts as a list of one."""
+        if not self.is_list:
+            return [] if self.is_empty else [self]
+        return [Entry(self.file, _line(node), self.key, node) for node in self.node.value]
+
+    def pairs(self) -> dict[str, Entry]:
+        """A mapping whose keys are the user's own, such as names of variables."""
+        if self.is_empty:
+            return {}
+        if not self.is_mapping:
+            raise self.error("expected `key: value` lines, with a space after each colon.")
+        merged: dict[str, Entry] = {}
+        own: dict[str, Entry] = {}
+        for key_node, node in self.node.value:
+            key = Entry(self.file, _line(key_node), self.key, key_node).text()
+            entry = Entry(self.file, _line(key_node), key, node)
+            if key != "<<":
+                _add_once(own, key, entry)
+            elif node is not self.node:
+                for base in entry.items():
+                    merged = base.pairs() | merged
+        return merged | own
+
+    def mapping(
+        self, keys: Collection[str], aliases: Mapping[str, str] | None = None
+    ) -> dict[str, Entry]:
+        """A mapping with only these keys, in any case and with ``-``, ``_`` or a space.
+
+        A key with no value is left out, as if it had not been written.
+        """
+        aliases = aliases or {}
+        known = {_plain(key): key for key in keys}
+        found: dict[str, Entry] = {}
+        for written, entry in self.pairs().items():
+            plain = _plain(written)
+            key = known.get(plain) or aliases.get(written.lstrip("-")) or aliases.get(plain)
+            if key is None:
+                listed = f"The keys here are {', '.join(keys)}." if len(keys) < 30 else ""
+                fix = did_you_mean(plain, known) or listed or "Remove it, or mend its spelling."
+                raise entry.error(f"unknown key. {fix}")
+            _add_once(found, key, entry)
+        return {key: entry for key, entry in found.items() if not entry.is_empty}
+
+
+def load(path: Path) -> Entry:
+    """The file's one document. An empty file is an empty mapping."""
+    text = _decode(read_limited(path, _MAX_BYTES))
+    try:
+        documents = _compose(text)
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(path, text, error) from None
+    except (yaml.YAMLError, RecursionError):
+        raise HpcprofError(f"{path} is not a YAML text file. Save it as plain text.") from None
+    entries = [Entry(path, _line(node), "", node) for node in documents]
+    entries = [entry for entry in entries if not entry.is_empty]
+    if len(entries) > 1:
+        raise entries[1].error("a second document starts here. Remove the `---` line above it.")
+    return entries[0] if entries else Entry(path, 1, "", yaml.MappingNode("", []))
+
+
+def _decode(content: bytes) -> str:
+    try:
+        text = utf16_text(content) or content.decode()
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", "replace")
+    text = re.sub("\r+\n|\r", "\n", text).rstrip("\x1a\0")
+    text = re.sub("(?m)^[\ufeff\u200b]+", "", text)
+    # Text pasted from a web page has no-break spaces in its indentation and after its colons.
+    layout = r"(?m)^[ \xa0]*(?:-[ \xa0]+)?(?:[\w-]+[ \xa0]*:[ \xa0]+)?|[ \xa0]+$"
+    return re.sub(layout, lambda match: match[0].replace("\xa0", " "), text)
+
+
+def _compose(text: str) -> list[yaml.Node]:
+    try:
+        return list(yaml.compose_all(text, yaml.SafeLoader))
+    except yaml.MarkedYAMLError:
+        return list(yaml.compose_all(_mend(text), yaml.SafeLoader))
+
+
+def _mend(text: str) -> str:
+    """Repair the slips that can mean only one thing. Each line keeps its number."""
+    lines = []
+    block_indent = None
+    for line in text.split("\n"):
+        content = line.lstrip(" \t")
+        indent = line[: len(line) - len(content)].expandtabs()
+        if block_indent is None or (content and len(indent) <= block_indent):
+            content = _mend_line(content.rstrip())
+            starts_block = re.search(r"(?:^-|:) +[|>][-+\d]*(?: +#.*)?$", content)
+            block_indent = len(indent) if starts_block else None
+        lines.append(indent + content)
+    return "\n".join(lines)
+
+
+def _mend_line(line: str) -> str:
+    line = re.sub(r"^-\t+", "- ", line)
+    line = re.sub(r"\t+#", " #", line)
+    line = re.sub(r"^([A-Za-z_][\w-]*)[ \t]*:[ \t]*(?=\S)", r"\1: ", line)
+    # YAML reserves % and @, and takes * for an alias: `output: %x-%j.out`, `- *.csv`.
+    unquoted = r"^([\w-]+: |- +)((?:[%@]|\*(?![\w-]+(?: |$)))[^']*?)( +#.*)?$"
+    return re.sub(unquoted, r"\1'\2'", line)
+
+
+def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> HpcprofError:
+    unfinished = re.search("simple key|quoted scalar|flow", error.context or "")
+    mark = error.context_mark if unfinished else error.problem_mark
+    lines = text.split("\n")
+    index = min(mark.line if mark else 0, len(lines) - 1)
+    return HpcprofError(
+        f"{path}, line {index + 1}: cannot read `{lines[index].strip()[:80]}` ({error.problem}). "
+        "Write `key: value`, indent it like its neighbours, and quote a value that holds ': '."
+    )
+
+
+def _add_once(entries: dict[str, Entry], key: str, entry: Entry) -> None:
+    if key in entries:
+        raise entry.error(f"already set on line {entries[key].line}. Keep one of the two.")
+    entries[key] = entry
+
+
+def _plain(key: str) -> str:
+    return re.sub(r"[-_\s]+", "", key).lower()
+
+
+def _line(node: yaml.Node) -> int:
+    line: int = node.start_mark.line
+    return line + 1
