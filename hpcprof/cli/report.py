@@ -1,0 +1,77 @@
+"""``hpcprof report``."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from hpcprof.cli import output
+from hpcprof.cli.parser import Parser
+
+if TYPE_CHECKING:
+    from hpcprof.report.tables import Subject
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        "report",
+        "Say how a job used its cores, which lines left them idle, and what to request.",
+        usage="hpcprof report [RUN] [--format FORMAT] [-o FILE] [--follow] [OPTIONS]",
+        examples=[
+            "hpcprof report                        the newest job",
+            "hpcprof report 4812 -o report.html    one page to open or pass on",
+            "hpcprof report 4812 --follow          watch it run, then read its report",
+            "hpcprof report 4812 --table functions --sort cumulative",
+            "hpcprof report train.py.lprof",
+        ],
+    )
+    parser.add_argument(
+        "run",
+        nargs="*",
+        metavar="RUN",
+        help="a job id, a run, results or study folder, or .lprof or .prof files "
+        "(default: the newest job)",
+    )
+    parser.add_argument("--results", type=Path, metavar="FOLDER", help="where to look for a job")
+    parser.add_argument(
+        "--follow", action="store_true", help="wait for the job, watch it run, then report"
+    )
+    output.add_output_options(parser, (*output.FORMATS, "speedscope"))
+    parser.add_argument(
+        "--sort", choices=("own", "cumulative"), help="show the functions, ordered by this time"
+    )
+    return parser
+
+
+def main(argv: Sequence[str]) -> int:
+    options = build_parser().parse_intermixed_args(argv)
+    format = output.chosen_format(options)
+
+    from hpcprof.cli.recording import default_results
+
+    results = options.results or default_results()
+    if options.follow:
+        from hpcprof.cli.follow import follow
+
+        # Whatever reads data from stdout should get the data alone.
+        subject = follow(options.run, results, output.screen(options) if format == "text" else None)
+    else:
+        subject = _load(options.run, results)
+    output.write_report(subject, options)
+    return 0
+
+
+def print_report(words: Sequence[str], results: Path, stream: IO[str]) -> None:
+    """The text report, for commands that end with one."""
+    from hpcprof.report.formats import render
+
+    stream.write(render(_load(words, results), "text", stream=stream))
+    stream.flush()
+
+
+def _load(words: Sequence[str], results: Path) -> Subject:
+    from hpcprof.cli.subject import load_subject
+    from hpcprof.collect.locate import locate
+
+    return load_subject(locate(words, results))

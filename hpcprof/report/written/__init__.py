@@ -1,0 +1,1 @@
+"""What the text and Markdown reports say, as blocks."""

@@ -1,0 +1,131 @@
+"""The report on a job array: one summary, however many tasks it has."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from hpcprof.analysis.array import ArraySummary, Spread
+from hpcprof.cpulist import format_cpu_list
+from hpcprof.report.blocks import Cell, Column, Grid, Heading, Paragraph, Span, Strips, Title
+from hpcprof.report.options import Options
+from hpcprof.report.written import common
+from hpcprof.report.written.common import Blocks, Sections, duration, left_out, percent, size
+from hpcprof.text import plural
+
+_FEW_TASKS = 12
+_MOST_MARKS = 1024
+_MOST_RANGES = 12
+
+
+def sections(array: ArraySummary, options: Options) -> Sections:
+    parts: dict[str, Callable[[], Blocks]] = {
+        "findings": lambda: _findings(array, options),
+        "spread": lambda: _spread(array),
+        "outliers": lambda: _outliers(array, options),
+        "tasks": lambda: _tasks(array, options),
+    }
+    return Sections(lambda: _opening(array), parts, list(parts), array.notes)
+
+
+def title(array: ArraySummary) -> Title:
+    counts = [f"{count:,} {state}" for state, count in array.states.items()]
+    if array.missing_tasks:
+        counts.append(f"{array.missing_tasks:,} with no record")
+    tasks = plural(len(array.tasks) + (array.missing_tasks or 0), "task")
+    return Title(
+        [
+            f"Array {array.array_job_id} {array.name or ''}".strip(),
+            Span(
+                f"{tasks}: {', '.join(counts)}", "critical" if array.failed_task_ids else "strong"
+            ),
+            *common.efficiency_and_idle(array.efficiency, array.idle_core_seconds),
+        ]
+    )
+
+
+def _opening(array: ArraySummary) -> Blocks:
+    yield title(array)
+    yield Paragraph(array.verdict, "strong")
+    if array.failed_task_ids:
+        yield Paragraph(_ranges(array.failed_task_ids), label=Span("Did not complete:", "critical"))
+    if array.missing_task_ids:
+        yield Paragraph(_ranges(array.missing_task_ids), label="No record:")
+    yield from common.next_request(array.recommendation)
+
+
+def _ranges(task_ids: Sequence[int]) -> str:
+    """As --array takes them, so that the tasks can be submitted again."""
+    ranges = format_cpu_list(task_ids).split(",")
+    if len(ranges) <= _MOST_RANGES:
+        return ",".join(ranges)
+    return f"{','.join(ranges[:_MOST_RANGES])} and more; --format json lists all {len(task_ids):,}"
+
+
+def _findings(array: ArraySummary, options: Options) -> Blocks:
+    shown = options.first(array.findings, 4)
+    if shown:
+        yield Heading("Findings", left_out(len(shown), len(array.findings), "findings"))
+    for found in shown:
+        where = f", in {found.tasks:,} of {plural(len(array.tasks), 'task')}"
+        example = f", such as {found.job_id}" if found.job_id else ""
+        yield from common.finding_in_full(found.finding, aside=where + example)
+
+
+def _spread(array: ArraySummary) -> Blocks:
+    def row(name: str, spread: Spread | None, show: Callable[[float], str]) -> list[Cell]:
+        if spread is None:
+            return [name, *["unknown"] * 5]
+        values = (spread.minimum, spread.p10, spread.median, spread.p90, spread.maximum)
+        return [name, *map(show, values)]
+
+    yield Heading("Spread over the tasks")
+    yield Grid(
+        [Column(kind="label"), *map(Column, ("Least", "10%", "Median", "90%", "Most", "Request"))],
+        [
+            [*row("Time", array.elapsed_spread, duration), duration(array.time_limit_seconds)],
+            [*row("CPU efficiency", array.efficiency_spread, percent), ""],
+            [*row("Peak memory", array.memory_spread, size), size(array.requested_memory_bytes)],
+        ],
+    )
+
+
+def _outliers(array: ArraySummary, options: Options) -> Blocks:
+    shown = options.first(array.outliers, 5)
+    if shown:
+        yield Heading("Outliers", left_out(len(shown), len(array.outliers), "outliers"))
+    yield from (Paragraph(outlier.message, label="-") for outlier in shown)
+
+
+def _tasks(array: ArraySummary, options: Options) -> Blocks:
+    shown = options.first(array.tasks, _FEW_TASKS if len(array.tasks) <= _FEW_TASKS else 5)
+    aside = left_out(len(shown), len(array.tasks), "tasks")
+    if aside:
+        yield from _efficiency_marks(array)
+        shown = sorted(array.tasks, key=lambda task: -(task.idle_core_seconds or 0))[: len(shown)]
+    yield Heading("Tasks with the most idle time" if aside else "Tasks", aside)
+    columns = [Column("Job", "label"), Column("State", "label")]
+    columns += map(Column, ("Time", "Efficiency", "Memory"))
+    columns += [Column("Idle", optional=True), Column("Finding", "label", optional=True)]
+    rows: list[Sequence[Cell]] = [
+        [
+            task.job_id or "",
+            common.state(task.state),
+            duration(task.elapsed_seconds),
+            percent(task.efficiency),
+            size(task.peak_memory_bytes),
+            common.core_time(task.idle_core_seconds),
+            task.finding or "",
+        ]
+        for task in shown
+    ]
+    yield Grid(columns, rows)
+    if shown:
+        yield Paragraph(f"`hpcprof report {shown[0].job_id}` shows one task.", "faint")
+
+
+def _efficiency_marks(array: ArraySummary) -> Blocks:
+    if len(array.tasks) > _MOST_MARKS:
+        return
+    yield Heading("CPU efficiency of each task", "the taller, the higher")
+    rows = [array.tasks[start : start + 64] for start in range(0, len(array.tasks), 64)]
+    yield Strips([(str(row[0].task_id), [task.efficiency for task in row]) for row in rows])

@@ -1,0 +1,146 @@
+"""Cells and passages that reports of every kind use. An unknown figure is an empty cell."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from hpcprof.analysis.model import Finding, Recommendation
+from hpcprof.report.blocks import Block, Code, Gap, Heading, Paragraph, Span, Tone
+from hpcprof.report.options import Options
+from hpcprof.units import format_bytes, format_core_time, format_duration, format_percent
+
+Blocks = Iterator[Block]
+_SEVERITY_TONES: dict[str, Tone] = {"info": "strong", "warning": "warning", "critical": "critical"}
+
+
+def duration(seconds: float | None) -> str:
+    return "" if seconds is None else format_duration(seconds)
+
+
+def percent(fraction: float | None) -> str:
+    return "" if fraction is None else format_percent(fraction)
+
+
+def size(count: float | None) -> str:
+    return "" if count is None else format_bytes(count)
+
+
+def core_time(core_seconds: float | None) -> str:
+    return "" if core_seconds is None else format_core_time(core_seconds)
+
+
+def cores(busy: float | None) -> str:
+    return "" if busy is None else f"{busy:.1f}"
+
+
+def core_hours(hours: float | None) -> str:
+    if hours is None:
+        return ""
+    return (
+        f"{hours:,.0f}" if hours >= 99.95 else f"{hours:.3g}" if hours >= 0.01 else f"{hours:.5f}"
+    )
+
+
+def times(factor: float | None) -> str:
+    return "" if factor is None else f"{factor:,.1f}x"
+
+
+def number(count: int | None) -> str:
+    return "" if count is None else f"{count:,}"
+
+
+def ratio(part: float | None, whole: float | None) -> float | None:
+    return part / whole if part is not None and whole else None
+
+
+def state(word: str | None) -> Span:
+    return Span(word or "", "plain" if word in ("COMPLETED", "RUNNING", "PENDING") else "critical")
+
+
+def short_paths(files: Iterable[str]) -> dict[str, str]:
+    """Each file's name, with as many of its folders as it takes to tell it from the others."""
+    parts = {file: file.split(os.sep) for file in files}
+    names: dict[str, str] = {}
+    depth = 1
+    while parts:
+        tails = {file: os.sep.join(words[-depth:]) for file, words in parts.items()}
+        uses = Counter(tails.values())
+        for file, tail in tails.items():
+            if tail == file or (uses[tail] == 1 and tail not in ("__init__.py", "__main__.py")):
+                names[file] = tail
+                del parts[file]
+        depth += 1
+    return names
+
+
+def left_out(shown: int, total: int, table: str) -> str:
+    """A heading's aside, which says how to see the rest."""
+    return f"{shown:,} of {total:,}; all with --table {table}" if shown < total else ""
+
+
+@dataclass(frozen=True)
+class Sections:
+    """A report's parts, by the name of the table that each one shows."""
+
+    opening: Callable[[], Blocks]
+    parts: Mapping[str, Callable[[], Blocks]]
+    usual: Sequence[str]
+    notes: Sequence[str]
+
+    def blocks(self, options: Options) -> Blocks:
+        if options.table is not None:
+            yield from self.parts[options.table]()
+            return
+        yield from self.opening()
+        for name in self.usual:
+            yield from self.parts[name]()
+        yield from notes(self.notes)
+
+
+def notes(sentences: Sequence[str]) -> Blocks:
+    if sentences:
+        yield Heading("Notes")
+        yield from (Paragraph(sentence, label="-") for sentence in sentences)
+
+
+def findings(heading: str, found: Sequence[Finding]) -> Blocks:
+    if found:
+        yield Heading(heading)
+    for finding in found:
+        yield from finding_in_full(finding)
+
+
+def finding_in_full(finding: Finding, *, aside: str = "") -> Blocks:
+    label = Span(f"{finding.severity.capitalize()}:", _SEVERITY_TONES[finding.severity])
+    yield Paragraph(f"{finding.message} [{finding.id}{aside}]", label=label)
+    yield from finding_details(finding)
+    yield Gap()
+
+
+def finding_details(finding: Finding) -> Blocks:
+    if finding.source and finding.line:
+        yield Code([finding.source.strip()], finding.line)
+    yield Paragraph(finding.evidence)
+    yield Paragraph(finding.fix, label=Span("Fix:", "good"))
+
+
+def next_request(recommendation: Recommendation) -> Blocks:
+    if recommendation.directives or recommendation.explanation:
+        yield Heading("Next request")
+    if recommendation.directives:
+        yield Code(recommendation.directives)
+    if recommendation.explanation:
+        yield Paragraph(recommendation.explanation)
+
+
+def efficiency_and_idle(efficiency: float | None, idle: float | None) -> Iterator[str | Span]:
+    """The end of a title."""
+    tone: Tone = "strong"
+    if efficiency is not None:
+        tone = "good" if efficiency >= 0.8 else "warning" if efficiency >= 0.4 else "critical"
+    yield Span(f"CPU efficiency {format_percent(efficiency)}", tone)
+    if idle is not None:
+        yield f"{format_core_time(idle)} idle"

@@ -1,0 +1,125 @@
+"""The report on one run: the answer, the fix, then the evidence."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from hpcprof.analysis.model import Finding, Summary
+from hpcprof.report.blocks import Paragraph, Span, Title
+from hpcprof.report.options import Options
+from hpcprof.report.written import common, usage
+from hpcprof.report.written.code import CodeSections
+from hpcprof.report.written.common import Blocks, Sections
+from hpcprof.text import plural
+from hpcprof.units import format_bytes, format_duration
+
+_FUNCTION_PROFILERS = ("cprofile", "pyinstrument", "py-spy")
+
+
+def sections(summary: Summary, options: Options) -> Sections:
+    code = CodeSections(summary, options)
+    others = summary.findings[1:] if _lead(summary) and not options.table else summary.findings
+    heading = "Other findings" if len(others) < len(summary.findings) else "Findings"
+    parts: dict[str, Callable[[], Blocks]] = {
+        "idle": code.idle_lines,
+        "findings": lambda: common.findings(heading, others),
+        "job": lambda: usage.totals(summary),
+        "timeline": lambda: usage.timeline(summary, every_series=options.in_full),
+        "nodes": lambda: usage.nodes(summary, options),
+        "cores": lambda: usage.each_cpu(summary, options),
+        "gpus": lambda: usage.gpus(summary, options),
+        "regions": code.regions,
+        "lines": code.lines,
+        "functions": code.functions,
+        "ranks": code.ranks,
+        "processes": code.processes,
+        "process_lines": code.process_lines,
+        "predictions": lambda: usage.predictions(summary),
+    }
+    skipped = set() if options.everything else _unusual(summary, options)
+    usual = [name for name in parts if name not in skipped]
+    return Sections(lambda: _opening(summary), parts, usual, summary.notes)
+
+
+def _unusual(summary: Summary, options: Options) -> set[str]:
+    """The parts that would add little to this run's report."""
+    processes = [process for node in summary.run.nodes for process in node.processes]
+    working = [p for p in processes if p.cpu_seconds >= 0.02 * (summary.cpu.seconds or 0)]
+    several_ranks = len({process.rank for process in processes} - {None}) > 1
+    wanted = {
+        "idle": (summary.cpu.efficiency or 0) < 0.9,
+        "nodes": len(summary.nodes) > 1,
+        "cores": len(summary.cores) > 1,
+        "functions": options.sort is not None
+        or summary.run.profiler in _FUNCTION_PROFILERS
+        or not summary.code.lines,
+        "ranks": several_ranks,
+        "processes": not several_ranks and (len(working) != 1 or not summary.code.lines),
+        "process_lines": False,
+        "predictions": False,
+    }
+    return {name for name, worth_showing in wanted.items() if not worth_showing}
+
+
+def _lead(summary: Summary) -> Finding | None:
+    """The finding that the verdict states, if it states one."""
+    first = summary.findings[0] if summary.findings else None
+    return first if first and first.message in summary.verdict else None
+
+
+def _opening(summary: Summary) -> Blocks:
+    yield title(summary)
+    yield Paragraph(summary.verdict, "strong")
+    if lead := _lead(summary):
+        yield from common.finding_details(lead)
+    yield from common.next_request(summary.recommendation)
+
+
+def title(summary: Summary) -> Title:
+    job, cpu = summary.run.job, summary.cpu
+    if job.id is None and job.state is None:
+        return Title([f"Profile {job.name or ''}".strip()])
+    name = " ".join(filter(None, ("Job", job.id, job.name)))
+    figures = common.efficiency_and_idle(cpu.efficiency, cpu.idle_core_seconds)
+    return Title([name, _outcome(summary), *figures])
+
+
+def _outcome(summary: Summary) -> Span:
+    job = summary.run.job
+    words = job.state or "Ran"
+    if job.state == "FAILED" and (job.signal or job.exit_code):
+        words += f" (signal {job.signal})" if job.signal else f" (exit {job.exit_code})"
+    if job.elapsed_seconds is not None:
+        link = {"COMPLETED": "in", "RUNNING": "for"}.get(job.state or "RUNNING", "after")
+        words += f" {link} {format_duration(job.elapsed_seconds)}"
+    if summary.cpu.allocated is not None:
+        words += f" on {plural(summary.cpu.allocated, 'CPU')}"
+    if len(summary.nodes) > 1:
+        words += f" of {len(summary.nodes)} nodes"
+    return Span(words, "critical" if common.state(job.state).tone == "critical" else "strong")
+
+
+def live(summary: Summary) -> Blocks:
+    """A running job, on one screen; what matters most comes first, as the rest may be cut."""
+    options = Options()
+    yield title(summary)
+    yield Paragraph(now(summary), label="Now:")
+    yield from usage.timeline(summary, every_series=False)
+    yield from CodeSections(summary, options).lines(usual=5)
+    yield from usage.totals(summary)
+    yield from usage.each_cpu(summary, options)
+
+
+def now(summary: Summary) -> str:
+    """The latest reading, in a few words."""
+    line, code = summary.timeline, summary.code
+    if line is None or not len(line.cores_mean) or math.isnan(line.cores_mean[-1]):
+        return "waiting for a reading"
+    words = f"{line.cores_mean[-1]:.1f} of {summary.cpu.observed} cores busy"
+    if not math.isnan(line.memory_bytes[-1]):
+        words += f", {format_bytes(line.memory_bytes[-1])} of memory"
+    if code.windows and code.windows[-1].lines:
+        current = code.lines[code.windows[-1].lines[0].index]
+        words += f", at {CodeSections(summary, Options()).place(current)}"
+    return words

@@ -1,0 +1,121 @@
+"""The report on a scaling study."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from hpcprof.analysis.scaling import ScalePoint, Study
+from hpcprof.report.blocks import Bar, Cell, Column, Grid, Heading, Paragraph, Span, Title
+from hpcprof.report.options import Options
+from hpcprof.report.written import common
+from hpcprof.report.written.common import Blocks, Sections, duration, left_out, percent, times
+from hpcprof.text import plural
+
+
+def sections(study: Study, options: Options) -> Sections:
+    parts: dict[str, Callable[[], Blocks]] = {
+        "points": lambda: _points(study),
+        "lines": lambda: _lines(study, options),
+        "findings": lambda: common.findings("Findings", study.findings),
+        "runs": lambda: _runs(study),
+    }
+    usual = [name for name in parts if name != "runs" or options.everything]
+    return Sections(lambda: _opening(study), parts, usual, study.notes)
+
+
+def title(study: Study) -> Title:
+    completed = sum(point.completed_runs for point in study.points)
+    sizes = ", ".join(str(point.cpus) for point in study.points)
+    runs = f"{completed} of {plural(len(study.runs), 'run')} completed"
+    return Title([f"Scaling study {study.name}", f"{sizes} CPUs", runs])
+
+
+def _opening(study: Study) -> Blocks:
+    yield title(study)
+    yield Paragraph(study.verdict, "strong")
+    yield from common.next_request(study.recommendation)
+
+
+def _points(study: Study) -> Blocks:
+    baseline = study.baseline_cpus
+    yield Heading("Scaling", f"speed-up is over {plural(baseline, 'CPU')}" if baseline else "")
+    columns = [
+        *map(Column, ("CPUs", "Time", "Speed-up", "Of ideal")),
+        Column(optional=True),
+        Column("Core-hours"),
+        Column("CPU use"),
+        Column("Range of repeats", optional=True),
+        Column("Memory", optional=True),
+    ]
+    yield Grid(columns, [_point(point, study) for point in study.points])
+    if fit := study.amdahl:
+        text = f"Amdahl's law puts {fit.serial_fraction:.0%} of the work on one CPU as serial"
+        if fit.max_speedup:
+            text += f", which caps the speed-up at {times(fit.max_speedup)}"
+        if fit.error is None:
+            text += ". Two sizes always fit it: a third would test it."
+        else:
+            text += f". The fit misses a measured time by at most {fit.error:.0%}."
+        yield Paragraph(text, "faint")
+
+
+def _point(point: ScalePoint, study: Study) -> Sequence[Cell]:
+    efficient = (point.parallel_efficiency or 0) >= study.efficiency_threshold
+    spread = f"{duration(point.elapsed_min_seconds)} to {duration(point.elapsed_max_seconds)}"
+    return [
+        Span(str(point.cpus), "good" if point.cpus == study.efficient_cpus else "plain"),
+        duration(point.elapsed_seconds) or common.state(point.state),
+        times(point.speedup),
+        percent(point.parallel_efficiency),
+        Bar(point.parallel_efficiency, "accent" if efficient else "warning"),
+        common.core_hours(point.core_hours),
+        percent(point.cpu_efficiency),
+        spread if point.completed_runs > 1 else "",
+        common.size(point.peak_memory_bytes),
+    ]
+
+
+def _lines(study: Study, options: Options) -> Blocks:
+    shown = options.first(study.lines, 8)
+    if not shown:
+        return
+    names = common.short_paths(line.file for line in shown)
+    measured = [index for index, point in enumerate(study.points) if point.completed_runs]
+    yield Heading("Each line's time", left_out(len(shown), len(study.lines), "lines"))
+    columns = [
+        Column("Line", "path"),
+        *(
+            Column(plural(study.points[i].cpus, "CPU"), optional=i in measured[1:-1])
+            for i in measured
+        ),
+        Column("Speed-up"),
+        Column("Scales", "label"),
+        Column("Source", "code"),
+    ]
+    rows: list[Sequence[Cell]] = [
+        [
+            f"{names[line.file]}:{line.line}",
+            *(duration(line.seconds[i]) for i in measured),
+            times(line.speedup),
+            "yes" if line.scales else Span("no", "warning"),
+            (line.source or "").strip(),
+        ]
+        for line in shown
+    ]
+    yield Grid(columns, rows)
+
+
+def _runs(study: Study) -> Blocks:
+    yield Heading("Runs")
+    columns = [Column("CPUs"), Column("Repeat"), Column("Job", "label"), Column("State", "label")]
+    rows: list[Sequence[Cell]] = [
+        [
+            str(run.cpus),
+            str(run.repeat),
+            run.job_id or "",
+            common.state(run.state),
+            duration(run.elapsed_seconds),
+        ]
+        for run in study.runs
+    ]
+    yield Grid([*columns, Column("Time")], rows)
