@@ -156,6 +156,7 @@ class Node:
     name: str
     allocated_cpus: int
     samples: Samples | None = None
+    complete: bool = True  # False when its samples stop before the job did
     # The CPUs that the job could use: more than allocated where a site does not bind jobs.
     cpu_ids: tuple[int, ...] = ()
     machine_cpus: int | None = None  # what os.cpu_count() says there
