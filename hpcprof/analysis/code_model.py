@@ -20,6 +20,8 @@ class Line:
     own_wall_seconds: float | None = None  # while it was the innermost line of the user's code
     own_cores_busy: float | None = None  # the whole job's mean during own_wall_seconds
     idle_core_seconds: float | None = None  # during own_wall_seconds
+    # The time that the hits took: less than seconds when tracing stopped or the job was killed.
+    traced_seconds: float | None = None
 
 
 @dataclass(frozen=True)
