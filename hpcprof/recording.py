@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 PROFILERS = ("auto", "kernprof", "sample", "none", "cprofile", "pyinstrument", "py-spy")
 DEFAULT_RESULTS = "hpcprof-results"
+SHORTEST_INTERVAL = 0.01
 
 
 class Recording(NamedTuple):

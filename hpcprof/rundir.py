@@ -9,7 +9,10 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 END = "end.json"
 SOURCES = "sources.zip"
+SOURCE_INDEX = "index.json"  # inside SOURCES
 NODES = "nodes"
+# Marks the folder of a scaling study, which holds run folders.
+STUDY = "study.json"
 
 # Inside nodes/<name>/.
 CPU_LOG = "cpu.csv"
@@ -18,9 +21,10 @@ PROFILE = "profile.json"
 LPROF = "lines.lprof"
 
 
-def run_name(job_id: str, attempt: int = 1) -> str:
+def run_name(job_id: str, attempt: int = 1, repeat: int = 1) -> str:
     """A run folder's name. An array task's ``job_id`` is ``<array>_<task>``."""
-    return job_id if attempt == 1 else f"{job_id}.attempt{attempt}"
+    name = job_id if attempt == 1 else f"{job_id}.attempt{attempt}"
+    return name if repeat == 1 else f"{name}.run{repeat}"
 
 
 def node_folder(run: str, node: str) -> str:

@@ -1,10 +1,26 @@
-"""Figures in the words that people read. Unknown is never shown as a number."""
+"""Figures as people type and read them. Unknown is never shown as a number."""
 
 from __future__ import annotations
+
+import re
 
 UNKNOWN = "unknown"
 MIB = 1 << 20
 GIB = 1 << 30
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def parse_duration(text: str) -> float:
+    """Seconds from ``90``, ``250ms``, ``10m``, ``1.5h``, ``10:00`` or ``1:00:00``."""
+    text, seconds = text.strip().lower(), 0.0
+    if match := re.fullmatch(r"(\d+\.?\d*|\.\d+) *(ms|s|sec|m|min|h|d)?", text):
+        unit = match[2] or "s"
+        seconds = float(match[1]) * (0.001 if unit == "ms" else _UNIT_SECONDS[unit[0]])
+    elif re.fullmatch(r"\d+(:\d+){1,2}", text):
+        seconds = sum(int(part) * 60**n for n, part in enumerate(reversed(text.split(":"))))
+    if not 0 < seconds < 1e9:
+        raise ValueError(f"'{text}' is not a length of time; write it like 30s, 10m or 1:00:00")
+    return seconds
 
 
 def format_bytes(size: float | None) -> str:

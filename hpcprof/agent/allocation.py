@@ -1,0 +1,101 @@
+"""What the job asked for and was given, from the variables that Slurm sets."""
+
+from __future__ import annotations
+
+import os
+import pwd
+import re
+from collections.abc import Mapping, Sequence
+
+from hpcprof import __version__, rundir
+from hpcprof.agent.cpus import usable_cpus
+from hpcprof.agent.plan import Plan, Scope, srun_step
+from hpcprof.hostlist import expand_hostlist
+from hpcprof.units import MIB
+
+
+def nodes(plan: Plan) -> dict[str, int]:
+    """The CPUs allocated on each node, this node first."""
+    environ = plan.environ
+    if plan.scope is Scope.PROCESS:
+        on_node = _integer(environ, "SLURM_CPUS_ON_NODE")
+        per_task = _integer(environ, "SLURM_CPUS_PER_TASK") if srun_step(environ) else None
+        limits = (plan.cpus, on_node, per_task, len(usable_cpus()))
+        return {plan.node: min(limit for limit in limits if limit)}
+    counts = [
+        int(cpus)
+        for cpus, times in re.findall(r"(\d+)(?:\(x(\d+)\))?", environ["SLURM_JOB_CPUS_PER_NODE"])
+        for _ in range(int(times or 1))
+    ]
+    allocated = dict(zip(expand_hostlist(environ["SLURM_JOB_NODELIST"]), counts, strict=True))
+    return {plan.node: allocated[plan.node]} | allocated
+
+
+def manifest(plan: Plan, allocated: Mapping[str, int]) -> dict[str, object]:
+    environ, batch = plan.environ, plan.scope is Scope.BATCH_JOB
+    return {
+        "format_version": rundir.FORMAT_VERSION,
+        "hpcprof_version": __version__,
+        "job": {
+            "id": plan.job_id,
+            "name": (batch and environ.get("SLURM_JOB_NAME")) or _program_name(plan.command),
+            "started_at": round(plan.started_at, 3),
+            "command": plan.command,
+            "workdir": os.getcwd(),
+            "user": environ.get("SLURM_JOB_USER") or _user_name(),
+            "slurm_job_id": environ.get("SLURM_JOB_ID"),
+            "batch": batch,
+            "cluster": environ.get("SLURM_CLUSTER_NAME"),
+            "account": environ.get("SLURM_JOB_ACCOUNT"),
+            "partition": environ.get("SLURM_JOB_PARTITION"),
+            "array_job_id": environ.get("SLURM_ARRAY_JOB_ID"),
+            "array_task_id": _integer(environ, "SLURM_ARRAY_TASK_ID"),
+            "array_task_count": _integer(environ, "SLURM_ARRAY_TASK_COUNT"),
+            "attempt": plan.attempt,
+        },
+        "request": _request(plan, len(allocated)),
+        "nodes": [{"name": name, "allocated_cpus": cpus} for name, cpus in allocated.items()],
+        "recording": {
+            "profiler": plan.recording.profiler,
+            "interval_seconds": plan.recording.interval,
+        },
+    }
+
+
+def _request(plan: Plan, node_count: int) -> dict[str, float | None]:
+    if plan.scope is Scope.PROCESS:
+        return {"cpus": plan.cpus, "cpus_per_task": plan.cpus, "tasks": 1}
+    environ = plan.environ
+    per_task = _integer(environ, "SLURM_CPUS_PER_TASK")
+    per_node = _integer(environ, "SLURM_NTASKS_PER_NODE")
+    tasks = _integer(environ, "SLURM_NTASKS") or (per_node or 1) * node_count
+    gpus = environ.get("SLURM_JOB_GPUS")
+    return {
+        "cpus": tasks * (per_task or 1),
+        "cpus_per_task": per_task,
+        "tasks": tasks,
+        "memory_per_node_bytes": (_integer(environ, "SLURM_MEM_PER_NODE") or 0) * MIB or None,
+        "memory_per_cpu_bytes": (_integer(environ, "SLURM_MEM_PER_CPU") or 0) * MIB or None,
+        "time_limit_seconds": plan.recording.time_limit if plan.scope is Scope.BATCH_JOB else None,
+        "gpus": len(gpus.split(",")) if gpus else _integer(environ, "SLURM_GPUS_ON_NODE"),
+    }
+
+
+def _integer(environ: Mapping[str, str], name: str) -> int | None:
+    value = environ.get(name, "")
+    return int(value) if value.isdecimal() else None
+
+
+def _program_name(command: Sequence[str]) -> str:
+    """``train.py`` rather than ``python``."""
+    program = os.path.basename(command[0])
+    if program.startswith("python") and "-c" not in command[1:2]:
+        return next((os.path.basename(w) for w in command[1:] if not w.startswith("-")), program)
+    return program
+
+
+def _user_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())

@@ -1,0 +1,28 @@
+"""``hpcprof supervise``: what a generated script hands itself over to."""
+
+from __future__ import annotations
+
+from hpcprof.agent import messages
+
+
+def main(args: list[str]) -> int:
+    if args[:1] == ["--peer"]:
+        from hpcprof.agent.peers import log_as_peer
+
+        try:
+            return log_as_peer(args[1])
+        except Exception as error:
+            messages.say(messages.cause(error))
+            return 1
+    from hpcprof.agent.plan import Plan
+    from hpcprof.agent.signals import exit_as
+    from hpcprof.agent.supervisor import supervise
+    from hpcprof.recording import Recording
+
+    if args == ["--check"]:  # the imports above are the check
+        exit_as(0)
+    if "--" not in args[:-1]:
+        messages.say("`supervise` is for the scripts that `hpcprof generate` writes.")
+        return 2
+    split = args.index("--")
+    exit_as(supervise(Plan(args[split + 1 :], Recording.from_args(args[:split]), script=True)))

@@ -1,0 +1,179 @@
+"""What each process did besides using CPU: the evidence that tells causes apart."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from hpcprof.agent import processes, procfs
+from hpcprof.agent.ledger import Tracked
+from hpcprof.agent.plan import srun_step
+from hpcprof.agent.readings import ThreadStat, Totals
+from hpcprof.cpulist import format_cpu_list
+
+# An environment holds secrets, so only these are ever recorded.
+RECORDED_VARIABLES = (
+    *("OMP_NUM_THREADS", "OMP_THREAD_LIMIT", "OMP_PROC_BIND", "OMP_PLACES", "OMP_WAIT_POLICY"),
+    *("MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "BLIS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
+    *("NUMEXPR_NUM_THREADS", "NUMEXPR_MAX_THREADS", "NUMBA_NUM_THREADS", "LOKY_MAX_CPU_COUNT"),
+    *("POLARS_MAX_THREADS", "RAYON_NUM_THREADS", "JULIA_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"),
+    *("KMP_AFFINITY", "GOMP_CPU_AFFINITY", "I_MPI_PIN_DOMAIN", "CUDA_VISIBLE_DEVICES"),
+    *("SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_CPU_BIND_TYPE", "SLURM_STEP_NUM_TASKS"),
+    *("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "WORLD_SIZE"),
+    *("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"),
+)
+# The innermost launcher first: torchrun or mpirun may itself be one task of srun.
+_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
+_SAMPLER_THREAD = b"hpcprof"
+_MAX_AFFINITY_CHANGES = 16
+_MAX_LISTED_THREADS = 256
+
+
+class Evidence:
+    def __init__(self, process: Tracked, origin: float) -> None:
+        self.process, self._origin = process, origin
+        self.seen_at = self.inspected_at = 0.0
+        self.totals = Totals(None, None, None)
+        self.inherited_io = [0, 0]  # from ended children that have their own entry
+        self.own_io: list[int | None] = [None, None]
+        self.wait_seconds: float | None = None
+        self.placement: dict[int, float] = {}  # recent CPU seconds on each CPU
+        self.states: Counter[str] = Counter()
+        self._state_sums: Counter[str] = Counter()
+        self._ticks = self._inspections = 0
+        self._max_threads = process.stat.threads
+        self._inspected_cpu = -1.0
+        self._threads: dict[int, ThreadStat] = {}
+        self._ended_thread_cpu: list[float] = []
+        self._switches: dict[int, int] = {}
+        self._switch_total: int | None = None
+        self._affinity: list[tuple[float, str]] = []
+        self._cpus: frozenset[int] = frozenset()
+        self._program: tuple[str, bool] | None = None
+        self._identity: dict[str, object] = {}
+        self._mpi: bool | None = None
+
+    def tick(self, now: float) -> None:
+        stat = self.process.stat
+        self.seen_at = now
+        if stat.state != "Z" and self._program != (stat.name, stat.forked):
+            self._identify()
+        if stat.threads == 1 or len(self._threads) < 2:
+            self.states = Counter({stat.state: 1})
+            self.placement = {} if stat.cpu_id is None else {stat.cpu_id: 1.0}
+        self._ticks += 1
+        self._state_sums.update(self.states)
+
+    def _identify(self) -> None:
+        process = self.process
+        environ = processes.environment(process.pid) or {}
+        if environ or self._ticks > 1:
+            self._program = (process.stat.name, process.stat.forked)
+        step = srun_step(environ)
+        # The batch script has SLURM_PROCID=0 too, and is no rank.
+        names = _RANK_VARIABLES if step else _RANK_VARIABLES[:-1]
+        ranks = [environ[name] for name in names if environ.get(name, "").isdecimal()]
+        process.rank = int(ranks[0]) if ranks else None
+        self._identity = {
+            "command": " ".join(processes.command_line(process.pid) or ())[:200],
+            "step": step,
+            "variables": {n: environ[n][:100] for n in RECORDED_VARIABLES if n in environ},
+        }
+
+    @property
+    def thread_count(self) -> int:
+        return self.states.total() if self._threads else self.process.stat.threads
+
+    def changed(self) -> bool:
+        busy = self.states["R"] or self.states["D"]
+        return bool(busy) or self.process.cpu_seconds != self._inspected_cpu
+
+    def inspect(self, now: float) -> None:
+        """The costly reads, one set for each thread."""
+        pid = self.process.pid
+        self.inspected_at, self._inspected_cpu = now, self.process.cpu_seconds
+        self._inspections += 1
+        if (totals := procfs.totals(pid)).peak_rss_bytes is None:
+            return
+        self.totals = totals
+        for index, total in enumerate(totals[1:]):
+            if total is not None:
+                self.own_io[index] = max(total - self.inherited_io[index], self.own_io[index] or 0)
+        tids = [pid] if self.process.stat.threads == 1 else procfs.thread_ids(pid)
+        threads = {
+            tid: stat
+            for tid in tids
+            if (stat := procfs.thread(pid, tid)) and (stat.name != _SAMPLER_THREAD or tid == pid)
+        }
+        if threads:
+            self._max_threads = max(self._max_threads if self._threads else 1, len(threads))
+            self._update_threads(threads)
+            self._update_affinity(now)
+        # MPI is loaded early or never, so looking ever less often finds it.
+        is_power_of_two = self._inspections & (self._inspections - 1) == 0
+        if self.process.rank is not None and not self._mpi and is_power_of_two:
+            loaded = procfs.has_mpi(pid)
+            self._mpi = self._mpi if loaded is None else loaded
+
+    def _update_threads(self, threads: dict[int, ThreadStat]) -> None:
+        self.placement = {}
+        for tid, stat in threads.items():
+            last = self._threads.pop(tid, None)
+            if stat.wait_seconds is not None:
+                waited = stat.wait_seconds - ((last and last.wait_seconds) or 0.0)
+                self.wait_seconds = (self.wait_seconds or 0.0) + max(waited, 0.0)
+            gained = stat.cpu_seconds - (last.cpu_seconds if last else 0.0)
+            if gained > 0:
+                self.placement[stat.cpu_id] = self.placement.get(stat.cpu_id, 0.0) + gained
+                if (count := procfs.voluntary_switches(self.process.pid, tid)) is not None:
+                    more = max(count - self._switches.get(tid, 0), 0)
+                    self._switch_total = (self._switch_total or 0) + more
+                    self._switches[tid] = count
+        if self._threads:
+            for tid in self._threads:
+                self._switches.pop(tid, None)
+            self._ended_thread_cpu = self._busiest_threads()
+        self._threads = threads
+        self.states = Counter(stat.state for stat in threads.values())
+
+    def _busiest_threads(self) -> list[float]:
+        seconds = [stat.cpu_seconds for stat in self._threads.values()] + self._ended_thread_cpu
+        return sorted(filter(None, seconds), reverse=True)[:_MAX_LISTED_THREADS]
+
+    def _update_affinity(self, now: float) -> None:
+        cpus = frozenset().union(*(stat.affinity for stat in self._threads.values()))
+        if cpus != self._cpus:
+            since = now if self._affinity else max(self.process.started, self._origin)
+            del self._affinity[_MAX_AFFINITY_CHANGES - 1 :]
+            self._affinity.append((round(since - self._origin, 2), format_cpu_list(cpus)))
+            self._cpus = cpus
+
+    def record(self, *, exited: bool) -> dict[str, object]:
+        process, stat, ticks = self.process, self.process.stat, max(self._ticks, 1)
+        running, blocked = self._state_sums["R"], self._state_sums["D"]
+        sleeping = self._state_sums.total() - running - blocked - self._state_sums["Z"]
+        read, written = self.own_io
+        return {
+            "pid": process.pid,
+            "parent_pid": process.parent_pid,
+            "name": stat.name,
+            **self._identity,
+            "start_seconds": round(max(process.started - self._origin, 0.0), 2),
+            "end_seconds": round(self.seen_at - self._origin, 2),
+            "exited": exited or stat.state == "Z",
+            "forked": stat.forked,
+            "rank": process.rank,
+            "mpi": self._mpi,
+            "cpu_seconds": round(stat.cpu_seconds, 3),
+            "system_seconds": stat.system_seconds,
+            "wait_seconds": None if self.wait_seconds is None else round(self.wait_seconds, 3),
+            "read_bytes": read,
+            "write_bytes": written,
+            "peak_rss_bytes": self.totals.peak_rss_bytes,
+            "max_threads": self._max_threads,
+            "running_threads": round(running / ticks, 2),
+            "sleeping_threads": round(sleeping / ticks, 2),
+            "blocked_threads": round(blocked / ticks, 2),
+            "thread_cpu_seconds": self._busiest_threads(),
+            "voluntary_switches": self._switch_total,
+            "affinity": self._affinity,
+        }

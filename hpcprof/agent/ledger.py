@@ -1,0 +1,131 @@
+"""The job's CPU time on one node, counting processes that were never seen alive.
+
+The kernel adds an ended process's time to whoever waits for it. So the job's total is its living
+processes' own time, plus what they, the supervisor and Slurm's step daemons have reaped.
+"""
+
+from __future__ import annotations
+
+from hpcprof.agent import processes, procfs
+from hpcprof.agent.discovery import STEP_DAEMON, Discovery
+from hpcprof.agent.readings import Stat
+
+# Reaped time is rounded down to a clock tick twice, once for user and once for system time.
+_ROUNDING_SECONDS = 0.02
+
+
+class Tracked:
+    """A living process of the job."""
+
+    __slots__ = ("cpu_seconds", "outside", "parent_pid", "pid", "rank", "started", "stat")
+
+    def __init__(self, pid: int, stat: Stat, outside: bool) -> None:
+        self.pid = pid
+        self.stat = stat
+        self.parent_pid = stat.parent_pid  # the first one, kept when it is orphaned
+        self.started = stat.started
+        self.cpu_seconds = stat.cpu_seconds
+        self.outside = outside  # started by Slurm, not by a process of the job
+        self.rank: int | None = None
+
+
+class _Counter:
+    """A total that never falls, even when a process's time reaches no reaper that we can read."""
+
+    def __init__(self) -> None:
+        self.total = 0.0
+        self._visible = 0.0
+        self._owed = 0.0
+
+    def advance(self, visible: float, gained_by_living: float) -> None:
+        gained_by_ended = visible - self._visible - gained_by_living
+        self._visible = visible
+        balance = gained_by_ended - self._owed
+        self.total += gained_by_living + max(balance, 0.0)
+        # A process reaped in mid-reading is missing once and back at the next reading.
+        # Time that stays missing is lost for good, and must not eat into later gains.
+        self._owed = min(max(-balance, 0.0), max(-gained_by_ended, 0.0) + _ROUNDING_SECONDS)
+
+
+class Ledger:
+    def __init__(
+        self,
+        discovery: Discovery,
+        supervisor: int | None = None,
+        reaped_before: tuple[float, float] = (0.0, 0.0),
+    ) -> None:
+        """``reaped_before`` is the CPU and system time that the supervisor had already reaped."""
+        self.living: dict[int, Tracked] = {}
+        self._discovery = discovery
+        self._supervisor = supervisor
+        self._reapers: dict[int, Stat] = {}
+        if supervisor and (stat := processes.stat(supervisor)):
+            self._reapers[supervisor] = stat
+        self._retired = [-reaped_before[0], -reaped_before[1]] if self._reapers else [0.0, 0.0]
+        self._cpu, self._system = _Counter(), _Counter()
+
+    @property
+    def cpu_seconds(self) -> float:
+        return self._cpu.total
+
+    @property
+    def system_seconds(self) -> float:
+        return min(self._system.total, self._cpu.total)
+
+    def is_reaped_in_sight(self, process: Tracked) -> bool:
+        """False when its time since the last reading will be lost as it ends."""
+        return not process.outside or process.stat.parent_pid in self._reapers
+
+    def read(self, now: float, reaped: tuple[float, float] | None = None) -> None:
+        """Bring the totals up to date. ``reaped`` is the supervisor's own, unrounded figure."""
+        # Parents are read before their children, so that nobody is counted in both.
+        self._read_reapers(reaped)
+        cpu, system = self._read_living()
+        for pid, stat, outside in self._discovery.find(self.living, now):
+            self.living[pid] = Tracked(pid, stat, outside)
+            cpu, system = cpu + stat.cpu_seconds, system + stat.system_seconds
+            if outside:
+                self._adopt_reaper(stat.parent_pid)
+        visible_cpu, visible_system = self._retired
+        for stat in self._reapers.values():
+            visible_cpu += stat.reaped_cpu_seconds
+            visible_system += stat.reaped_system_seconds
+        for process in self.living.values():
+            stat = process.stat
+            visible_cpu += stat.cpu_seconds + stat.reaped_cpu_seconds
+            visible_system += stat.system_seconds + stat.reaped_system_seconds
+        self._cpu.advance(visible_cpu, cpu)
+        self._system.advance(visible_system, system)
+
+    def _read_reapers(self, reaped: tuple[float, float] | None) -> None:
+        for pid, last in list(self._reapers.items()):
+            if pid == self._supervisor and reaped:
+                stat = last._replace(reaped_cpu_seconds=reaped[0], reaped_system_seconds=reaped[1])
+                self._reapers[pid] = stat
+            elif (current := processes.stat(pid)) and current.started == last.started:
+                self._reapers[pid] = current
+            else:
+                del self._reapers[pid]
+                self._retired[0] += last.reaped_cpu_seconds
+                self._retired[1] += last.reaped_system_seconds
+
+    def _read_living(self) -> tuple[float, float]:
+        cpu = system = 0.0
+        for pid, process in list(self.living.items()):
+            last = process.stat
+            # A sleeper that has not run has not changed, and the clock is far cheaper to read.
+            if last.state == "S" and procfs.cpu_clock(pid) == last.cpu_seconds:
+                continue
+            stat = processes.stat(pid)
+            if stat is None or stat.started != last.started:
+                del self.living[pid]
+                continue
+            cpu += stat.cpu_seconds - last.cpu_seconds
+            system += stat.system_seconds - last.system_seconds
+            process.stat, process.cpu_seconds = stat, stat.cpu_seconds
+        return cpu, system
+
+    def _adopt_reaper(self, pid: int) -> None:
+        if pid not in self._reapers and (stat := processes.stat(pid)) and stat.name == STEP_DAEMON:
+            # Its other tasks were read a moment ago; what it has reaped counts from next time.
+            self._reapers[pid] = stat._replace(reaped_cpu_seconds=0.0, reaped_system_seconds=0.0)

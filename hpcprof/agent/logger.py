@@ -1,0 +1,171 @@
+"""The logger's loop on one node: when to read and when to write."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
+
+from hpcprof.agent import messages, signals
+from hpcprof.agent.budget import Budget
+from hpcprof.agent.node import NodeRecord
+
+if TYPE_CHECKING:
+    from hpcprof.agent.profile.recorder import ProfileRecorder
+
+FLUSH_SECONDS = 5.0
+# While srun is starting steps, look this often, or one shorter than an interval is never seen.
+_WATCH_SECONDS = 0.1
+_WATCH_AFTER_STEP_SECONDS = 5.0
+_WATCH_AT_START_SECONDS = 2.0
+
+
+class Role(Protocol):
+    """What differs between the logger beside the script and those on the other nodes."""
+
+    def about_job(self, now: float) -> dict[str, object]: ...
+    def keep_sources(self, paths: set[str]) -> None: ...
+    def warn(self, problem: str) -> None: ...
+
+
+class Logger:
+    def __init__(
+        self, record: NodeRecord, role: Role, interval: float, *, expect_steps: bool
+    ) -> None:
+        self.record = record
+        self._role = role
+        self._profile: ProfileRecorder | None = None
+        self._period = min(interval, FLUSH_SECONDS)
+        self._extra_readings = Budget(0.01, burst_seconds=0.1)
+        self._expect_steps = expect_steps
+        self._watch_until = time.monotonic() + _WATCH_AT_START_SECONDS if expect_steps else 0.0
+        self._exits: dict[int, int] = {}  # pid of an srun task -> descriptor readable at its end
+        self._flush_at = 0.0
+
+    def record_lines(self, start: Callable[[], ProfileRecorder]) -> None:
+        try:
+            self._profile = start()
+        except Exception as error:
+            self._give_up_lines(error)
+
+    def listen_for_signals(self, notice: Callable[[int], None]) -> None:
+        def on_signal(number: int, _: object) -> None:
+            notice(number)
+            if number == signal.SIGTERM:  # KILL may follow
+                self._flush_at = 0.0
+
+        for number in (signal.SIGCONT, signal.SIGTERM):
+            signal.signal(number, on_signal)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, signals.RELAYED)
+
+    def run_until_readable(self, orders: int) -> None:
+        # Early readings catch a job that is over within one interval.
+        tick_at = time.monotonic() + min(self._period, 0.25)
+        while True:
+            now = time.monotonic()
+            spare = self._extra_readings.available()
+            pings = [self._profile.fileno()] if self._profile and spare else []
+            hurry = now < self._watch_until or not spare
+            timeout = min(tick_at - now, _WATCH_SECONDS if hurry else self._period)
+            ready = _readable([orders, *pings, *self._exits.values()], timeout)
+            if orders in ready:
+                return
+            now = time.monotonic()
+            if self._profile and ready.intersection(pings):
+                self._profile.acknowledge()
+            if now >= tick_at:
+                self.record.ledger.read(now)
+                self.record.tick(now)
+                tick_at = (
+                    now + self._period - (now - self.record.origin + 0.01) % self._period + 0.01
+                )
+            elif ready or (spare and now < self._watch_until):
+                with self._extra_readings:
+                    self.record.count_cpu(now)
+            else:
+                continue
+            self._after_reading(now, ready)
+            if now >= self._flush_at:
+                self._flush_at = now + FLUSH_SECONDS - self._period / 2
+                self._flush(now, complete=False)
+
+    def _after_reading(self, now: float, ready: set[int]) -> None:
+        self._observe_lines(now)
+        if not self._expect_steps:
+            return
+        ledger = self.record.ledger
+        for pid, descriptor in list(self._exits.items()):
+            if descriptor in ready:
+                os.close(self._exits.pop(pid))
+        for pid, process in ledger.living.items():
+            is_step = process.outside or process.stat.name == "srun"
+            if is_step and now - process.started < 2 * self._period:
+                self._watch_until = now + _WATCH_AFTER_STEP_SECONDS
+            if not process.outside or process.stat.state == "Z":
+                continue
+            if pid not in self._exits and (notice := _exit_notice(pid)) is not None:
+                self._exits[pid] = notice
+            if pid not in self._exits or not ledger.is_reaped_in_sight(process):
+                # Its last moments cannot be read after the fact, so keep them short.
+                self._watch_until = max(self._watch_until, now + self._period)
+
+    def finish(
+        self,
+        now: float,
+        *,
+        complete: bool,
+        reaped: tuple[float, float] | None = None,
+        largest_rss: int = 0,
+    ) -> None:
+        self.record.ledger.read(now, reaped)
+        self.record.tick(now, last=True, largest_rss=largest_rss)
+        self._observe_lines(now)
+        self._flush(now, complete=complete)
+
+    def _observe_lines(self, now: float) -> None:
+        if self._profile:
+            ledger = self.record.ledger
+            try:
+                self._profile.observe(now, ledger.cpu_seconds, ledger.living)
+            except Exception as error:
+                self._give_up_lines(error)
+
+    def _flush(self, now: float, *, complete: bool) -> None:
+        """A disk that is full now may have room later, so a failed write is tried again."""
+        try:
+            self._flush_lines(complete)
+        except OSError as error:
+            self._role.warn(f"cannot write the line profile ({messages.cause(error)})")
+        except Exception as error:
+            self._give_up_lines(error)
+        try:
+            self.record.write(complete=complete, **self._role.about_job(now))
+        except OSError as error:
+            self._role.warn(f"cannot write to {self.record.folder} ({error.strerror})")
+
+    def _flush_lines(self, final: bool) -> None:
+        if self._profile:
+            self._role.keep_sources(self._profile.flush(final))
+
+    def _give_up_lines(self, error: Exception) -> None:
+        self._profile = None
+        self.record.notes.append(f"Line profiling stopped early: {messages.cause(error)}.")
+        self._role.warn(f"line profiling stopped ({messages.cause(error)})")
+
+
+def _readable(descriptors: list[int], timeout: float) -> set[int]:
+    poll = select.poll()
+    for descriptor in descriptors:
+        poll.register(descriptor, select.POLLIN)
+    return {descriptor for descriptor, _ in poll.poll(max(timeout, 0.0) * 1000)}
+
+
+def _exit_notice(pid: int) -> int | None:
+    """A descriptor that wakes us as a task ends, while its step daemon can still be read."""
+    try:
+        return os.pidfd_open(pid)
+    except (AttributeError, OSError):  # before Linux 5.3
+        return None

@@ -1,0 +1,27 @@
+"""The line or two that hpcprof adds to a job's standard error."""
+
+from __future__ import annotations
+
+import os
+
+# The logger's exit status when it has already given the job's one warning.
+WARNED = 3
+
+
+def say(message: str) -> None:
+    from hpcprof.text import printable
+
+    try:  # noqa: SIM105 - contextlib is not worth importing at every job's start
+        os.write(2, f"hpcprof: {printable(message)}\n".encode())
+    except OSError:
+        pass
+
+
+def warn_incomplete(problem: str) -> None:
+    say(f"warning: {problem}, so the record is incomplete. The job is unaffected.")
+
+
+def cause(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,144 @@
+"""One node's record: every meter, read together and written to the node's folder."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+
+from hpcprof import rundir
+from hpcprof.agent import cpus, processes, procfs
+from hpcprof.agent.cgroup import JobCgroup
+from hpcprof.agent.cpulog import CpuLog
+from hpcprof.agent.gpu import GpuMeter
+from hpcprof.agent.ledger import Ledger
+from hpcprof.agent.memory import MemoryMeter
+from hpcprof.agent.process_table import ProcessTable
+
+# Over less than this, the kernel's rounding of CPU time would show as a false peak.
+_SHORTEST_RATE_SECONDS = 0.2
+
+
+class NodeRecord:
+    def __init__(
+        self, folder: str, ledger: Ledger, origin: float, interval: float, cgroup: JobCgroup | None
+    ) -> None:
+        self.folder, self.ledger, self.origin = folder, ledger, origin
+        self.memory = MemoryMeter()
+        self.notes: list[str] = []
+        self._cgroup = cgroup
+        self._cpu_ids = cpus.usable_cpus()
+        self._per_cpu = cpus.PerCpuTime(self._cpu_ids)
+        self._table = ProcessTable(origin)
+        self._gpus = GpuMeter(os.environ)
+        self._log = CpuLog(os.path.join(folder, rundir.CPU_LOG), interval)
+        self._node_oom_kills = procfs.node_oom_kills()
+        self._cpu_at_tick: dict[int, float] = {}
+        self._rate_from = (origin, 0.0)
+        self._killed_for_memory: int | None = None
+        own = processes.stat(os.getpid())
+        self._machine = {
+            "machine_cpus": os.cpu_count(),
+            "cpu_ids": self._cpu_ids,
+            "smt_siblings": [core for core in cpus.cores(self._cpu_ids) if len(core) > 1],
+            "logger": {
+                "host": os.uname().nodename,
+                "pid": os.getpid(),
+                "started_at": own and round(own.started + time.time() - time.monotonic(), 2),
+            },
+        }
+        os.makedirs(folder, exist_ok=True)
+
+    def count_cpu(self, now: float) -> None:
+        """A quick reading between ticks, which makes no row."""
+        self.ledger.read(now)
+        self._table.follow(self.ledger.living, now, tick=False)
+
+    def tick(self, now: float, *, last: bool = False, largest_rss: int = 0) -> None:
+        """A full reading, after the ledger's. ``largest_rss`` is a peak known by other means."""
+        ledger, table = self.ledger, self._table
+        table.follow(ledger.living, now, tick=False)
+        table.inspect(now)
+        table.follow(ledger.living, now, tick=True)
+        living = table.living.values()
+        self._share_among_cpus()
+        peaks = {each.process.pid: each.totals.peak_rss_bytes or 0 for each in living}
+        memory = max(self.memory.read(ledger.living, peaks), largest_rss)
+        self.memory.peak_bytes = max(self.memory.peak_bytes, memory)
+        wait, read, written = table.sums()
+        gpu_busy, gpu_memory = self._gpus.read(ledger.living)
+        cores = self._cores_busy(now)
+        reading = {
+            "seconds": now - self.origin,
+            "cpu_seconds": ledger.cpu_seconds,
+            "system_seconds": ledger.system_seconds,
+            "wait_seconds": wait,
+            "read_bytes": read,
+            "write_bytes": written,
+            "cores_min": cores,
+            "cores_max": cores,
+            "memory_bytes": memory,
+            "processes": len(living),
+            "threads": sum(each.thread_count for each in living),
+            "running_threads": sum(each.states["R"] for each in living) if living else None,
+            "blocked_threads": sum(each.states["D"] for each in living) if living else None,
+            "gpu_busy": gpu_busy,
+            "gpu_memory_bytes": gpu_memory,
+            **{f"cpu{cpu}_seconds": seconds for cpu, seconds in self._per_cpu.seconds.items()},
+        }
+        self._log.add(reading, last=last)
+
+    def _share_among_cpus(self) -> None:
+        before = self._cpu_at_tick
+        self._cpu_at_tick = {pid: each.cpu_seconds for pid, each in self.ledger.living.items()}
+        placements = [
+            (gained, self._table.living[pid].placement)
+            for pid, seconds in self._cpu_at_tick.items()
+            if (gained := seconds - before.get(pid, 0.0)) > 0
+        ]
+        self._per_cpu.add(self.ledger.cpu_seconds - sum(self._per_cpu.seconds.values()), placements)
+
+    def _cores_busy(self, now: float) -> float | None:
+        then, cpu_then = self._rate_from
+        if now - then < _SHORTEST_RATE_SECONDS:
+            return None
+        self._rate_from = (now, self.ledger.cpu_seconds)
+        return min((self.ledger.cpu_seconds - cpu_then) / (now - then), len(self._cpu_ids))
+
+    def oom_kills(self, *, job_was_killed: bool = False) -> int | None:
+        """Without a cgroup, a kill on the node is the job's only if the job died of SIGKILL."""
+        counters = self._cgroup.counters() if self._cgroup else None
+        if counters and (kills := counters["oom_kills"]) is not None:
+            return int(kills)
+        before, now = self._node_oom_kills, procfs.node_oom_kills()
+        if before is None or now is None:
+            return None
+        if now > before and job_was_killed:
+            self._killed_for_memory = 1
+        return 0 if now == before else self._killed_for_memory
+
+    def write(self, *, complete: bool, **about_job: object) -> None:
+        notes = [*self.notes, self._gpus.note]
+        if self.memory.too_large_to_sweep:
+            notes.append(
+                "The job mapped too much memory to count exactly; its peak is an estimate."
+            )
+        state = {
+            "written_at": round(time.time(), 3),
+            "complete": complete,
+            **about_job,
+            "latest": self._log.latest(),
+            **self._machine,
+            "peak_memory_bytes": self.memory.peak_bytes or None,
+            "oom_kills": self.oom_kills(),
+            "cgroup": self._cgroup.counters() if self._cgroup else None,
+            "gpus": self._gpus.records(),
+            "omitted_processes": self._table.omitted,
+            "logger_cpu_seconds": round(time.process_time(), 4),
+            "notes": [note for note in notes if note],
+            "processes": self._table.records(),
+        }
+        self._log.flush()
+        rundir.replace_file(
+            os.path.join(self.folder, rundir.NODE_STATE), json.dumps(state).encode()
+        )

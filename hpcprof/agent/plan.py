@@ -1,0 +1,97 @@
+"""What is to be recorded and where: all that the supervisor hands to the logger."""
+
+from __future__ import annotations
+
+import enum
+import itertools
+import os
+import time
+from collections.abc import Mapping, Sequence
+
+from hpcprof import rundir
+from hpcprof.recording import Recording
+
+_FIRST_SPECIAL_STEP = 0xFFFFFFF0
+
+
+class Scope(enum.Enum):
+    BATCH_JOB = enum.auto()  # everything that runs in a batch job
+    ALLOCATION = enum.auto()  # one command and the steps that it starts, on an allocation's nodes
+    PROCESS = enum.auto()  # one command, on this machine
+
+
+def srun_step(environ: Mapping[str, str]) -> str | None:
+    """The step that srun started this in; the batch script and salloc's shell are in none."""
+    step = environ.get("SLURM_STEP_ID", "")
+    return step if step.isdecimal() and int(step) < _FIRST_SPECIAL_STEP else None
+
+
+def original_environment() -> dict[str, str]:
+    """The environment as it was before Python started, which may add LC_CTYPE to it."""
+    environ = dict(os.environ)
+    try:
+        with open("/proc/self/environ", "rb") as file:
+            entries = [
+                entry for entry in file.read().split(b"\0") if entry.startswith(b"LC_CTYPE=")
+            ]
+    except OSError:
+        return environ
+    environ.pop("LC_CTYPE", None)
+    if entries:
+        environ["LC_CTYPE"] = os.fsdecode(entries[0].partition(b"=")[2])
+    return environ
+
+
+class Plan:
+    def __init__(
+        self,
+        command: Sequence[str],
+        recording: Recording,
+        *,
+        script: bool = False,
+        cpus: int | None = None,
+    ) -> None:
+        """``script`` says that the command is a batch script; ``cpus`` is `run`'s -c."""
+        self.command, self.recording, self.cpus = list(command), recording, cpus
+        self.script = script
+        self.environ = environ = original_environment()
+        self.started_at, self.origin = time.time(), time.monotonic()
+        self.spool_node = environ.get("SLURMD_NODENAME") or "local"
+        self.node = environ.get("SLURMD_NODENAME") or os.uname().nodename.split(".")[0] or "local"
+        self.spool = os.path.join(_node_local_folder(), f"hpcprof-{os.urandom(6).hex()}")
+        self.attempt = int(environ.get("SLURM_RESTART_COUNT") or 0) + 1
+        self.folder = ""
+        self.warned = False  # the job has had its one warning that the record is incomplete
+        on_compute_node = "SLURM_JOB_ID" in environ and "SLURMD_NODENAME" in environ
+        if not on_compute_node or srun_step(environ) or cpus:
+            self.scope = Scope.PROCESS
+        elif script and "SLURM_STEP_ID" not in environ:
+            self.scope = Scope.BATCH_JOB
+        else:
+            self.scope = Scope.ALLOCATION
+        if "SLURM_ARRAY_TASK_ID" in environ and "SLURM_ARRAY_JOB_ID" in environ:
+            self.job_id = f"{environ['SLURM_ARRAY_JOB_ID']}_{environ['SLURM_ARRAY_TASK_ID']}"
+        else:
+            stamp = time.strftime("%Y%m%d-%H%M%S")
+            self.job_id = environ.get("SLURM_JOB_ID") or f"local-{stamp}-{os.getpid()}"
+
+    def create_folder(self) -> None:
+        """A new folder, never one that holds an earlier run."""
+        os.makedirs(self.recording.results, exist_ok=True)
+        for repeat in itertools.count(1):
+            name = rundir.run_name(self.job_id, self.attempt, repeat)
+            folder = os.path.abspath(os.path.join(self.recording.results, name))
+            try:
+                os.mkdir(folder)
+            except FileExistsError:
+                continue
+            self.folder = folder
+            return
+
+
+def _node_local_folder() -> str:
+    """/tmp before TMPDIR, which may be on a shared disk or differ from node to node."""
+    for folder in ("/tmp", "/dev/shm", os.environ.get("TMPDIR", "")):
+        if os.access(folder, os.W_OK | os.X_OK):
+            return folder
+    return "/tmp"

@@ -1,0 +1,57 @@
+"""sources.zip: the profiled files as the job saw them, since people go on editing theirs."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+from collections.abc import Iterable
+
+from hpcprof import rundir
+
+_LARGEST_FILE_BYTES = 2 << 20
+_LARGEST_TOTAL_BYTES = 16 << 20
+
+
+class SourceBundle:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._seen: set[str] = set()
+        self._contents: dict[str, bytes] = {}
+        self._room = _LARGEST_TOTAL_BYTES
+        self._unwritten = False
+
+    def add(self, paths: Iterable[str]) -> None:
+        for path in sorted(set(paths) - self._seen):
+            self._seen.add(path)
+            if (content := self._read(path)) is not None:
+                self._contents[path] = content
+                self._room -= len(content)
+                self._unwritten = True
+        if self._unwritten:
+            rundir.replace_file(self._path, self._archive())
+            self._unwritten = False
+
+    def _read(self, path: str) -> bytes | None:
+        try:
+            # A script read from a pipe or a terminal is the job's input: leave it alone.
+            if os.path.isfile(path) and os.path.getsize(path) <= min(
+                _LARGEST_FILE_BYTES, self._room
+            ):
+                with open(path, "rb") as file:
+                    return file.read()
+        except OSError:
+            pass
+        return None
+
+    def _archive(self) -> bytes:
+        import zipfile
+
+        members = {path: f"{n}/{os.path.basename(path)}" for n, path in enumerate(self._contents)}
+        members = {path: name.encode(errors="replace").decode() for path, name in members.items()}
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr(rundir.SOURCE_INDEX, json.dumps(members))
+            for path, name in members.items():
+                archive.writestr(name, self._contents[path])
+        return buffer.getvalue()

@@ -1,0 +1,149 @@
+"""What a user means by RUN: a folder, a job id, some profile files, or the newest job."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpcprof import rundir
+from hpcprof.collect.files import Fields, read_json
+from hpcprof.errors import HpcprofError
+from hpcprof.units import MIB
+
+_JOB_FOLDER = re.compile(
+    r"(?P<id>(?P<job>\d+)(?:_(?P<task>\d+))?)(?:\.attempt(?P<attempt>\d+))?(?:\.run(?P<run>\d+))?"
+)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+
+@dataclass(frozen=True)
+class ArrayFolders:
+    array_job_id: str
+    paths: tuple[Path, ...]  # each task's last attempt, in task order
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    path: Path
+
+
+@dataclass(frozen=True)
+class ProfileFiles:
+    paths: tuple[Path, ...]
+
+
+Target = RunFolder | ArrayFolders | StudyFolder | ProfileFiles
+
+
+class NothingRecorded(HpcprofError):
+    """There is no such run, or none yet."""
+
+
+def locate(words: Sequence[str], results: Path) -> Target:
+    paths = [Path(word) for word in words]
+    if not paths:
+        return _newest(results)
+    if all(path.is_file() for path in paths):
+        return ProfileFiles(tuple(paths))
+    if len(paths) > 1:
+        odd = next(path for path in paths if not path.is_file())
+        if not odd.exists() and not _JOB_FOLDER.fullmatch(str(odd)):
+            raise HpcprofError(f"{odd} does not exist.")
+        raise HpcprofError(
+            "give one run, or several profile files. `hpcprof compare` takes two runs, "
+            "and `hpcprof audit` any number."
+        )
+    path = paths[0]
+    target: Target | None
+    if target := _folder_target(path):
+        return target
+    if _JOB_FOLDER.fullmatch(path.name):
+        folder = results if path.parent == Path() else path.parent
+        if target := _by_job_id(path.name, folder):
+            return target
+        if not path.is_dir():
+            raise NothingRecorded(
+                f"{folder} has no record of job {path.name}. It may still be queued; otherwise run "
+                "this in the folder that you submitted from, or give --results."
+            )
+    if path.is_dir():
+        inner = path / results.name
+        return _newest(inner if inner.is_dir() and not _recorded_in(path) else path)
+    if target := _folder_target(results / path):
+        return target
+    raise HpcprofError(f"{path} does not exist. Give a run folder, a job id or a profile file.")
+
+
+def find_runs(folder: Path) -> Iterator[Path]:
+    """Every run folder at or below ``folder``. Links to folders are not followed."""
+    for parent, subfolders, files in os.walk(folder):
+        subfolders.sort()
+        if rundir.MANIFEST in files and _looks_like_run(Path(parent)):
+            subfolders.clear()
+            yield Path(parent)
+
+
+def _looks_like_run(folder: Path) -> bool:
+    """Other programs write a manifest.json too. A damaged one of ours must still be reported."""
+    if (folder / rundir.NODES).is_dir() or (folder / rundir.END).exists():
+        return True
+    try:
+        return "hpcprof_version" in (read_json(folder, rundir.MANIFEST, limit=MIB) or ())
+    except HpcprofError:
+        return bool(_JOB_FOLDER.fullmatch(folder.name))
+
+
+def _folder_target(path: Path) -> RunFolder | StudyFolder | None:
+    if os.path.lexists(path / rundir.MANIFEST):
+        return RunFolder(path)
+    return StudyFolder(path) if os.path.lexists(path / rundir.STUDY) else None
+
+
+def _recorded_in(results: Path) -> list[RunFolder | StudyFolder]:
+    if not results.is_dir():
+        return []
+    return [target for path in results.iterdir() if (target := _folder_target(path))]
+
+
+def _newest(results: Path) -> Target:
+    if target := _folder_target(results):
+        return target
+    recorded = _recorded_in(results)
+    if not recorded:
+        raise NothingRecorded(
+            f"there is no recorded job in {results}. Profile one with `hpcprof run` or "
+            "`hpcprof submit`, or name its folder. A queued job has no record until it starts."
+        )
+    newest = max(recorded, key=_started_at)
+    match = _JOB_FOLDER.fullmatch(newest.path.name)
+    return (match and match["task"] and _by_job_id(match["job"], results)) or newest
+
+
+def _started_at(target: RunFolder | StudyFolder) -> float:
+    """From the manifest, since copying a results folder changes its files' times."""
+    try:
+        manifest = Fields(read_json(target.path, rundir.MANIFEST, limit=16 * MIB))
+    except HpcprofError:
+        manifest = Fields(None)
+    return manifest.child("job").number("started_at") or target.path.stat().st_mtime
+
+
+def _by_job_id(job_id: str, results: Path) -> RunFolder | ArrayFolders | None:
+    matches = [
+        (match, target.path)
+        for target in _recorded_in(results)
+        if (match := _JOB_FOLDER.fullmatch(target.path.name))
+        and job_id in (match["job"], match["id"], match[0])
+    ]
+    matches.sort(key=lambda pair: [int(pair[0][n] or 0) for n in ("task", "attempt", "run")])
+    last_of_each = {match["id"]: path for match, path in matches}
+    if job_id.isdecimal() and any(match["task"] for match, _ in matches):
+        return ArrayFolders(job_id, tuple(p for i, p in last_of_each.items() if i != job_id))
+    return RunFolder(matches[-1][1]) if matches else None
