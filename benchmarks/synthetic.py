@@ -8,106 +8,27 @@ from __future__ import annotations
 import argparse
 import json
 import zipfile
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.synthetic_jobs import (
+    FIRST_LINES,
+    HEALTHY,
+    SCRIPT,
+    SOURCE,
+    TASK,
+    WASTEFUL,
+    WEEK,
+    WIDE,
+    Job,
+    make_phases,
+)
 from hpcprof import __version__, rundir
 from hpcprof.units import GIB
 
-SCRIPT = "/home/user/project/train.py"
-SOURCE = '''\
-"""Fit a solubility model to a library of molecules."""
-
-import numpy as np
-
-from chem import featurize, fit_epoch, read_library
-
-
-def prepare(path):
-    molecules = read_library(path)
-    features = [featurize(m) for m in molecules]
-    return np.stack(features)
-
-
-def train(features, epochs):
-    weights = np.zeros(features.shape[1])
-    for epoch in range(epochs):
-        gram = features.T @ features
-        weights = fit_epoch(gram, weights, rate=0.1 / (1 + epoch))
-        np.save(f"checkpoint-{epoch}.npy", weights)
-    return weights
-
-
-features = prepare("library.sdf")
-weights = train(features, epochs=12)
-'''
 STARTED_AT = 1_767_600_000.0
-
-
-@dataclass(frozen=True)
-class Phase:
-    """A stretch of the job, spent on one line."""
-
-    weight: float  # its length, relative to the other phases
-    stack: tuple[tuple[str, int], ...]  # function and line, outermost first
-    parallel: bool
-    busy: float  # of each CPU that it uses
-    memory: float  # share of the job's peak reached by its end
-
-
-def _phases(read: float, featurize: float, epoch: float, save: float) -> tuple[Phase, ...]:
-    prepare, train = ("<module>", 23), ("<module>", 24)
-    epochs = 12 * (
-        Phase(0.3 * epoch, (train, ("train", 17)), True, 0.99, 1.0),
-        Phase(0.7 * epoch, (train, ("train", 18)), True, 0.93, 0.9),
-        Phase(save, (train, ("train", 19)), False, 0.4, 0.85),
-    )
-    return (
-        Phase(read, (prepare, ("prepare", 9)), False, 0.6, 0.3),
-        Phase(featurize, (prepare, ("prepare", 10)), False, 1.0, 0.7),
-        *epochs,
-    )
-
-
-@dataclass(frozen=True)
-class Job:
-    id: str = "4812"
-    name: str = "train.py"
-    phases: tuple[Phase, ...] = _phases(read=0.3, featurize=0.7, epoch=8, save=0.1)
-    seconds: float = 2520.0
-    nodes: int = 1
-    cpus: int = 16  # on each node, as are the memory figures
-    peak_memory: int = 26 * GIB
-    requested_memory: int = 32 * GIB
-    time_limit: float = 3600.0
-    gpus: int = 0
-    state: str = "COMPLETED"
-    exit_code: int = 0
-    array_tasks: int | None = None
-    # Rows are this many times closer together than the logger writes them by default.
-    row_density: float = 1.0
-    seed: int = 1
-
-
-HEALTHY = Job()
-WASTEFUL = Job(
-    phases=_phases(read=4, featurize=70, epoch=2, save=0.15),
-    peak_memory=11 * GIB,
-    requested_memory=64 * GIB,
-    time_limit=12 * 3600,
-)
-WEEK = Job(
-    phases=_phases(read=2, featurize=14, epoch=6.5, save=0.5),
-    seconds=7 * 86400,
-    cpus=128,
-    peak_memory=410 * GIB,
-    requested_memory=500 * GIB,
-    time_limit=8 * 86400,
-)
-WIDE = Job(seconds=4 * 3600, nodes=64, cpus=32, time_limit=5 * 3600)
-TASK = replace(WASTEFUL, seconds=600, cpus=4, peak_memory=3 * GIB, requested_memory=16 * GIB)
 
 
 def write_job(results: Path, job: Job) -> Path:
@@ -121,6 +42,7 @@ def write_job(results: Path, job: Job) -> Path:
         log = _cpu_log(job, random, speed=0.55 if rank % 23 == 11 else 1.0)
         _write_csv(node / rundir.CPU_LOG, log)
         _write_json(node / rundir.NODE_STATE, _node_state(job, rank, log))
+        _write_json(node / rundir.PROFILE, _profile(job, rank, log))
     _write_json(folder / rundir.MANIFEST, _manifest(job, names))
     end = {"state": job.state, "exit_code": job.exit_code, "signal": None}
     _write_json(folder / rundir.END, {**end, "elapsed_seconds": job.seconds})
@@ -140,7 +62,7 @@ def write_array(results: Path, tasks: int, task: Job = TASK, array_id: str = "50
         job = replace(
             task,
             id=f"{array_id}_{index}",
-            phases=_phases(read=4, featurize=random.uniform(20, 90), epoch=2, save=0.15),
+            phases=make_phases(read=4, featurize=random.uniform(20, 90), epoch=2, save=0.15),
             seconds=round(task.seconds * length, 1),
             peak_memory=int(task.peak_memory * random.uniform(0.7, 1.2)),
             state="FAILED" if failed else "COMPLETED",
@@ -258,6 +180,60 @@ def _node_state(job: Job, rank: int, log: dict[str, np.ndarray]) -> dict:
         "processes": [process],
         "omitted_processes": 0,
         "logger_cpu_seconds": job.seconds * 0.002,
+        "notes": [],
+    }
+
+
+def _profile(job: Job, rank: int, log: dict[str, np.ndarray]) -> dict:
+    paths = list(dict.fromkeys(phase.stack for phase in job.phases))
+    frames = list(dict.fromkeys(frame for path in paths for frame in path))
+    edges, phase_edges = np.linspace(0, job.seconds, 241), _phase_edges(job)
+    # By window and phase, then by window and path.
+    wall = _overlap(edges, phase_edges)
+    cpu = wall * [phase.busy * (job.cpus if phase.parallel else 1) for phase in job.phases]
+    logged = np.diff(np.interp(edges, [0, *log["seconds"]], [0, *log["cpu_seconds"]]))
+    cpu *= (logged / cpu.sum(axis=1))[:, None]
+    on_path = np.array([[phase.stack == path for path in paths] for phase in job.phases])
+    wall, cpu = (wall @ on_path).round(4), (cpu @ on_path).round(4)
+    totals = list(zip(paths, wall.sum(axis=0), cpu.sum(axis=0), strict=True))
+    return {
+        "format_version": 1,
+        "frames": [
+            {
+                "file": SCRIPT,
+                "line": line,
+                "function": name,
+                "first_line": FIRST_LINES[name],
+                "own": True,
+            }
+            for name, line in frames
+        ],
+        "stacks": [
+            {
+                "frames": [frames.index(frame) for frame in path],
+                **dict.fromkeys(("seconds", "wall_seconds"), seconds),
+                **dict.fromkeys(("cpu_seconds", "node_cpu_seconds"), cpu_seconds),
+                **dict.fromkeys(("waiting_seconds", "waiting_cpu_seconds"), 0),
+            }
+            for path, seconds, cpu_seconds in totals
+        ],
+        "windows": [
+            {
+                "start_seconds": edges[at],
+                "end_seconds": edges[at + 1],
+                "stacks": [[i, seconds, cpu[at, i]] for i, seconds in enumerate(row) if seconds],
+            }
+            for at, row in enumerate(wall.tolist())
+        ],
+        "processes": [
+            {
+                "pid": 21000 + rank,
+                "rank": rank if job.nodes > 1 else None,
+                "lines": [[frames.index(path[-1]), *times] for path, *times in totals],
+            }
+        ],
+        "regions": [],
+        "tracing_seconds": 0,
         "notes": [],
     }
 
