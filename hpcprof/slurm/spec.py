@@ -11,12 +11,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from hpcprof import yamlfile
-from hpcprof.recording import PROFILERS, Recording
+from hpcprof.recording import PROFILERS, SHORTEST_INTERVAL, Recording
 from hpcprof.slurm import options as sbatch
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.options import OptionError, Options
 from hpcprof.slurm.validate import check_memory_options, check_value
 from hpcprof.textfile import did_you_mean
+from hpcprof.units import parse_duration
 from hpcprof.yamlfile import Entry
 
 _RECORDING = ("profiler", "interval", "results", "include", "trace-for", "native")
@@ -168,9 +169,13 @@ def _recording(entries: Mapping[str, Entry], recording: Recording) -> Recording:
 
 
 def _seconds(entry: Entry) -> float:
-    if entry.number() < 0.01:
-        raise entry.error("expected a number of seconds, 0.01 or more.")
-    return entry.number()
+    try:
+        seconds = parse_duration(entry.text())
+    except ValueError as error:
+        raise entry.error(f"{error}.") from None
+    if seconds < SHORTEST_INTERVAL:
+        raise entry.error(f"the least is {SHORTEST_INTERVAL} seconds.")
+    return seconds
 
 
 def _variables(section: Entry) -> dict[str, str]:

@@ -1,0 +1,202 @@
+"""Every mistake in a batch script that can be seen before it queues."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from hpcprof.slurm import client
+from hpcprof.slurm.body import body_problems
+from hpcprof.slurm.directives import VARIABLE, VARIABLE_FIX, Script, parse_script
+from hpcprof.slurm.options import Options, options_from_environment
+from hpcprof.slurm.problem import Problem
+from hpcprof.slurm.prologue import blank_prologue
+from hpcprof.slurm.scriptfile import read_script, to_bytes
+from hpcprof.slurm.shebang import Shebang
+
+_LOOKS_LIKE_DIRECTIVE = re.compile(r"(\s*)(#\s*!?|)([$@]?S?BATCH|SBTACH|SBACTH|SBATH)\s*-", re.I)
+_FILE_OPTIONS = ("output", "error", "input", "chdir")
+_HARMLESS_AS_TEXT = ("job-name", "comment", "output", "error", "mail-user", "export", "wrap")
+# Refusals that may not hold in an hour's time.
+_PASSING = re.compile("not available|dependency|limit|policy|temporarily|busy", re.IGNORECASE)
+
+
+def check_file(path: Path, *, ask_cluster: bool) -> list[Problem]:
+    text, problems = read_script(path)
+    script = parse_script(blank_prologue(text))
+    problems += script.rejections
+    problems += [
+        problem
+        for problem, name in script.unknown.items()
+        if not (ask_cluster and name in client.site_options())
+    ]
+    would_be_read = not problems
+    refused = {problem.line for problem in problems if problem.id not in ("crlf", "bom")}
+    problems += [problem for problem in job_problems(script, {}) if problem.line not in refused]
+    if ask_cluster and would_be_read:
+        problems += _cluster_refusal(text, script)
+    return sorted(problems, key=lambda problem: problem.line or 0)
+
+
+def job_problems(script: Script, flags: Options) -> list[Problem]:
+    """What sbatch accepts, but does not do as it was meant."""
+    request = script.request(os.environ, flags)
+    problems = [*_ignored_lines(script), *_overruled(script, flags), *_literals(script, request)]
+    explained = {problem.line for problem in problems if problem.id == "variable"}
+    problems += [problem for problem in _folders(script, request) if problem.line not in explained]
+    return problems + list(body_problems(script, request))
+
+
+def missing_folders(request: Options) -> Iterator[tuple[str, Path]]:
+    """The output options whose folder does not exist, with that folder."""
+    for name in ("output", "error"):
+        folder = Path(request.get("chdir") or ".", os.path.dirname(request.get(name) or ""))
+        if os.path.dirname(request.get(name) or "") and not os.path.isdir(folder):
+            yield name, folder
+
+
+def _ignored_lines(script: Script) -> Iterator[Problem]:
+    in_document = None
+    for number, line in enumerate(script.lines, start=1):
+        # A here-document or a Python string may hold another job's script.
+        if in_document:
+            in_document = None if re.search(in_document, line) else in_document
+            continue
+        in_document = _document_end(line) if number > script.header_length else None
+        match = _LOOKS_LIKE_DIRECTIVE.match(line)
+        if not match or (not match[2] and match[3] != "SBATCH"):
+            continue
+        if line.startswith("#SBATCH"):
+            if number > script.header_length:
+                first = script.header_length + 1
+                message = f"sbatch ignores this: it stops reading at line {first}, a command."
+                yield Problem("ignored", "error", number, message, f"Move it above line {first}.")
+        elif line.lstrip().startswith("#SBATCH"):
+            message = "sbatch ignores a directive that is indented."
+            yield Problem("ignored", "error", number, message, "Start it in the first column.")
+        else:
+            message = f"sbatch ignores this: `{match[2]}{match[3]}` is not `#SBATCH`."
+            fix = "Write #SBATCH to use it, or ##SBATCH to show that it is switched off."
+            yield Problem("ignored", "warning" if match[2] else "error", number, message, fix)
+
+
+def _document_end(line: str) -> str | None:
+    if line.lstrip().startswith("#"):
+        return None
+    if match := re.search(r"""(?<!<)<<-?\s*['"\\]?([A-Za-z_]\w*)""", line):
+        return rf"^\s*{match[1]}\s*$"
+    if re.search(r"""\b(echo|printf)\s[^"]*"[^"]*$|="[^"]*$""", line) and line.count('"') == 1:
+        return '"'
+    return next((mark for mark in ('"""', "'''") if line.count(mark) == 1), None)
+
+
+def _overruled(script: Script, flags: Options) -> Iterator[Problem]:
+    from_environment = options_from_environment(os.environ)
+    for name, directive in script.components[0].items():
+        if name in flags:
+            continue
+        if from_environment.get(name, directive.value) != directive.value:
+            message = f"An SBATCH_ variable in your shell sets --{name}, and beats this line."
+            fix = "`env | grep ^SBATCH_` shows it; unset it."
+        elif script.directives[name].value != directive.value:
+            message = f"sbatch also obeys line {script.line_of(name)}, which beats this --{name}."
+            fix = "Remove one of the two, or add #SBATCH --ignore-pbs."
+        else:
+            continue
+        yield Problem("overruled", "warning", directive.line, message, fix)
+    for name, earlier, later in script.repeats:
+        message = f"Line {later} sets --{name} again, so this value is not used."
+        yield Problem("overruled", "warning", earlier, message, "Keep one of the two.")
+
+
+def _literals(script: Script, request: Options) -> Iterator[Problem]:
+    for index, component in enumerate(script.components):
+        for name, directive in component.items():
+            value = directive.value or ""
+            if index == 0 and request.get(name) != directive.value:
+                continue
+            if name in _FILE_OPTIONS and value.startswith("~"):
+                message = "sbatch does not expand ~, and looks for a folder with that name."
+                fix = f"Write {os.path.expanduser(value)}."
+                yield Problem("variable", "error", directive.line, message, fix)
+            elif (variable := VARIABLE.search(value)) and name != "wrap":
+                in_folder = name in _FILE_OPTIONS and "/" in value[variable.end() :]
+                runs = name in _HARMLESS_AS_TEXT and not in_folder
+                message = f"sbatch does not expand {variable[0]}: --{name} gets it as plain text."
+                patterns = " In a file name, %j is the job id, %a the array index and %u the user."
+                fix = VARIABLE_FIX + (patterns if name in ("output", "error") else "")
+                yield Problem(
+                    "variable", "warning" if runs else "error", directive.line, message, fix
+                )
+
+
+def _folders(script: Script, request: Options) -> Iterator[Problem]:
+    working = request.get("chdir")
+    if working and not os.path.isdir(working):
+        message = f"The working folder {working} does not exist, so the job cannot start there."
+        yield Problem("missing-folder", "error", script.line_of("chdir"), message, _mkdir(working))
+        return
+    for name, folder in missing_folders(request):
+        line = script.line_of(name)
+        if "%" in str(folder):
+            message = f"Before Slurm 23.02 the job fails, with no output, unless {folder} exists."
+            fix = "Keep patterns such as %j in the file's name, or make the folder first."
+            yield Problem("missing-folder", "warning", line, message, fix)
+        else:
+            message = (
+                f"The folder {folder} for --{name} does not exist: "
+                "before Slurm 23.02 the job fails at once, with no output."
+            )
+            yield Problem("missing-folder", "error", line, message, _mkdir(str(folder)))
+    program = Shebang.parse(script.lines[0]).argv[0]
+    if script.lines[0].startswith("#!") and not os.path.isfile(program):
+        message = f"There is no interpreter {program} on this machine."
+        fix = "Give its full path, such as #!/bin/bash, unless the compute nodes have it."
+        yield Problem("interpreter", "warning", 1, message, fix)
+
+
+def _mkdir(folder: str) -> str:
+    return f"Run `mkdir -p {shlex.quote(folder)}` before you submit."
+
+
+def _cluster_refusal(text: str, script: Script) -> Iterator[Problem]:
+    """Partitions, accounts and node sizes are the cluster's to judge. Nothing is submitted."""
+    try:
+        client.call("sbatch", "--test-only", stdin=to_bytes(text), timeout=10)
+    except client.Unreachable:
+        return
+    except client.Refused as error:
+        lines = re.sub(r"(?m)^(sbatch: )?(error: |allocation failure: )?", "", str(error))
+        said = "; ".join(lines.splitlines()).rstrip(".")
+        name, fix = _blame(said, script)
+        yield Problem(
+            "refused",
+            "warning" if _PASSING.search(said) and name != "time" else "error",
+            script.line_of(name),
+            f"This cluster refuses the job: {said}.",
+            fix,
+        )
+
+
+def _blame(said: str, script: Script) -> tuple[str, str]:
+    """The directive that a refusal is most likely about, and where to look for the right value."""
+    sizes = "`sinfo -o '%P %D %c %m %G %f'` shows each partition's nodes."
+    accounts = "`sacctmgr show assoc user=$USER` shows what you may use."
+    for words, names, fix in (
+        ("time limit", ("time",), "`sinfo -o '%P %l'` shows each partition's limit."),
+        ("account", ("account",), accounts),
+        ("qos", ("qos",), accounts),
+        ("partition", ("partition",), "`sinfo -s` lists the partitions."),
+        ("gres|generic", ("gres", "gpus", "gpus-per-node"), sizes),
+        ("memory", ("mem", "mem-per-cpu"), sizes),
+        ("feature", ("constraint",), sizes),
+        ("processors|cpu|node", ("cpus-per-task", "ntasks", "nodes", "ntasks-per-node"), sizes),
+        ("array", ("array",), "`scontrol show config | grep MaxArraySize` shows the limit."),
+    ):
+        if re.search(words, said, re.IGNORECASE):
+            return next((name for name in names if name in script.directives), names[0]), fix
+    named = (name for name in script.directives if name in said.lower())
+    return next(named, ""), "Change the request, or ask the cluster's staff."

@@ -1,0 +1,109 @@
+"""Slurm's own commands, called from the login node."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpcprof.errors import HpcprofError
+from hpcprof.slurm.scriptfile import to_bytes
+
+_UNREACHABLE = re.compile(
+    "Unable to contact|Could not establish a configuration|Unable to process configuration"
+    "|Socket timed out|Unable to establish control|Munge|Zero Bytes"
+)
+
+
+class Unreachable(HpcprofError):
+    """Slurm is not installed here, or does not answer."""
+
+
+class Refused(HpcprofError):
+    """Slurm answered, with an error."""
+
+
+@dataclass(frozen=True)
+class Submitted:
+    job_id: str
+    cluster: str | None = None
+    # What sbatch said beside the id, such as a site's warnings.
+    remarks: str = ""
+
+    @property
+    def cluster_option(self) -> list[str]:
+        return [f"--clusters={self.cluster}"] if self.cluster else []
+
+
+def call(
+    *command: str, stdin: bytes = b"", timeout: float | None = 60
+) -> subprocess.CompletedProcess[str]:
+    if not shutil.which(command[0]):
+        raise Unreachable(
+            f"{command[0]} is not on PATH. Use a cluster's login node, "
+            "or `hpcprof run` to profile on this machine."
+        )
+    # Defaults that would change what is printed, hide jobs, or keep sbatch from returning.
+    hidden = ("SQUEUE_", "SACCT_", "SINFO_", "SBATCH_WAIT=")
+    environ = {k: v for k, v in os.environ.items() if not f"{k}=".startswith(hidden)}
+    try:
+        done = subprocess.run(
+            command, input=stdin, capture_output=True, timeout=timeout, env=environ
+        )
+    except subprocess.TimeoutExpired:
+        raise Unreachable(f"{command[0]} got no answer from Slurm in {timeout:g} s.") from None
+    out, err = (stream.decode(errors="replace").strip() for stream in (done.stdout, done.stderr))
+    if done.returncode:
+        kind = Unreachable if _UNREACHABLE.search(err) else Refused
+        raise kind(err or out or f"{command[0]} exited with status {done.returncode}")
+    return subprocess.CompletedProcess(command, 0, out, err)
+
+
+def sbatch(text: str, options: Sequence[str], beside: Path | None) -> Submitted:
+    try:
+        with _script_file(text, beside) as path:
+            done = call("sbatch", "--parsable", *options, path, timeout=None)
+    except Refused as error:
+        raise Refused(f"sbatch refused the job:\n{error}") from None
+    except Unreachable as error:
+        raise Unreachable(f"cannot reach Slurm (`hpcprof doctor` says more): {error}") from None
+    # A site's wrapper may print lines of its own, or not pass --parsable on.
+    ids = re.findall(r"(?m)^(?:Submitted batch job )?(\d+)(?:;(\S+))?$", done.stdout)
+    if not ids:
+        raise HpcprofError(f"sbatch gave no job id. It said:\n{done.stdout}{done.stderr}")
+    return Submitted(ids[-1][0], ids[-1][1] or None, done.stderr)
+
+
+@functools.cache
+def site_options() -> frozenset[str]:
+    """The long options that the sbatch here lists, which include those of the site's plugins."""
+    try:
+        return frozenset(re.findall(r"--([\w-]+)", call("sbatch", "--help", timeout=5).stdout))
+    except HpcprofError:
+        return frozenset()
+
+
+@contextlib.contextmanager
+def _script_file(text: str, beside: Path | None) -> Iterator[str]:
+    """Beside the user's script if possible: some scripts ask scontrol for their own folder."""
+    writable = beside and beside.is_file() and os.access(beside.parent, os.W_OK)
+    for folder in (beside.parent.absolute(), None) if beside and writable else (None,):
+        with contextlib.ExitStack() as stack:
+            try:
+                file = stack.enter_context(
+                    tempfile.NamedTemporaryFile(buffering=0, prefix=".hpcprof-", dir=folder)
+                )
+                Path(file.name).write_bytes(to_bytes(text))
+            except OSError:
+                if folder is None:
+                    raise
+                continue
+            yield file.name
+            return

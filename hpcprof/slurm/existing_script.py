@@ -1,0 +1,77 @@
+"""The user's own batch script, with the prologue added."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from hpcprof.errors import HpcprofError
+from hpcprof.slurm import interpreter
+from hpcprof.slurm.directives import Script, parse_script
+from hpcprof.slurm.job import JobSpec
+from hpcprof.slurm.options import MEMORY_OPTIONS, Options
+from hpcprof.slurm.preflight import recording_problems
+from hpcprof.slurm.prologue import add_prologue, remove_prologue
+from hpcprof.slurm.quoting import bash_word
+from hpcprof.slurm.rendered import Rendered, directive_lines, effective_recording, working_folder
+from hpcprof.slurm.scriptfile import read_script
+from hpcprof.slurm.shebang import Shebang
+
+_MENDS = {"crlf": "Windows line ends (CRLF)", "bom": "a byte order mark (BOM)"}
+
+
+def render_existing(job: JobSpec, source: Path) -> Rendered:
+    text, mended = read_script(source)
+    text = remove_prologue(text)
+    script = parse_script(text)
+    if script.rejections:
+        raise HpcprofError("\n".join(problem.located(str(source)) for problem in script.rejections))
+    rendered = Rendered(original=script)
+    rendered.notes += [
+        f"{source} has {_MENDS.get(problem.id, 'UTF-16 text')}, which sbatch refuses. "
+        "The profiled copy is mended; your file is unchanged."
+        for problem in mended
+    ]
+    shebang = Shebang.parse(script.lines[0])
+    lines = script.lines if shebang.family else _wrapper(script, shebang, source, rendered)
+    text = "\n".join(_with_flags(lines, script, job.flags))
+    files = [source] if shebang.family == "python" else _python_files(text, script, job)
+    rendered.notes += [p.sentence for p in recording_problems(job.recording, None, None)]
+    rendered.text = add_prologue(
+        text,
+        effective_recording(job, script),
+        args=job.args,
+        marked=any(map(interpreter.has_marks, files)),
+    )
+    return rendered
+
+
+def _wrapper(script: Script, shebang: Shebang, source: Path, rendered: Rendered) -> list[str]:
+    """For a language with no prologue of its own: its directives, and a line that runs it."""
+    if not source.is_file():
+        raise HpcprofError(f"a {shebang.interpreter} script must be a file. Save it, then retry.")
+    rendered.notes.append(
+        f"{source} is read when the job starts, so leave it as it is while the job queues."
+    )
+    command = " ".join(map(bash_word, (*shebang.argv, str(source.absolute()))))
+    return ["#!/bin/bash", *script.lines[1 : script.header_length], f'exec {command} "$@"', ""]
+
+
+def _with_flags(lines: list[str], script: Script, flags: Options) -> list[str]:
+    """The last repeat of an option wins, so flags follow the first component's directives."""
+    asked = [name for name in MEMORY_OPTIONS if name in flags]
+    for name in script.directives.keys() & set(MEMORY_OPTIONS) - set(asked) if asked else ():
+        raise HpcprofError(
+            f"--{asked[0]} cannot be used with the script's --{name} (line "
+            f"{script.directives[name].line}). Give --{name}, or edit that line."
+        )
+    end = script.dividers[0] - 1 if script.dividers else script.last_directive_line
+    # With no directives to follow, stay below a Python encoding line.
+    end = end or min(script.header_length, 2)
+    return [*lines[:end], *directive_lines(flags), *lines[end:]]
+
+
+def _python_files(text: str, script: Script, job: JobSpec) -> list[Path]:
+    folder = working_folder(script.request(os.environ, job.flags))
+    return [folder / name for name in set(re.findall(r"(?<![\w./-])[\w./-]{1,200}\.py\b", text))]

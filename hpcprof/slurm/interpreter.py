@@ -1,0 +1,121 @@
+"""Which Python should run a user's script, and what that Python has installed."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpcprof.recording import Recording
+
+_ACTIVE_ENVIRONMENT = ("VIRTUAL_ENV", "CONDA_PREFIX")
+# It finds modules without importing them, and must run on whatever Python it is given.
+_QUESTION = """
+import sys
+sys.path = [folder for folder in sys.path if folder]
+import json
+try:
+    from importlib.util import find_spec
+except ImportError:
+    from pkgutil import find_loader as find_spec
+missing = [name for name in sys.argv[1:] if name not in sys.modules and not find_spec(name)]
+print("\\n" + json.dumps([sys.executable, sys.version_info[:3], missing]))
+"""
+
+
+@dataclass(frozen=True)
+class Installation:
+    executable: str
+    version: tuple[int, ...]
+    missing: tuple[str, ...]
+
+
+@functools.cache
+def inspect_python(python: str, *modules: str) -> Installation | None:
+    """Ask a Python which of ``modules`` it lacks. None when it does not answer."""
+    try:
+        done = subprocess.run(
+            [python, "-c", _QUESTION, *modules],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=20,
+        )
+        executable, version, missing = json.loads(done.stdout.splitlines()[-1])
+        return Installation(executable, tuple(version), tuple(missing))
+    except (OSError, subprocess.TimeoutExpired, ValueError, IndexError, TypeError):
+        return None
+
+
+def choose_python(script: Path, recording: Recording) -> str:
+    """The Python that ``python SCRIPT`` would be, by absolute path.
+
+    With no environment active, hpcprof's own takes its place if it has more of the script's
+    imports, or as many and the profiler too: the user may not have activated its venv.
+    """
+    own = os.path.abspath(sys.executable)
+    on_path = shutil.which("python") or shutil.which("python3")
+    if not on_path or is_own_python(on_path):
+        return own
+    if any(os.environ.get(name) for name in _ACTIVE_ENVIRONMENT):
+        return os.path.abspath(on_path)
+    imports, tool = _imports(script), profiler_module(recording, script)
+    wanted = (*imports, tool) if tool else imports
+    theirs = inspect_python(on_path, *wanted)
+    if theirs is None or theirs.version < (3,):
+        return own
+    ours = inspect_python(own, *wanted) if theirs.missing else None
+    if ours and set(ours.missing) < set(theirs.missing):
+        return own
+    return os.path.abspath(on_path)
+
+
+def is_own_python(python: str) -> bool:
+    """Links are not followed: every venv's python leads to the same few files."""
+    folder, name = os.path.split(os.path.abspath(python))
+    return folder == os.path.dirname(os.path.abspath(sys.executable)) and name in (
+        "python",
+        "python3",
+        os.path.basename(sys.executable),
+    )
+
+
+def profiler_module(recording: Recording, script: Path | None) -> str | None:
+    """What the job's own Python must have installed for this way of recording."""
+    profiler = recording.profiler
+    if profiler == "kernprof" or (profiler == "auto" and script and has_marks(script)):
+        return "line_profiler"
+    return "pyinstrument" if profiler == "pyinstrument" else None
+
+
+def has_marks(script: Path) -> bool:
+    return bool(re.search(rb"(?m)^[ \t]*@(line_profiler\.)?profile\b", _source(script)))
+
+
+def _imports(script: Path) -> tuple[str, ...]:
+    """The packages that the script imports on its way in, apart from its neighbours."""
+    names: set[str] = set()
+    with contextlib.suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for node in ast.parse(_source(script)).body:
+            if isinstance(node, ast.Import):
+                names.update(alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                names.add(node.module.partition(".")[0])
+    beside = {n for n in names for end in ("", ".py") if (script.parent / f"{n}{end}").exists()}
+    return tuple(sorted(names - beside))
+
+
+def _source(script: Path) -> bytes:
+    try:
+        return script.read_bytes() if script.is_file() else b""
+    except OSError:
+        return b""

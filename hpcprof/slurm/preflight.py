@@ -1,0 +1,74 @@
+"""Why a profiler would record nothing, where that can be known before the job starts."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from hpcprof.recording import Recording
+from hpcprof.slurm.interpreter import inspect_python, profiler_module
+from hpcprof.slurm.problem import Problem
+
+OLDEST_PYTHON = (3, 8)
+_PTRACE_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
+_WITHOUT = {
+    "line_profiler": "lines will be sampled, with no hit counts",
+    "pyinstrument": "the job will run without it",
+}
+
+
+def recording_problems(
+    recording: Recording, python: str | None, script: Path | None
+) -> list[Problem]:
+    """Warnings only: none of these fails a job. ``python`` is None where it is not yet known."""
+    problems = py_spy_problems() if recording.profiler == "py-spy" else []
+    module = profiler_module(recording, script)
+    if python and module:
+        problems += python_problems(python, module)
+    return problems
+
+
+def python_problems(python: str, module: str) -> list[Problem]:
+    found = inspect_python(python, module)
+    if found and found.version < OLDEST_PYTHON:
+        message = f"{python} is older than Python 3.8, so only its CPU and memory will be recorded."
+        return [_warning("old-python", message, "Use a newer Python to see its lines.")]
+    if found and found.missing:
+        message = f"{python} has no {module}, so {_WITHOUT[module]}."
+        return [_warning("missing-extra", message, _install(python, module))]
+    return []
+
+
+def py_spy_problems(ptrace_scope: Path = _PTRACE_SCOPE) -> list[Problem]:
+    problems = []
+    beside_hpcprof = os.path.dirname(sys.executable)
+    if not (shutil.which("py-spy", path=beside_hpcprof) or shutil.which("py-spy")):
+        message = "py-spy is not installed, so the job will run without it."
+        problems.append(_warning("missing-extra", message, _install(sys.executable, "py-spy")))
+    scope = ptrace_scope.read_text().strip() if ptrace_scope.exists() else "0"
+    if scope == "3" or (scope == "2" and os.geteuid() != 0):
+        message = (
+            f"This machine forbids ptrace (kernel.yama.ptrace_scope is {scope}), which py-spy "
+            "needs; compute nodes are usually set up alike."
+        )
+        problems.append(_warning("ptrace", message, "Use --profiler sample, which needs none."))
+    return problems
+
+
+def results_problem(folder: Path) -> Problem | None:
+    parent = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    if parent.is_dir() and os.access(parent, os.W_OK | os.X_OK):
+        return None
+    message = f"You cannot write to {folder}, so nothing will be recorded."
+    return _warning("results-folder", message, "Give --results a folder of your own.")
+
+
+def _install(python: str, package: str) -> str:
+    return f"Install it with `{shlex.quote(python)} -m pip install {package}`."
+
+
+def _warning(problem_id: str, message: str, fix: str) -> Problem:
+    return Problem(problem_id, "warning", None, message, fix)

@@ -1,0 +1,18 @@
+"""A job as the text of a profiled batch script."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from hpcprof.slurm.existing_script import render_existing
+from hpcprof.slurm.job import JobSpec
+from hpcprof.slurm.new_script import render_new
+from hpcprof.slurm.preflight import results_problem
+from hpcprof.slurm.rendered import Rendered
+
+
+def render(job: JobSpec) -> Rendered:
+    rendered = render_existing(job, job.source) if job.source else render_new(job)
+    if problem := results_problem(Path(job.recording.results)):
+        rendered.notes.append(problem.sentence)
+    return rendered

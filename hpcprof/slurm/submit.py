@@ -1,0 +1,66 @@
+"""Hands a job to sbatch, unless it would plainly fail after its wait in the queue."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Callable
+
+from hpcprof.errors import HpcprofError
+from hpcprof.slurm import client
+from hpcprof.slurm.check import job_problems, missing_folders
+from hpcprof.slurm.client import Submitted
+from hpcprof.slurm.directives import Script, parse_script
+from hpcprof.slurm.job import JobSpec
+from hpcprof.slurm.options import Options, as_words
+from hpcprof.slurm.render import render
+
+
+def submit(job: JobSpec, tell: Callable[[str], None]) -> Submitted:
+    """Submit ``job``, giving ``tell`` each thing that the user should hear."""
+    rendered = render(job)
+    if rendered.missing and not job.setup:
+        raise HpcprofError(f"{rendered.missing[0]}, so the job would fail. Check the path.")
+    for note in rendered.notes:
+        tell(note)
+    script = rendered.original or parse_script(rendered.text)
+    request = script.request(os.environ, job.flags)
+    _make_output_folders(request, tell)
+    flags = dict(job.flags)
+    if job.source:
+        _warn(script, job, tell)
+        if "job-name" not in request:
+            # sbatch would name the job, and so %x, after the profiled copy.
+            flags["job-name"] = job.source.name
+    # On the command line too, where they beat SBATCH_* variables and #PBS lines.
+    submitted = client.sbatch(rendered.text, as_words(flags), job.source)
+    for line in submitted.remarks.splitlines():
+        tell(line)
+    # So that `report --follow` has something to watch. The job warns if it cannot be made.
+    with contextlib.suppress(OSError):
+        os.makedirs(job.recording.results, exist_ok=True)
+    return submitted
+
+
+def _make_output_folders(request: Options, tell: Callable[[str], None]) -> None:
+    """Slurm 23.02 makes them itself; an older one fails the job without a word."""
+    if not os.path.isdir(request.get("chdir") or "."):
+        tell(f"the working folder {request['chdir']} does not exist here. Check --chdir.")
+        return
+    for name, folder in missing_folders(request):
+        if re.search("[$`%]|(^|/)~", str(folder)):
+            tell(f"--{name} needs a folder named {folder}, or Slurm before 23.02 fails the job.")
+            continue
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            tell(f"cannot make {folder} for --{name} ({error.strerror}), so the job may fail.")
+        else:
+            tell(f"made the folder {folder} for --{name}.")
+
+
+def _warn(script: Script, job: JobSpec, tell: Callable[[str], None]) -> None:
+    for problem in job_problems(script, job.flags):
+        if problem.id != "missing-folder":
+            tell(problem.located(str(job.source)))
