@@ -41,6 +41,7 @@ class Paragraph:
     text: str
     tone: Tone = "plain"
     label: str | Span = ""  # such as "Fix:"
+    nested: bool = False  # belongs to the paragraph before
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Column:
 
     heading: str = ""
     kind: Literal["number", "label", "text", "code", "path"] = "number"
-    optional: bool = False  # left out of a narrow terminal, rightmost first
+    optional: bool = False  # shown only where it fits; the leftmost has first claim
 
 
 @dataclass(frozen=True)

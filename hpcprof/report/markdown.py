@@ -40,7 +40,7 @@ def _block(block: Block) -> str:
     if isinstance(block, Gap):
         return ""
     if isinstance(block, Paragraph):
-        return _paragraph(block)
+        return _paragraph(block) if block.text else ""
     if isinstance(block, Code):
         margin = "" if block.number is None else f"{block.number}  "
         return _fenced("".join(f"{margin}{_one_line(line)}\n" for line in block.lines))
@@ -57,7 +57,9 @@ def _paragraph(paragraph: Paragraph) -> str:
     if paragraph.tone == "strong":
         text = f"**{text}**"
     label = _text(paragraph.label)
-    return f"**{_escape(label)}** {text}" if label.strip("- ") else text
+    if label == "-":
+        return f"- {text}"
+    return f"**{_escape(label)}** {text}" if label else text
 
 
 def _grid(grid: Grid) -> str:

@@ -18,12 +18,13 @@ class Glyphs(NamedTuple):
     full: str
     empty: str
     levels: str  # from nothing to full
-    axis: str  # the upright, the corner, the baseline
+    marks: str  # the same, for a character that stands alone and so cannot be blank
+    axis: tuple[str, str, str]  # the upright, the corner, the baseline
     ellipsis: str
 
 
-UNICODE = Glyphs("■", "·", " ▁▂▃▄▅▆▇█", "│└─", "…")
-ASCII = Glyphs("#", ".", " _.:-=+*#", "|+-", "...")
+UNICODE = Glyphs("■", "·", " ▁▂▃▄▅▆▇█", "·▁▂▃▄▅▆▇█", ("│", "└", "─"), "…")
+ASCII = Glyphs("#", ".", " __--==##", "_.:-=+*%#", ("|", "+", "-"), "...")
 
 
 def draw(picture: Picture, width: int, glyphs: Glyphs) -> Iterator[Row]:
@@ -57,7 +58,7 @@ def _meters(meters: Meters, width: int, glyphs: Glyphs) -> Iterator[Row]:
 
 
 def _strips(strips: Strips, width: int, glyphs: Glyphs) -> Iterator[Row]:
-    label_width = min(max(len(label) for label, _ in strips.rows), width // 2)
+    label_width = min(max((len(label) for label, _ in strips.rows), default=0), width // 2)
     # Groups of eight, so that a CPU can be found by counting.
     across = max(1, (width - label_width - 1) // 9) * 8
     for label, fractions in strips.rows:
@@ -69,11 +70,9 @@ def _strips(strips: Strips, width: int, glyphs: Glyphs) -> Iterator[Row]:
 
 
 def _mark(fraction: float | None, glyphs: Glyphs) -> str:
-    if fraction is None:
+    if fraction is None or math.isnan(fraction):
         return UNRECORDED
-    if fraction < 0.02:
-        return "·" if glyphs is UNICODE else glyphs.levels[1]
-    return glyphs.levels[min(max(round(fraction * 8), 1 if glyphs is UNICODE else 2), 8)]
+    return glyphs.marks[0 if fraction < 0.02 else min(max(round(fraction * 8), 1), 8)]
 
 
 def _chart(chart: Chart, width: int, glyphs: Glyphs) -> Iterator[Row]:
@@ -82,18 +81,18 @@ def _chart(chart: Chart, width: int, glyphs: Glyphs) -> Iterator[Row]:
     upright, corner, baseline = glyphs.axis
     for level in reversed(range(chart.height)):
         label = chart.top_label if level == chart.height - 1 else ""
-        marks = "".join(_slice(value / chart.top * chart.height, level, glyphs) for value in values)
+        marks = "".join(_slice(chart, value, level, glyphs) for value in values)
         yield [Span(f"{label:<{margin}}{upright}", "faint"), Span(marks, "accent")]
     yield [Span(f"{'0 ':>{margin}}{corner}{_time_axis(chart, len(values), baseline)}", "faint")]
 
 
-def _slice(height: float, level: int, glyphs: Glyphs) -> str:
-    """The part of a column, ``height`` rows tall, that falls in the row ``level``."""
-    if math.isnan(height):
+def _slice(chart: Chart, value: float, level: int, glyphs: Glyphs) -> str:
+    """The part of a value's column that falls in the row ``level``."""
+    if math.isnan(value):
         return " " if level else UNRECORDED
-    eighths = round(min(max(height - level, 0), 1) * 8)
+    eighths = round(min(max(value / chart.top * chart.height - level, 0), 1) * 8)
     # One core of 128 must not look like none.
-    return glyphs.levels[max(eighths, 1) if level == 0 and height > 0.004 else eighths]
+    return glyphs.levels[max(eighths, 1) if level == 0 and value >= 0.1 else eighths]
 
 
 def _time_axis(chart: Chart, width: int, baseline: str) -> str:

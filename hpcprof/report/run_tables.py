@@ -105,7 +105,7 @@ def run_tables(summary: Summary, sort: str | None) -> dict[str, Callable[[], Tab
 
 _LINE = same(
     "file line function source hits seconds cores_busy idle_core_seconds "
-    "share wall_seconds own_wall_seconds own_cores_busy"
+    "share wall_seconds own_wall_seconds own_cores_busy traced_seconds"
 )
 _FUNCTION = same("file function calls self_seconds seconds cpu_seconds line")
 _REGION = same("name count seconds cores_busy efficiency idle_core_seconds")

@@ -48,7 +48,7 @@ _GAP = "  "
 _PROSE_WIDTH = 100  # longer lines are hard to read
 _BAR_WIDTH = 10
 # Optional columns go before one of these kinds is cut to less.
-_WIDTH_WANTED = {"text": 24, "code": 32, "path": 18}
+_WIDTH_WANTED = {"text": 24, "code": 40, "path": 18}
 
 
 def render_text(blocks: Iterable[Block], stream: IO[str] | None = None) -> str:
@@ -63,10 +63,9 @@ def render_text(blocks: Iterable[Block], stream: IO[str] | None = None) -> str:
     return capture.get()
 
 
-def styled(rows: Iterable[Row]) -> Segments:
-    return Segments(
-        Segment(span.text, _STYLES[span.tone]) for row in rows for span in (*row, Span("\n"))
-    )
+def styled(rows: Iterable[Row], *, colour: bool = True) -> Segments:
+    spans = (span for row in rows for span in (*row, Span("\n")))
+    return Segments(Segment(span.text, _STYLES[span.tone] if colour else None) for span in spans)
 
 
 @dataclass(frozen=True)
@@ -90,13 +89,14 @@ class Screen:
         )
 
     def lay_out(self, blocks: Iterable[Block]) -> Iterator[Row]:
-        """A row a line, with no trailing spaces and no more than one empty line at a time."""
-        after_text = False
+        """A row a line, with no trailing spaces, and empty lines only singly, between others."""
+        started = gap = False
         for block in blocks:
             for row in map(_trimmed, self._block(block)):
-                if row or after_text:
-                    yield row
-                after_text = bool(row)
+                if row:
+                    yield from [[], row] if gap else [row]
+                    started = True
+                gap = started and not row
 
     def _block(self, block: Block) -> Iterator[Row]:
         if isinstance(block, Title):
@@ -115,13 +115,13 @@ class Screen:
             yield from self._grid(block.filled())
         else:
             if isinstance(block, Meters):
-                block = Meters([(self._safe(label), value) for label, value in block.items])
+                block = Meters([(self.safe(label), value) for label, value in block.items])
             elif isinstance(block, Strips):
-                block = Strips([(self._safe(label), values) for label, values in block.rows])
+                block = Strips([(self.safe(label), values) for label, values in block.rows])
             for row in pictures.draw(block, min(self.width, 120) - 2, self.glyphs):
                 yield [_INDENT, *row]
 
-    def _safe(self, text: str) -> str:
+    def safe(self, text: str) -> str:
         text = printable(text.expandtabs(4))
         if self.glyphs is pictures.ASCII:
             return text.encode("ascii", "backslashreplace").decode()
@@ -135,20 +135,19 @@ class Screen:
         return dots + kept[::-1] if keep_end else kept + dots
 
     def _flow(self, parts: Sequence[Span]) -> Iterator[Row]:
-        row: Row = []
-        for part in parts:
-            text = self._cut(self._safe(part.text), self.width)
-            if row and sum(cell_len(span.text) for span in row) + cell_len(text) > self.width:
-                yield row
-                row = []
-            row += [Span(text, part.tone), Span("   ")]
-        yield row
+        """On one line, or else halved until each half fits."""
+        texts = [self._cut(self.safe(part.text), self.width) for part in parts]
+        if len(parts) > 1 and cell_len("   ".join(texts).rstrip()) > self.width:
+            yield from self._flow(parts[: len(parts) // 2])
+            yield from self._flow(parts[len(parts) // 2 :])
+        else:
+            yield [Span(text + "   ", part.tone) for text, part in zip(texts, parts, strict=True)]
 
     def _paragraph(self, paragraph: Paragraph) -> Iterator[Row]:
         label = _span(paragraph.label, "strong")
-        lead = self._safe(label.text) + " " if label.text else ""
-        hang = " " * len(lead) if len(lead) <= 10 else "  "
-        text = self._safe(paragraph.text)
+        lead = "  " * paragraph.nested + (self.safe(label.text) + " " if label.text else "")
+        hang = " " * len(lead) if len(label.text) <= len("Fix:") else "  "
+        text = self.safe(paragraph.text)
         # Words stay whole, so that a path or an option can be copied.
         lines = textwrap.wrap(
             text,
@@ -163,7 +162,7 @@ class Screen:
             yield [_INDENT, Span(start, label.tone), Span(line[len(start) :], paragraph.tone)]
 
     def _code(self, code: Code) -> Iterator[Row]:
-        for line in map(self._safe, code.lines):
+        for line in map(self.safe, code.lines):
             if code.number is None:
                 yield [_INDENT, Span(line, "accent")]
             else:
@@ -174,7 +173,7 @@ class Screen:
     def _grid(self, grid: Grid) -> Iterator[Row]:
         rows = [[self._safe_cell(cell) for cell in row] for row in grid.rows]
         if any(column.heading for column in grid.columns):
-            rows.insert(0, [Span(self._safe(column.heading), "faint") for column in grid.columns])
+            rows.insert(0, [Span(self.safe(column.heading), "faint") for column in grid.columns])
         needed = [
             max(_BAR_WIDTH if isinstance(cell, Bar) else cell_len(cell.text) for cell in cells)
             for cells in zip(*rows, strict=True)
@@ -190,7 +189,7 @@ class Screen:
         if isinstance(cell, Bar):
             return cell
         span = _span(cell, "plain")
-        return Span(self._safe(span.text), span.tone)
+        return Span(self.safe(span.text), span.tone)
 
     def _cell(self, cell: Span | Bar, column: Column, width: int) -> Row:
         if isinstance(cell, Bar):
@@ -210,15 +209,16 @@ def _fit(columns: Sequence[Column], needed: Sequence[int], room: int) -> dict[in
     def spare() -> int:
         return room - sum(widths.values()) - len(_GAP) * len(widths)
 
-    optional = [index for index in widths if columns[index].optional]
-    while spare() < 0 and optional:
-        del widths[optional.pop()]
+    optional = {index: widths.pop(index) for index in list(widths) if columns[index].optional}
+    for index, width in optional.items():
+        if spare() >= width + len(_GAP):
+            widths[index] = width
     elastic = [index for index in widths if columns[index].kind in _WIDTH_WANTED]
     while spare() < 0 and (wide := [index for index in elastic if widths[index] > 8]):
         widths[max(wide, key=widths.__getitem__)] -= 1
     while spare() > 0 and (cut := [index for index in elastic if widths[index] < needed[index]]):
         widths[min(cut, key=widths.__getitem__)] += 1
-    return widths
+    return dict(sorted(widths.items()))
 
 
 def _span(text: str | Span, tone: Tone) -> Span:

@@ -28,19 +28,20 @@ def sections(array: ArraySummary, options: Options) -> Sections:
 
 
 def title(array: ArraySummary) -> Title:
-    counts = [f"{count:,} {state}" for state, count in array.states.items()]
-    if array.missing_tasks:
-        counts.append(f"{array.missing_tasks:,} with no record")
-    tasks = plural(len(array.tasks) + (array.missing_tasks or 0), "task")
     return Title(
         [
             f"Array {array.array_job_id} {array.name or ''}".strip(),
-            Span(
-                f"{tasks}: {', '.join(counts)}", "critical" if array.failed_task_ids else "strong"
-            ),
+            Span(task_counts(array), "critical" if array.failed_task_ids else "strong"),
             *common.efficiency_and_idle(array.efficiency, array.idle_core_seconds),
         ]
     )
+
+
+def task_counts(array: ArraySummary) -> str:
+    counts = [f"{count:,} {state}" for state, count in array.states.items()]
+    if array.missing_tasks:
+        counts.append(f"{array.missing_tasks:,} with no record")
+    return f"{plural(len(array.tasks) + (array.missing_tasks or 0), 'task')}: {', '.join(counts)}"
 
 
 def _opening(array: ArraySummary) -> Blocks:

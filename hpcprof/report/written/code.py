@@ -14,6 +14,7 @@ from hpcprof.report.written.common import (
     core_time,
     cores,
     duration,
+    extremes,
     left_out,
     number,
     percent,
@@ -74,10 +75,19 @@ class CodeSections:
         columns = [Column("Idle"), Column(optional=True), Column("Cores"), Column("Of job")]
         yield Grid([_PLACE, *columns, _SOURCE], rows)
 
-    def lines(self, usual: int = 10) -> Blocks:
+    def lines(self) -> Blocks:
         if not self.code.lines:
             return
-        shown = self.options.first(self.code.lines, usual)
+        yield from self.line_table()
+        text = "Time includes callees and adds up threads and processes."
+        if self.code.cpu_coverage is not None:
+            text += f" Line data covers {percent(self.code.cpu_coverage)} of the job's CPU time."
+        yield Paragraph(text, "faint")
+
+    def line_table(self) -> Blocks:
+        shown = self.options.first(self.code.lines, 10)
+        if not shown:
+            return
         # In one file the name goes in the heading, which leaves room for the source.
         one_file = len({line.file for line in shown}) == 1
         heading = f"Hottest lines of {self.names[shown[0].file]}" if one_file else "Hottest lines"
@@ -95,7 +105,7 @@ class CodeSections:
                 str(line.line) if one_file else self.place(line),
                 number(line.hits),
                 duration(line.seconds),
-                duration(ratio(line.seconds, line.hits)),
+                duration(ratio(line.traced_seconds or line.seconds, line.hits)),
                 _share(line) if traced else percent(ratio(line.wall_seconds, elapsed)),
                 cores(line.cores_busy),
                 line.function,
@@ -104,13 +114,6 @@ class CodeSections:
             for line in shown
         ]
         yield Grid(columns, rows)
-        yield Paragraph(self._how_to_read_lines(), "faint")
-
-    def _how_to_read_lines(self) -> str:
-        text = "Time includes callees and adds up threads and processes."
-        if self.code.cpu_coverage is not None:
-            text += f" Line data covers {percent(self.code.cpu_coverage)} of the job's CPU time."
-        return text
 
     def functions(self) -> Blocks:
         ranked = run_tables.sorted_functions(self.summary, self.options.sort)
@@ -199,8 +202,7 @@ class CodeSections:
         count = len(self.options.first(workers, 8))
         shown, heading = workers, "Ranks"
         if count < len(workers):
-            by_cpu = sorted(workers, key=lambda worker: -worker.cpu_seconds)
-            shown = by_cpu[: count - count // 2] + by_cpu[len(by_cpu) - count // 2 :]
+            shown = extremes(workers, count, lambda worker: worker.cpu_seconds)
             heading = "Busiest and idlest ranks"
         yield Heading(heading, left_out(count, len(workers), "ranks"))
         most = max(worker.cpu_seconds for worker in workers)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from hpcprof.analysis.model import Finding, Recommendation
 from hpcprof.report.blocks import Block, Code, Gap, Heading, Paragraph, Span, Tone
-from hpcprof.report.options import Options
+from hpcprof.report.options import Item, Options
 from hpcprof.units import format_bytes, format_core_time, format_duration, format_percent
 
 Blocks = Iterator[Block]
@@ -76,6 +76,14 @@ def short_paths(files: Iterable[str]) -> dict[str, str]:
     return names
 
 
+def extremes(items: Sequence[Item], count: int, measure: Callable[[Item], float]) -> list[Item]:
+    """``count`` items from the two ends of a ranking, the highest first."""
+    ranked = sorted(items, key=measure, reverse=True)
+    if count < len(ranked):
+        del ranked[count - count // 2 : len(ranked) - count // 2]
+    return ranked
+
+
 def left_out(shown: int, total: int, table: str) -> str:
     """A heading's aside, which says how to see the rest."""
     return f"{shown:,} of {total:,}; all with --table {table}" if shown < total else ""
@@ -116,15 +124,15 @@ def findings(heading: str, found: Sequence[Finding]) -> Blocks:
 def finding_in_full(finding: Finding, *, aside: str = "") -> Blocks:
     label = Span(f"{finding.severity.capitalize()}:", _SEVERITY_TONES[finding.severity])
     yield Paragraph(f"{finding.message} [{finding.id}{aside}]", label=label)
-    yield from finding_details(finding)
+    yield from finding_details(finding, nested=True)
     yield Gap()
 
 
-def finding_details(finding: Finding) -> Blocks:
+def finding_details(finding: Finding, *, nested: bool = False) -> Blocks:
     if finding.source and finding.line:
         yield Code([finding.source.strip()], finding.line)
-    yield Paragraph(finding.evidence)
-    yield Paragraph(finding.fix, label=Span("Fix:", "good"))
+    yield Paragraph(finding.evidence, nested=nested)
+    yield Paragraph(finding.fix, label=Span("Fix:", "good"), nested=nested)
 
 
 def next_request(recommendation: Recommendation) -> Blocks:

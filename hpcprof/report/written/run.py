@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 from hpcprof.analysis.model import Finding, Summary
@@ -12,7 +11,7 @@ from hpcprof.report.written import common, usage
 from hpcprof.report.written.code import CodeSections
 from hpcprof.report.written.common import Blocks, Sections
 from hpcprof.text import plural
-from hpcprof.units import format_bytes, format_duration
+from hpcprof.units import format_duration
 
 _FUNCTION_PROFILERS = ("cprofile", "pyinstrument", "py-spy")
 
@@ -98,28 +97,3 @@ def _outcome(summary: Summary) -> Span:
     if len(summary.nodes) > 1:
         words += f" of {len(summary.nodes)} nodes"
     return Span(words, "critical" if common.state(job.state).tone == "critical" else "strong")
-
-
-def live(summary: Summary) -> Blocks:
-    """A running job, on one screen; what matters most comes first, as the rest may be cut."""
-    options = Options()
-    yield title(summary)
-    yield Paragraph(now(summary), label="Now:")
-    yield from usage.timeline(summary, every_series=False)
-    yield from CodeSections(summary, options).lines(usual=5)
-    yield from usage.totals(summary)
-    yield from usage.each_cpu(summary, options)
-
-
-def now(summary: Summary) -> str:
-    """The latest reading, in a few words."""
-    line, code = summary.timeline, summary.code
-    if line is None or not len(line.cores_mean) or math.isnan(line.cores_mean[-1]):
-        return "waiting for a reading"
-    words = f"{line.cores_mean[-1]:.1f} of {summary.cpu.observed} cores busy"
-    if not math.isnan(line.memory_bytes[-1]):
-        words += f", {format_bytes(line.memory_bytes[-1])} of memory"
-    if code.windows and code.windows[-1].lines:
-        current = code.lines[code.windows[-1].lines[0].index]
-        words += f", at {CodeSections(summary, Options()).place(current)}"
-    return words

@@ -24,10 +24,13 @@ def sections(study: Study, options: Options) -> Sections:
 
 
 def title(study: Study) -> Title:
-    completed = sum(point.completed_runs for point in study.points)
     sizes = ", ".join(str(point.cpus) for point in study.points)
-    runs = f"{completed} of {plural(len(study.runs), 'run')} completed"
-    return Title([f"Scaling study {study.name}", f"{sizes} CPUs", runs])
+    return Title([f"Scaling study {study.name}", f"{sizes} CPUs", run_counts(study)])
+
+
+def run_counts(study: Study) -> str:
+    completed = sum(point.completed_runs for point in study.points)
+    return f"{completed} of {plural(len(study.runs), 'run')} completed"
 
 
 def _opening(study: Study) -> Blocks:

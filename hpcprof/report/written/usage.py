@@ -13,6 +13,7 @@ from hpcprof.report.written.common import (
     Blocks,
     core_hours,
     duration,
+    extremes,
     left_out,
     number,
     percent,
@@ -24,10 +25,9 @@ from hpcprof.text import plural
 from hpcprof.units import UNKNOWN
 
 _MOST_BARS = 32  # with more CPUs than this, each gets a character instead
-_USUAL_NODES = 8
 
 
-def totals(summary: Summary) -> Blocks:
+def totals(summary: Summary, heading: str = "Usage") -> Blocks:
     if not summary.nodes:
         return
     memory, elapsed = summary.memory, summary.run.job.elapsed_seconds
@@ -40,7 +40,8 @@ def totals(summary: Summary) -> Blocks:
         facts.append(("Time", elapsed / limit, f"{duration(elapsed)} of {duration(limit)} allowed"))
     if known := [g.busy_mean for n in summary.run.nodes for g in n.gpus if g.busy_mean is not None]:
         facts.append(("GPU", sum(known) / len(known), f"mean of {plural(len(known), 'GPU')}"))
-    yield Heading("Usage")
+    if heading:
+        yield Heading(heading)
     yield Grid(
         [Column(kind="label"), Column(optional=True), Column(), Column(kind="label")],
         [[name, Bar(used), percent(used), words] for name, used, words in facts],
@@ -59,7 +60,7 @@ def _cpu(summary: Summary) -> str:
     return words
 
 
-def timeline(summary: Summary, *, every_series: bool) -> Blocks:
+def timeline(summary: Summary, *, every_series: bool, height: int = 4) -> Blocks:
     line = summary.timeline
     if line is None or len(line.edges) < 2 or line.edges[-1] <= line.edges[0]:
         return
@@ -68,7 +69,7 @@ def timeline(summary: Summary, *, every_series: bool) -> Blocks:
     top = max(summary.cpu.observed or 1, math.floor(_highest(busy) * 0.9 + 0.5))
     gaps = "? is a gap in the record" if any(map(math.isnan, busy)) else ""
     yield Heading("Cores busy over time", gaps)
-    yield Chart(edges, busy, top, str(top))
+    yield Chart(edges, busy, top, str(top), height)
     memory = line.memory_bytes.tolist()
     if every_series and (peak := _highest(memory)):
         yield Heading("Memory over time")
@@ -95,28 +96,24 @@ def each_cpu(summary: Summary, options: Options) -> Blocks:
     by_node: dict[str, list[float | None]] = defaultdict(list)
     for core in cores:
         by_node[core.node].append(core.busy)
-    yield Heading("Each CPU", "one mark each; figures with --table cores")
-    shown = [name for name in _notable_nodes(summary, options) if name in by_node]
-    yield Strips([(name, by_node[name]) for name in shown or list(by_node)[:_USUAL_NODES]])
+    shown = [name for name in _notable_nodes(summary, options, 4) if name in by_node]
+    heading = "Each CPU" if len(shown) == len(by_node) else "CPUs of the busiest and idlest nodes"
+    yield Heading(heading, "one mark each; figures with --table cores")
+    yield Strips([(name, by_node[name]) for name in shown])
 
 
-def _notable_nodes(summary: Summary, options: Options) -> list[str]:
+def _notable_nodes(summary: Summary, options: Options, usual: int) -> list[str]:
     """All of them, or the busiest and the idlest."""
-    count = len(options.first(summary.nodes, _USUAL_NODES))
+    count = len(options.first(summary.nodes, usual))
     if count == len(summary.nodes):
         return [node.name for node in summary.nodes]
-    ranked = sorted(
-        (node for node in summary.nodes if node.efficiency is not None),
-        key=lambda node: -(node.efficiency or 0),
-    )
-    if len(ranked) > count:
-        ranked = ranked[: count - count // 2] + ranked[len(ranked) - count // 2 :]
-    return [node.name for node in ranked]
+    known = [node for node in summary.nodes if node.efficiency is not None] or summary.nodes
+    return [node.name for node in extremes(known, count, lambda node: node.efficiency or 0)]
 
 
 def nodes(summary: Summary, options: Options) -> Blocks:
     by_name = {node.name: node for node in summary.nodes}
-    shown = [by_name[name] for name in _notable_nodes(summary, options)]
+    shown = [by_name[name] for name in _notable_nodes(summary, options, 6)]
     if not shown:
         return
     aside = left_out(len(shown), len(by_name), "nodes")
