@@ -1,0 +1,93 @@
+"""What each monitor costs: its own CPU and memory, and the time that it adds to a job."""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from benchmarks.monitors import MONITORS, Monitor
+from benchmarks.tables import print_table
+from hpcprof.agent import procfs
+from hpcprof.agent.launch import hpcprof_command
+
+SETTLE_SECONDS = 6
+# Every process wakes and works in each interval, so that no monitor can pass over it.
+JOB = """
+import os, sys, time
+end = time.monotonic() + float(sys.argv[2])
+children = []
+while len(children) < int(sys.argv[1]) - 1 and (child := os.fork()):
+    children.append(child)
+else:
+    is_parent = len(children) == int(sys.argv[1]) - 1
+if is_parent:
+    open("pid", "w").write(str(os.getpid()))
+while time.monotonic() < end:
+    sum(range(20000))
+    time.sleep(0.4)
+for child in children if is_parent else ():
+    os.waitpid(child, 0)
+"""
+
+
+def cpu_seconds(processes: list[psutil.Process]) -> float:
+    """Their own and that of the helpers they have run, as con-duct runs ps."""
+    stats = (procfs.stat(process.pid) for process in processes)
+    return sum(stat.cpu_seconds + stat.reaped_cpu_seconds for stat in stats if stat)
+
+
+def steady_cost(monitor: Monitor, processes: int, seconds: float) -> tuple[float, float]:
+    """The monitor's share of a core once started, and the resident megabytes of its processes."""
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "job.py").write_text(JOB)
+        job = [sys.executable, "job.py", str(processes), str(SETTLE_SECONDS + seconds + 1)]
+        quiet = subprocess.DEVNULL
+        with subprocess.Popen(monitor.wrap(job), cwd=scratch, stdout=quiet, stderr=quiet) as top:
+            time.sleep(SETTLE_SECONDS)
+            parent = psutil.Process(int(Path(scratch, "pid").read_text()))
+            theirs = {parent, *parent.children()}
+            family = [psutil.Process(top.pid), *psutil.Process(top.pid).children()]
+            own = [process for process in family if process not in theirs]
+            before = cpu_seconds(own)
+            time.sleep(seconds)
+            share = (cpu_seconds(own) - before) / seconds
+            return share, sum(p.memory_info().rss for p in own if p.is_running()) / 1e6
+
+
+def milliseconds(command: list[str]) -> float:
+    times = []
+    for _ in range(9):
+        with tempfile.TemporaryDirectory() as scratch:
+            start = time.perf_counter()
+            subprocess.run(command, cwd=scratch, capture_output=True, check=True)
+            times.append(time.perf_counter() - start)
+    return statistics.median(times) * 1000
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=30, help="how long to watch each job")
+    seconds = parser.parse_args().seconds
+    job = ["sleep", "0.3"]
+    bare = milliseconds(job)
+    # A generated script makes sure that hpcprof starts before it hands itself over.
+    check = milliseconds([*hpcprof_command(), "supervise", "--check"])
+    rows = []
+    for name, monitor in MONITORS.items():
+        (few, small), (many, large) = (steady_cost(monitor, n, seconds) for n in (2, 128))
+        added = milliseconds(monitor.wrap(job)) - bare + (check if "hpcprof" in name else 0)
+        memory = f"{small:.1f} / {large:.1f} MB"
+        rows.append([name, f"{few:.2%}", f"{many:.2%}", memory, f"{added:.0f} ms"])
+    headings = ["Monitor", "CPU, 2 processes", "CPU, 128", "Resident, 2 / 128", "Added to a job"]
+    print_table(headings, rows)
+
+
+if __name__ == "__main__":
+    main()
