@@ -297,7 +297,7 @@ def write_example(kind: str, results: Path, scale: float = 1.0) -> Path:
 
 KINDS = {
     "healthy": "42 minutes on 16 CPUs, well used",
-    "wasteful": "the same, mostly on one core",
+    "wasteful": "42 minutes on 16 CPUs, mostly on one",
     "week": "7 days on 128 CPUs",
     "wide": "4 hours on 64 nodes of 32 CPUs",
     "array": "1,000 tasks of about 10 minutes",

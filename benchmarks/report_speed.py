@@ -1,0 +1,102 @@
+"""How long reports take and how large their pages are, at the usual size and at ten times it."""
+
+from __future__ import annotations
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmarks.synthetic import KINDS, write_example
+from hpcprof.cli.main import COMMANDS
+
+HPCPROF = (sys.executable, "-m", "hpcprof")
+FORMATS = ("text", "json", "html")
+# The most seconds that a report of the usual size should take.
+TARGETS = {"wasteful": 1, "week": 3, "wide": 10, "array": 10}
+GROWN = ("week", "wide", "array")
+GROWTH = 10
+
+
+def fastest(command: Sequence[object], repeats: int) -> float:
+    """Seconds for the whole command, start-up included."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def measure(kind: str, scale: int, formats: Sequence[str], repeats: int) -> dict[str, float]:
+    """Seconds for each format, and the megabytes of the record and of its page."""
+    with tempfile.TemporaryDirectory() as scratch:
+        results, page = Path(scratch, "results"), Path(scratch, "report.html")
+        write_example(kind, results, scale)
+        files = (path for path in results.rglob("*") if path.is_file())
+        figures = {"record": sum(path.stat().st_size for path in files) / 1e6}
+        for format in formats:
+            output = ("-o", page) if format == "html" else ()
+            command = (*HPCPROF, "report", results, "--format", format, *output)
+            figures[format] = fastest(command, repeats)
+        figures["page"] = page.stat().st_size / 1e6
+    return figures
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    for row in (headings, ["---"] * len(headings), *rows):
+        print("|", " | ".join(row), "|")
+    print(flush=True)
+
+
+def print_usual(usual: dict[str, dict[str, float]]) -> None:
+    rows = [
+        [
+            KINDS[kind],
+            f"{figures['record']:.1f} MB",
+            *(f"{figures[format]:.2f} s" for format in FORMATS),
+            f"{TARGETS[kind]} s",
+            f"{figures['page']:.2f} MB",
+        ]
+        for kind, figures in usual.items()
+    ]
+    print_table(("Job", "Record", "Text", "JSON", "HTML", "Target", "Page"), rows)
+
+
+def print_growth(usual: dict[str, dict[str, float]]) -> None:
+    rows = []
+    for kind in (kind for kind in GROWN if kind in usual):
+        large = measure(kind, GROWTH, ["html"], repeats=1)
+        growth = (f"{large[key] / usual[kind][key]:.1f}x" for key in ("record", "html"))
+        rows.append([KINDS[kind], *growth, f"{large['html']:.1f} s", f"{large['page']:.2f} MB"])
+    print_table((f"{GROWTH} times the data", "Record grew", "Time grew", "HTML", "Page"), rows)
+
+
+def print_help_times(repeats: int) -> None:
+    commands = {
+        "python -c pass": (sys.executable, "-c", "pass"),
+        "hpcprof --help": (*HPCPROF, "--help"),
+        **{f"hpcprof {name} --help": (*HPCPROF, name, "--help") for name in COMMANDS},
+    }
+    rows = [[f"`{name}`", f"{1000 * fastest(c, repeats):.0f} ms"] for name, c in commands.items()]
+    print_table(("Command", "Time (target 150 ms)"), rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=TARGETS, default=list(TARGETS))
+    parser.add_argument("--repeats", type=int, default=3, help="the fastest of them counts")
+    parser.add_argument("--quick", action="store_true", help="leave out the tenfold sizes")
+    options = parser.parse_args()
+    usual = {kind: measure(kind, 1, FORMATS, options.repeats) for kind in options.only}
+    print_usual(usual)
+    if not options.quick:
+        print_growth(usual)
+    print_help_times(options.repeats + 2)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,106 @@
+"""The page for two runs side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from hpcprof.analysis.comparison import Change, Comparison, LineChange
+from hpcprof.report.html.page import render_page
+from hpcprof.report.html.source import place
+from hpcprof.report.html.tables import (
+    BarChart,
+    BarRow,
+    Column,
+    Table,
+    format_core_hours,
+    format_cores,
+    table,
+)
+from hpcprof.units import format_bytes, format_core_time, format_duration, format_percent
+
+_BARS = 8
+
+
+@dataclass(frozen=True)
+class Measure:
+    label: str
+    change: Change
+    format: Callable[[float | None], str]
+
+    @property
+    def amount(self) -> str:
+        if self.format is format_percent and self.change.difference is not None:
+            return f"{100 * self.change.difference:+.0f} points"
+        ratio = self.change.ratio
+        if ratio is None:
+            return ""
+        return f"{ratio - 1:+.0%}" if ratio < 2 else f"{ratio:,.1f}\N{MULTIPLICATION SIGN}"
+
+
+def render_comparison(comparison: Comparison) -> str:
+    measures = (
+        Measure("Time", comparison.elapsed_seconds, format_duration),
+        Measure("CPU efficiency", comparison.cpu_efficiency, format_percent),
+        Measure("Cost", comparison.core_hours, format_core_hours),
+        Measure("Idle", comparison.idle_core_seconds, format_core_time),
+        Measure("CPU time", comparison.cpu_seconds, format_duration),
+        Measure("Peak memory", comparison.peak_memory_bytes, format_bytes),
+    )
+    groups = {
+        "New": comparison.new_findings,
+        "Still there": comparison.remaining_findings,
+        "Resolved": comparison.resolved_findings,
+    }
+    return render_page(
+        "comparison.html",
+        comparison=comparison,
+        measures=[m for m in measures if (m.change.before, m.change.after) != (None, None)],
+        line_chart=_line_chart(comparison),
+        lines=_lines(comparison),
+        finding_groups={name: findings for name, findings in groups.items() if findings},
+    )
+
+
+def _place(line: LineChange) -> str:
+    return place(line.file, line.after_line or line.before_line)
+
+
+def _status(line: LineChange) -> str:
+    if line.status == "moved":
+        return f"moved from {line.before_line}"
+    if line.status == "edited" and line.before_source:
+        return f"was: {line.before_source.strip()}"
+    return line.status
+
+
+def _line_chart(comparison: Comparison) -> BarChart:
+    def bar(seconds: float | None) -> tuple[float | None, str]:
+        return seconds, "not seen" if seconds is None else format_duration(seconds)
+
+    rows = [
+        BarRow(
+            _place(line),
+            [bar(line.seconds.before), bar(line.seconds.after)],
+            (line.source or "").strip()[:60],
+        )
+        for line in comparison.lines[:_BARS]
+    ]
+    return BarChart("The largest changes in time", {"Before": "wall", "After": "busy"}, rows)
+
+
+def _lines(comparison: Comparison) -> Table:
+    def change(seconds: float) -> str:
+        return f"{'-' if seconds < 0 else '+' if seconds else ''}{format_duration(abs(seconds))}"
+
+    columns = (
+        Column("Line", _place, kind="text"),
+        Column("Source", lambda line: line.source and line.source.strip(), kind="code"),
+        Column("Edit", _status, kind="text"),
+        Column("Before", "seconds.before", format_duration),
+        Column("After", "seconds.after", format_duration),
+        Column("Change", "seconds.difference", change),
+        Column("Cores before", "cores_busy.before", format_cores),
+        Column("Cores after", "cores_busy.after", format_cores),
+    )
+    return table("Lines", comparison.lines, columns, most=500)

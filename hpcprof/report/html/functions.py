@@ -1,0 +1,100 @@
+"""Functions as a bar chart, a table and a call tree, with wall time against CPU time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from hpcprof.analysis.code_model import Function, Region, Stack
+from hpcprof.report.html.source import place
+from hpcprof.report.html.tables import (
+    BarChart,
+    BarRow,
+    Column,
+    Table,
+    format_cores,
+    format_count,
+    table,
+)
+from hpcprof.units import format_core_time, format_duration, format_percent
+
+_BARS = 8
+_SMALLEST_CALL = 0.005  # of the whole tree's time
+_DEEPEST_CALL = 48
+_MOST_CALLS = 1500
+
+
+def function_chart(functions: Sequence[Function]) -> BarChart:
+    longest = sorted(functions, key=lambda function: -function.seconds)[:_BARS]
+    has_cpu = any(function.cpu_seconds is not None for function in longest)
+    rows = []
+    for function in longest:
+        second = function.cpu_seconds if has_cpu else function.self_seconds
+        bars = [(value, format_duration(value)) for value in (function.seconds, second)]
+        rows.append(BarRow(function.function, bars, place(function.file, function.line)))
+    series = {"Wall time": "wall", "CPU time" if has_cpu else "Own time": "busy"}
+    return BarChart("Longest functions, with what they call", series, rows)
+
+
+def function_table(functions: Sequence[Function]) -> Table:
+    columns = (
+        Column("Function", "function", kind="code"),
+        Column("Where", lambda function: place(function.file, function.line), kind="text"),
+        Column("Calls", "calls", format_count),
+        Column("Own time", "self_seconds", format_duration, bar="time"),
+        Column("With callees", "seconds", format_duration),
+        Column("CPU time", "cpu_seconds", format_duration),
+    )
+    by_own_time = sorted(functions, key=lambda function: -function.self_seconds)
+    by_total = sorted(functions, key=lambda function: -function.seconds)
+    # Whichever way the table is sorted, its top must be the true top.
+    first = dict.fromkeys([*by_own_time[:200], *by_total[:200]])
+    return table("Functions", list(first | dict.fromkeys(by_own_time)), columns, most=len(first))
+
+
+def region_table(regions: Sequence[Region]) -> Table:
+    columns = (
+        Column("Region", "name", kind="text"),
+        Column("Entered", "count", format_count),
+        Column("Time", "seconds", format_duration, bar="time"),
+        Column("Cores busy", "cores_busy", format_cores),
+        Column("CPU efficiency", "efficiency", format_percent, bar="fraction"),
+        Column("Idle", "idle_core_seconds", format_core_time, bar="idle"),
+    )
+    return table("Regions", regions, columns, most=300)
+
+
+@dataclass
+class Call:
+    function: str = ""
+    place: str = ""
+    seconds: float = 0.0
+    cpu_seconds: float | None = None
+    callees: dict[tuple[str, str], Call] = field(default_factory=dict)
+
+
+def call_tree(stacks: Sequence[Stack]) -> Call:
+    """A nameless root. Callees come longest first, and the negligible are left out."""
+    root, calls = Call(), []
+    for stack in stacks:
+        path = [root]
+        for frame in stack.frames[:_DEEPEST_CALL]:
+            key, callees = (frame.file, frame.function), path[-1].callees
+            if key not in callees:
+                callees[key] = Call(frame.function, place(frame.file, None))
+                calls.append(callees[key])
+            path.append(callees[key])
+        for call in path:
+            call.seconds += stack.seconds
+            if stack.cpu_seconds is not None:
+                call.cpu_seconds = (call.cpu_seconds or 0) + stack.cpu_seconds
+    longest = sorted((call.seconds for call in calls), reverse=True)
+    _prune(root, max([_SMALLEST_CALL * root.seconds, *longest[_MOST_CALLS : _MOST_CALLS + 1]]))
+    return root
+
+
+def _prune(call: Call, shortest: float) -> None:
+    ranked = sorted(call.callees.items(), key=lambda item: -item[1].seconds)
+    call.callees = {key: callee for key, callee in ranked if callee.seconds > shortest}
+    for callee in call.callees.values():
+        _prune(callee, shortest)

@@ -1,0 +1,30 @@
+// The wording of hpcprof/units.py, for figures that depend on what the reader selects.
+
+const fixed = (value, digits) =>
+  value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+
+const formatPercent = (fraction) => `${fixed(100 * fraction, 0)}%`;
+
+function formatDuration(seconds) {
+  if (seconds === 0) return "0 s";
+  for (const [scale, unit] of [[1e9, "ns"], [1e6, "us"], [1e3, "ms"]]) {
+    if (seconds * scale < 999.5) return `${Number((seconds * scale).toPrecision(3))} ${unit}`;
+  }
+  if (seconds < 119.95) return `${fixed(seconds, 1)} s`;
+  if (seconds < 7170) return `${fixed(seconds / 60, seconds < 597 ? 1 : 0)} min`;
+  return seconds < 172800 ? `${fixed(seconds / 3600, 1)} h` : `${fixed(seconds / 86400, 1)} days`;
+}
+
+function formatCoreTime(seconds) {
+  if (seconds < 120) return `${fixed(seconds, 1)} core-seconds`;
+  if (seconds < 3600) return `${fixed(seconds / 60, 1)} core-minutes`;
+  return `${fixed(seconds / 3600, seconds < 360000 ? 1 : 0)} core-hours`;
+}
+
+function formatBytes(size) {
+  for (const unit of ["B", "KiB", "MiB", "GiB"]) {
+    if (size < 1023.5) return `${size.toFixed(unit === "GiB" ? 1 : 0)} ${unit}`;
+    size /= 1024;
+  }
+  return `${fixed(size, 1)} TiB`;
+}
