@@ -1,1 +1,1 @@
-"""What a model should cost. Frameworks are imported only when called."""
+"""What a model should cost. Modules import their framework, so import them only when needed."""
