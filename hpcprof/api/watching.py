@@ -18,6 +18,7 @@ from hpcprof.api.watcher import COLUMNS
 _PROGRAM = """\
 import os, sys
 if os.fork() == 0:
+    os.setpgid(0, 0)  # out of reach of Ctrl-C
     sys.path += sys.argv[3:]
     from hpcprof.api.watcher import watch
     watch(int(sys.argv[1]), float(sys.argv[2]))
@@ -41,7 +42,6 @@ class Watching:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                start_new_session=True,  # out of reach of Ctrl-C
             )
             self._pipes.wait()
             self.pid = int(self._receive())
