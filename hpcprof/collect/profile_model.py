@@ -1,12 +1,95 @@
-"""What the profilers recorded inside a job's Python processes."""
+"""What the profilers recorded inside a job's Python processes. See docs/profile-files.md."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class SampledFrame(NamedTuple):
+    file: str
+    line: int
+    function: str
+    first_line: int
+    own: bool  # the user's code, not a library function that it called
+
+
+class Usage(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+
+
+@dataclass(frozen=True, eq=False)
+class SampledStack:
+    frames: tuple[SampledFrame, ...]  # outermost first
+    innermost: SampledFrame  # of the user's own
+    sampled: Usage  # summed over threads and processes
+    leading: Usage  # the node's wall time, and the whole job's CPU time there meanwhile
+    waiting: Usage  # the same while a program that it started led in its place
+
+
+@dataclass(frozen=True)
+class SampledWindow:
+    start_seconds: float
+    end_seconds: float
+    stacks: tuple[tuple[SampledStack, Usage], ...]  # as they led
+
+
+@dataclass(frozen=True)
+class SampledProcess:
+    pid: int
+    rank: int | None
+    lines: tuple[tuple[SampledFrame, Usage], ...]
+
+
+@dataclass(frozen=True)
+class SampledRegion:
+    name: str
+    count: int
+    usage: Usage  # the node's wall time, and the whole job's CPU time there meanwhile
+
+
+@dataclass(frozen=True)
+class NodeProfile:
+    node: str
+    stacks: tuple[SampledStack, ...] = ()
+    windows: tuple[SampledWindow, ...] = ()
+    processes: tuple[SampledProcess, ...] = ()
+    regions: tuple[SampledRegion, ...] = ()
+    tracing_seconds: float = 0.0  # the CPU time that tracing is thought to have added
+
+
+class TracedLine(NamedTuple):
+    line: int
+    hits: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class TracedFunction:
+    file: str
+    first_line: int
+    name: str
+    lines: tuple[TracedLine, ...]  # none if it was never called
+
+
+@dataclass(frozen=True)
+class CountedFunction:
+    """A row of cProfile's table."""
+
+    file: str
+    first_line: int
+    name: str
+    calls: int
+    self_seconds: float
+    seconds: float
 
 
 @dataclass(frozen=True)
 class Profile:
     """Empty when no profiler ran."""
 
+    nodes: tuple[NodeProfile, ...] = ()
+    traced: tuple[TracedFunction, ...] = ()  # summed over all nodes
+    counted: tuple[CountedFunction, ...] = ()
     notes: tuple[str, ...] = ()

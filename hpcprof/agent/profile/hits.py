@@ -1,0 +1,46 @@
+"""The traced lines of all of a node's processes, summed into one .lprof file."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Mapping
+
+Counts = Mapping[tuple[str, int, str, int], tuple[int, int]]
+
+# The name under which line_profiler 3.5 to 5.1 can all find the class.
+_LINE_STATS = b"line_profiler._line_profiler\nLineStats\n"
+
+
+class Hits:
+    def __init__(self) -> None:
+        self.changed = False
+        self._functions: dict[tuple[str, int, str], dict[int, list[int]]] = {}
+        self._has_marks = False
+
+    @property
+    def files(self) -> set[str]:
+        return {function[0] for function in self._functions}
+
+    def add(self, counts: Counts, marked: bool) -> None:
+        """All code is traced only until a mark is met, so a mark puts the other counts aside."""
+        if marked and counts and not self._has_marks:
+            self._has_marks, self._functions = True, {}
+        if marked != self._has_marks:
+            return
+        for (file, first_line, name, line), (hits, nanoseconds) in counts.items():
+            lines = self._functions.setdefault((file, first_line, name), {})
+            total = lines.setdefault(line, [0, 0])
+            total[0] += hits
+            total[1] += nanoseconds
+            self.changed = True
+
+    def to_lprof(self) -> bytes:
+        timings = {
+            function: [(line, *total) for line, total in sorted(lines.items()) if total[0] > 0]
+            for function, lines in self._functions.items()
+        }
+        # Pickled by hand around the state, so that the agent need not import line_profiler.
+        state = pickle.dumps({"timings": timings, "unit": 1e-9}, protocol=2)
+        protocol, body = state[:2], state[2:-1]
+        instance = pickle.GLOBAL + _LINE_STATS + pickle.EMPTY_TUPLE + pickle.NEWOBJ
+        return protocol + instance + body + pickle.BUILD + pickle.STOP

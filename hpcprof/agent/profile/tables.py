@@ -1,0 +1,181 @@
+"""A node's running totals, in tables whose size does not depend on the job's length."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hpcprof.rundir import FORMAT_VERSION
+
+Frame = tuple[str, int, str, int, bool]  # file, line, function, its first line, the user's own
+Stack = tuple[Frame, ...]
+Times = Mapping[Stack, Sequence[float]]  # seconds and CPU seconds
+
+_FRAME_KEYS = ("file", "line", "function", "first_line", "own")
+_STACK_KEYS = (
+    *("seconds", "cpu_seconds"),
+    *("wall_seconds", "node_cpu_seconds"),
+    *("waiting_seconds", "waiting_cpu_seconds"),
+)
+MAX_STACKS = 4000
+MAX_WINDOWS = 256
+MAX_PROCESSES = 256
+MAX_REGIONS = 1000
+_STACKS_A_WINDOW = 16
+_LINES_A_PROCESS = 12
+_FIRST_WINDOW_SECONDS = 0.125
+
+
+class Tables:
+    def __init__(self, origin: float) -> None:
+        self.changed = False
+        self.files: set[str] = set()
+        self._origin = origin
+        self._stacks: dict[Stack, list[float]] = {}
+        self._frames: dict[Frame, Frame] = {}
+        self._width = _FIRST_WINDOW_SECONDS
+        self._windows: dict[int, dict[Stack, list[float]]] = {}
+        self._processes: dict[tuple[int, int | None], dict[Frame, list[float]]] = {}
+        self._regions: dict[str, list[float]] = {}
+        self._notes: dict[str, None] = {}
+        self._tracing_seconds = 0.0
+
+    def add_samples(self, pid: int, rank: int | None, times: Times) -> None:
+        for stack, (seconds, cpu) in times.items():
+            if stack:
+                self._add_to_stack(stack, 0, seconds, cpu)
+                _add(self._processes.setdefault((pid, rank), {}), _innermost(stack), seconds, cpu)
+
+    def add_lead(self, stack: Stack, start: float, end: float, wall: float, cpu: float) -> None:
+        if not stack:
+            return
+        self._add_to_stack(stack, 2, wall, cpu)
+        start, end = max(0.0, start - self._origin), end - self._origin
+        while end > self._width * MAX_WINDOWS:
+            self._widen_windows()
+        for index in range(int(start / self._width), int(end / self._width) + 1):
+            overlap = min(end, (index + 1) * self._width) - max(start, index * self._width)
+            if overlap > 0:
+                part = overlap / (end - start)
+                _add(self._windows.setdefault(index, {}), stack, part * wall, part * cpu)
+
+    def add_waiting(self, stack: Stack, wall: float, cpu: float) -> None:
+        if stack:
+            self._add_to_stack(stack, 4, wall, cpu)
+
+    def add_region(self, name: str, count: float, wall: float, cpu: float) -> None:
+        if name not in self._regions and len(self._regions) >= MAX_REGIONS:
+            self.add_note(f"Only the first {MAX_REGIONS:,} region names were kept; use fewer.")
+        else:
+            _add(self._regions, name, count, wall, cpu)
+            self.changed = True
+
+    def add_tracing(self, seconds: float) -> None:
+        self._tracing_seconds += seconds
+        self.changed = True
+
+    def add_note(self, note: str) -> None:
+        if note not in self._notes and len(self._notes) < 20:
+            self._notes[note] = None
+            self.changed = True
+
+    def _add_to_stack(self, stack: Stack, column: int, seconds: float, cpu: float) -> None:
+        row = self._stacks.get(stack)
+        if row is None:
+            # One copy of each frame, however many records brought it.
+            shared = tuple(self._frames.setdefault(frame, frame) for frame in stack)
+            row = self._stacks[shared] = [0.0] * len(_STACK_KEYS)
+            self.files.update(frame[0] for frame in stack if frame[4])
+        row[column] += seconds
+        row[column + 1] += cpu
+        self.changed = True
+
+    def _widen_windows(self) -> None:
+        narrow, self._windows = self._windows, {}
+        self._width *= 2
+        for index, window in narrow.items():
+            for stack, times in window.items():
+                _add(self._windows.setdefault(index // 2, {}), stack, *times)
+
+    def prune(self) -> None:
+        if len(self._stacks) > MAX_STACKS:
+            self._shorten_light_stacks()
+        for index, window in self._windows.items():
+            self._windows[index] = _longest(window, _STACKS_A_WINDOW, slack=2)
+        for key, lines in self._processes.items():
+            self._processes[key] = _longest(lines, 4 * _LINES_A_PROCESS, slack=2)
+        if len(self._processes) > MAX_PROCESSES:
+            busiest = heapq.nlargest(
+                MAX_PROCESSES,
+                self._processes.items(),
+                key=lambda item: sum(cpu for _, cpu in item[1].values()),
+            )
+            self._processes = dict(busiest)
+
+    def _shorten_light_stacks(self) -> None:
+        """The innermost line keeps its figures. Its callers lose these few samples."""
+        deep = sorted((s for s in self._stacks if len(s) > 1), key=lambda s: self._stacks[s][0])
+        for stack in deep[: len(self._stacks) - MAX_STACKS * 3 // 4]:
+            _add(self._stacks, (_innermost(stack),), *self._stacks.pop(stack))
+
+    def to_json(self) -> dict[str, Any]:
+        frames = {frame: index for index, frame in enumerate(self._frames)}
+        stacks = {stack: index for index, stack in enumerate(self._stacks)}
+        return {
+            "format_version": FORMAT_VERSION,
+            "frames": [dict(zip(_FRAME_KEYS, frame, strict=True)) for frame in frames],
+            "stacks": [
+                {"frames": [frames[frame] for frame in stack]}
+                | dict(zip(_STACK_KEYS, _rounded(row), strict=True))
+                for stack, row in self._stacks.items()
+            ],
+            "windows": [
+                {
+                    "start_seconds": index * self._width,
+                    "end_seconds": (index + 1) * self._width,
+                    "stacks": [
+                        [stacks[s if s in stacks else (_innermost(s),)], *_rounded(times)]
+                        for s, times in _longest(window, _STACKS_A_WINDOW).items()
+                    ],
+                }
+                for index, window in sorted(self._windows.items())
+            ],
+            "processes": [
+                {
+                    "pid": pid,
+                    "rank": rank,
+                    "lines": [
+                        [frames[frame], *_rounded(times)]
+                        for frame, times in _longest(lines, _LINES_A_PROCESS).items()
+                    ],
+                }
+                for (pid, rank), lines in self._processes.items()
+            ],
+            "regions": [
+                {"name": name, "count": count, "wall_seconds": wall, "node_cpu_seconds": cpu}
+                for name, (count, wall, cpu) in self._regions.items()
+            ],
+            "tracing_seconds": round(self._tracing_seconds, 6),
+            "notes": list(self._notes),
+        }
+
+
+def _innermost(stack: Stack) -> Frame:
+    return next(frame for frame in reversed(stack) if frame[4])
+
+
+def _add(table: dict[Any, list[float]], key: object, *values: float) -> None:
+    row = table.setdefault(key, [0] * len(values))
+    for column, value in enumerate(values):
+        row[column] += value
+
+
+def _longest(table: dict[Any, list[float]], count: int, slack: int = 1) -> dict[Any, list[float]]:
+    if len(table) <= count * slack:
+        return table
+    return dict(heapq.nlargest(count, table.items(), key=lambda item: item[1][0]))
+
+
+def _rounded(values: Sequence[float]) -> list[float]:
+    return [round(value, 6) for value in values]

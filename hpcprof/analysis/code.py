@@ -1,0 +1,182 @@
+"""Where in the code a job's time went."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from hpcprof.analysis.code_cores import Tally, cores_by_key, cpu_seconds_at
+from hpcprof.analysis.code_lines import Place, build_lines
+from hpcprof.analysis.code_model import (
+    CodeSummary,
+    Frame,
+    Function,
+    LineShare,
+    ProcessLines,
+    Region,
+    Stack,
+    Window,
+)
+from hpcprof.collect.model import Run
+from hpcprof.collect.profile_model import Usage
+from hpcprof.units import format_duration
+
+_DISTORTING_SHARE = 0.05  # of the job's elapsed time
+_SAMPLING_PROFILERS = ("auto", "kernprof", "sample")
+
+
+def summarize_code(run: Run) -> CodeSummary:
+    cpu_seconds, idle = _job_totals(run)
+    lines = build_lines(run, idle)
+    index = {(line.file, line.line): at for at, line in reversed(list(enumerate(lines)))}
+    stacks = _stacks(run)
+    sampled_cpu = sum(stack.cpu_seconds or 0.0 for stack in stacks)
+    charged = sum(line.idle_core_seconds or 0.0 for line in lines)
+    distorted = _is_distorted(run, cpu_seconds)
+    return CodeSummary(
+        lines=tuple(lines),
+        functions=_functions(run),
+        stacks=stacks,
+        windows=tuple(_windows(run, index)),
+        processes=tuple(_processes(run, index)),
+        regions=tuple(_regions(run)),
+        idle_outside_python_seconds=max(0.0, idle - charged)
+        if stacks and idle is not None
+        else None,
+        cpu_coverage=min(1.0, sampled_cpu / cpu_seconds) if stacks and cpu_seconds else None,
+        traced=any(function.lines for function in run.profile.traced),
+        distorted=distorted,
+        notes=(*run.profile.notes, *_notes(run, bool(lines), distorted)),
+    )
+
+
+def _job_totals(run: Run) -> tuple[float | None, float | None]:
+    """CPU seconds and idle core-seconds, over the nodes that were observed."""
+    logs = [(node.allocated_cpus, node.samples) for node in run.nodes if node.samples is not None]
+    if not logs or run.job.elapsed_seconds is None:
+        return None, None
+    used = sum(float(samples.cpu_seconds[-1]) for _, samples in logs)
+    return used, max(0.0, sum(cpus for cpus, _ in logs) * run.job.elapsed_seconds - used)
+
+
+def _stacks(run: Run) -> tuple[Stack, ...]:
+    tally: Tally[tuple[tuple[str, int, str], ...]] = Tally()
+    for node in run.profile.nodes:
+        for stack in node.stacks:
+            tally.add(tuple(frame[:3] for frame in stack.frames), stack.sampled)
+    totals = sorted(tally.totals().items(), key=lambda item: -item[1].seconds)
+    return tuple(Stack(tuple(Frame(*frame) for frame in path), *usage) for path, usage in totals)
+
+
+def _functions(run: Run) -> tuple[Function, ...]:
+    functions = [
+        Function(f.file, f.name, f.first_line or None, f.calls, f.self_seconds, f.seconds)
+        for f in run.profile.counted
+    ] or list(_sampled_functions(run))
+    return tuple(sorted(functions, key=lambda function: -function.seconds))
+
+
+def _sampled_functions(run: Run) -> Iterator[Function]:
+    total: Tally[tuple[str, str, int]] = Tally()
+    own: dict[tuple[str, str, int], float] = defaultdict(float)
+    for node in run.profile.nodes:
+        for stack in node.stacks:
+            keys = [(frame.file, frame.function, frame.first_line) for frame in stack.frames]
+            own[keys[-1]] += stack.sampled.seconds
+            for key in dict.fromkeys(keys):
+                total.add(key, stack.sampled)
+    for key, usage in total.totals().items():
+        yield Function(*key, None, own[key], usage.seconds, usage.cpu_seconds)
+
+
+def _shares(totals: Mapping[Place, Usage], index: Mapping[Place, int]) -> tuple[LineShare, ...]:
+    shares = (LineShare(index[place], *usage) for place, usage in totals.items() if place in index)
+    return tuple(sorted(shares, key=lambda share: -share.seconds))
+
+
+def _windows(run: Run, index: Mapping[Place, int]) -> Iterator[Window]:
+    """The nodes' windows on one grid. Their widths differ by powers of two, if at all."""
+    leading = [node for node in run.profile.nodes if node.windows]
+    spans = [w.end_seconds - w.start_seconds for node in leading for w in node.windows]
+    width = max(spans, default=0.0)
+    tallies: dict[int, Tally[Place]] = defaultdict(Tally)
+    for node in leading:
+        for window in node.windows:
+            tally = tallies[math.floor(window.start_seconds / width + 1e-6)]
+            for stack, usage in window.stacks:
+                place = (stack.innermost.file, stack.innermost.line)
+                tally.add(place, Usage(usage.seconds / len(leading), usage.cpu_seconds))
+    names = {node.node for node in leading}
+    others = [node for node in run.nodes if node.name not in names]
+    for at, tally in sorted(tallies.items()):
+        start = at * width
+        end = min(start + width, run.job.elapsed_seconds or math.inf)
+        if end > start:
+            edges = np.array([start, end])
+            cores = sum(float(np.ptp(cpu_seconds_at(node, edges))) for node in others) / (
+                end - start
+            )
+            totals = {p: Usage(s, cpu + cores * s) for p, (s, cpu) in tally.totals().items()}
+            yield Window(start, end, _shares(totals, index))
+
+
+def _processes(run: Run, index: Mapping[Place, int]) -> Iterator[ProcessLines]:
+    for node in run.profile.nodes:
+        for process in sorted(node.processes, key=lambda p: (p.rank is not None, p.rank, p.pid)):
+            tally: Tally[Place] = Tally()
+            for frame, usage in process.lines:
+                tally.add((frame.file, frame.line), usage)
+            yield ProcessLines(node.node, process.pid, process.rank, _shares(tally.totals(), index))
+
+
+def _regions(run: Run) -> Iterator[Region]:
+    counts: Counter[str] = Counter()
+    for node in run.profile.nodes:
+        counts.update({region.name: region.count for region in node.regions})
+    usage = {node.node: {r.name: r.usage for r in node.regions} for node in run.profile.nodes}
+    cores = cores_by_key(run, usage, lambda _: ())
+    allocated = sum(node.allocated_cpus for node in run.nodes if node.samples is not None)
+    for name, count in counts.items():
+        if name in cores and allocated:
+            seconds, busy, _ = cores[name]
+            idle = max(0.0, allocated - busy) * seconds
+            yield Region(name, count, seconds, busy, min(1.0, busy / allocated), idle)
+        else:
+            yield Region(name, count, 0.0, None, None, None)
+
+
+def _tracing_delay(run: Run, cpu_seconds: float | None) -> float:
+    """The wall time that tracing added, had it been spread as the job's other work was."""
+    added = sum(node.tracing_seconds for node in run.profile.nodes)
+    cores = (cpu_seconds or 0.0) / (run.job.elapsed_seconds or math.inf)
+    return added / max(1.0, cores)
+
+
+def _is_distorted(run: Run, cpu_seconds: float | None) -> bool:
+    elapsed = run.job.elapsed_seconds or math.inf
+    return _tracing_delay(run, cpu_seconds) > _DISTORTING_SHARE * elapsed
+
+
+def _notes(run: Run, has_lines: bool, distorted: bool) -> Sequence[str]:
+    notes = []
+    if distorted:
+        added = format_duration(sum(node.tracing_seconds for node in run.profile.nodes))
+        notes.append(
+            f"Tracing slowed the Python code, by at least about {added} of CPU time, which distorts "
+            "the efficiency figure. For a clean one, rerun with --profiler sample, or trace only "
+            "the start with --trace-for."
+        )
+    idle_marks = [function.name for function in run.profile.traced if not function.lines]
+    if idle_marks and len(idle_marks) == len(run.profile.traced):
+        notes.append(f"No function marked with @profile was called ({', '.join(idle_marks[:3])}).")
+    if not has_lines and run.profiler in _SAMPLING_PROFILERS and run.job.state != "RUNNING":
+        notes.append(
+            "No Python lines were recorded. The job ran none of your Python code for long enough "
+            "to be sampled, or its Python was older than 3.8, was started with -I, -E or -S, had "
+            "its PYTHONPATH replaced, or ran in a container without hpcprof's folder mounted. "
+            "For code in an installed package, add --include PACKAGE."
+        )
+    return notes

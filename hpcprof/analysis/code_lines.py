@@ -1,0 +1,117 @@
+"""The table of lines: the sampler's seconds and cores, joined to the tracer's hits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from hpcprof.analysis.code_cores import Cores, Tally, cores_by_key
+from hpcprof.analysis.code_model import Line
+from hpcprof.collect.model import Run
+from hpcprof.collect.profile_model import SampledStack, Usage
+
+Place = tuple[str, int]  # file and line
+
+# Sampling is this rough, so only a larger excess shows time that the tracer did not see.
+_SAMPLING_ERROR = 1.1
+_SAMPLING_ERROR_SECONDS = 0.1
+
+
+def build_lines(run: Run, idle_core_seconds: float | None) -> list[Line]:
+    """Hottest first. Their idle time comes to no more than ``idle_core_seconds``, the job's."""
+    lines = sorted(_traced_lines(run), key=lambda line: -line.seconds)
+    # A line can belong to two functions, as a class's first does. The samples go to the slower.
+    index = {(line.file, line.line): at for at, line in reversed(list(enumerate(lines)))}
+    for place, (function, seconds) in _sampled_seconds(run).items():
+        if place not in index:
+            index[place] = len(lines)
+            lines.append(Line(*place, function, None, None, seconds, None))
+        elif seconds > _SAMPLING_ERROR * lines[index[place]].seconds + _SAMPLING_ERROR_SECONDS:
+            lines[index[place]] = replace(lines[index[place]], seconds=seconds)
+    inclusive = _cores(run, _places, lambda stack: (stack.leading, stack.waiting))
+    own = _cores(run, _innermost_place, lambda stack: (stack.leading,))
+    idle = _share_idle(own, idle_core_seconds)
+    for place, cores in inclusive.items():
+        lines[index[place]] = replace(
+            lines[index[place]],
+            wall_seconds=cores.wall_seconds,
+            cores_busy=cores.cores_busy,
+            own_wall_seconds=own[place].wall_seconds if place in own else 0.0,
+            own_cores_busy=own[place].cores_busy if place in own else None,
+            idle_core_seconds=None if idle is None else idle.get(place, 0.0),
+        )
+    lines.sort(key=lambda line: (-line.seconds, line.file, line.line))
+    return list(_with_source(lines, run.sources))
+
+
+def _places(stack: SampledStack) -> set[Place]:
+    return {(frame.file, frame.line) for frame in stack.frames if frame.own}
+
+
+def _innermost_place(stack: SampledStack) -> tuple[Place]:
+    return ((stack.innermost.file, stack.innermost.line),)
+
+
+def _traced_lines(run: Run) -> Iterator[Line]:
+    for function in run.profile.traced:
+        total = sum(row.seconds for row in function.lines)
+        for line, hits, seconds in function.lines:
+            share = seconds / total if total else None
+            yield Line(
+                function.file,
+                line,
+                function.name,
+                None,
+                hits,
+                seconds,
+                share,
+                traced_seconds=seconds,
+            )
+
+
+def _sampled_seconds(run: Run) -> dict[Place, tuple[str, float]]:
+    """Each line's function, and its seconds over all threads with callees included."""
+    totals: dict[Place, tuple[str, float]] = {}
+    for node in run.profile.nodes:
+        for stack in node.stacks:
+            frames = {(f.file, f.line): f.function for f in reversed(stack.frames) if f.own}
+            for place, function in frames.items():
+                function, seconds = totals.get(place, (function, 0.0))
+                totals[place] = (function, seconds + stack.sampled.seconds)
+    return totals
+
+
+def _cores(
+    run: Run,
+    places_of: Callable[[SampledStack], Iterable[Place]],
+    usages_of: Callable[[SampledStack], Iterable[Usage]],
+) -> dict[Place, Cores]:
+    by_node = {}
+    for node in run.profile.nodes:
+        tally: Tally[Place] = Tally()
+        for stack in node.stacks:
+            for usage in usages_of(stack):
+                for place in places_of(stack) if usage.seconds else ():
+                    tally.add(place, usage)
+        by_node[node.node] = tally.totals()
+    return cores_by_key(run, by_node, places_of)
+
+
+def _share_idle(own: Mapping[Place, Cores], total: float | None) -> dict[Place, float] | None:
+    """Rounding can put a busy line a little over its allocation, and the sum over the job's."""
+    if total is None:
+        return None
+    idle = {place: max(0.0, cores.idle_core_seconds) for place, cores in own.items()}
+    charged = sum(idle.values())
+    scale = total / charged if charged > total else 1.0
+    return {place: seconds * scale for place, seconds in idle.items()}
+
+
+def _with_source(lines: Iterable[Line], sources: Mapping[str, str]) -> Iterator[Line]:
+    # Not splitlines(), which also breaks at a form feed, where Python does not.
+    texts: dict[str, list[str]] = {}
+    for line in lines:
+        if line.file in sources and line.file not in texts:
+            texts[line.file] = sources[line.file].replace("\r\n", "\n").split("\n")
+        text = texts.get(line.file, [])
+        yield replace(line, source=text[line.line - 1]) if 0 < line.line <= len(text) else line

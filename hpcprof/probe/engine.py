@@ -1,0 +1,161 @@
+"""Drives line_profiler's C core on code objects, with none of its function wrappers."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from .stacks import function_name, line_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType, FrameType
+    from typing import Any, Callable, Dict, Tuple
+
+    # (file, first line, function, line) -> (hits, nanoseconds). Line 0 stands for the function.
+    Counts = Dict[Tuple[str, int, str, int], Tuple[int, int]]
+
+_MONITORING_TOOL = 4  # not the profilers' own, which the user's cProfile may want
+_callbacks: list[object] = []  # C code holds no reference to them
+
+
+def import_line_profiler() -> Any:
+    """Without letting it meet the user's modules, or hide them from a later import."""
+    path, before = sys.path[:], set(sys.modules)
+    folder = path[0] or "."
+    if not (folder.endswith(".zip") or os.path.exists(os.path.join(folder, "line_profiler"))):
+        del sys.path[0]
+    try:
+        import line_profiler._line_profiler as core
+    finally:
+        sys.path[:] = path
+        for name in set(sys.modules) - before:
+            own = os.path.join(folder, name.partition(".")[0])
+            hidden = os.path.exists(own + ".py") or os.path.exists(own + "/__init__.py")
+            if hidden and not name.startswith("line_profiler"):
+                del sys.modules[name]
+    return core
+
+
+class _Function:
+    """All that line_profiler needs of a function. It may replace the code with a padded copy."""
+
+    def __init__(self, code: CodeType) -> None:
+        self.__code__ = code
+
+
+class Engine:
+    def __init__(self) -> None:
+        core = import_line_profiler()
+        # With sys.monitoring, a tool and state of its own keep it apart from the user's profilers.
+        monitors = sys.version_info >= (3, 12) and not getattr(core, "USE_LEGACY_TRACE", True)
+        own = {"tool_id": _MONITORING_TOOL, "_managers": {}} if monitors else {}
+        self.profiler: Any = type("LineProfiler", (core.LineProfiler,), own)()
+        self.slows_other_code = not monitors
+        self._watched: list[CodeType] = []
+        self._added: dict[tuple[str, CodeType], CodeType] = {}
+        self._stopped = False
+
+    def add(self, code: CodeType, replaceable: bool) -> CodeType:
+        """Returns the code to run: line_profiler pads bytecode to tell twins apart."""
+        key = (code.co_filename, code)
+        if key not in self._added:
+            function = _Function(code)
+            if replaceable:
+                self.profiler.add_function(function)
+            else:
+                self._add_unpadded(function)
+            self._added[key] = self._added[key[0], function.__code__] = function.__code__
+        if replaceable:
+            code = self._added[key]
+        if not self.slows_other_code:
+            self._watch(code)
+        return code
+
+    def _add_unpadded(self, function: _Function) -> None:
+        bytecode = function.__code__.co_code
+        twins = getattr(self.profiler, "dupes_map", {})  # how version 4 decides to pad
+        paddings = getattr(self.profiler, "_all_paddings", {})  # and version 5
+        earlier, padding = twins.pop(bytecode, []), paddings.get(bytecode, 1)
+        paddings[bytecode] = 0
+        self.profiler.add_function(function)
+        twins.setdefault(bytecode, []).extend(earlier)
+        paddings[bytecode] = padding
+
+    def _watch(self, code: CodeType) -> None:
+        if sys.version_info >= (3, 12):
+            monitoring, events = sys.monitoring, sys.monitoring.events
+            wanted = 0 if self._stopped else events.LINE | events.PY_RETURN | events.PY_YIELD
+            if monitoring.get_local_events(_MONITORING_TOOL, code) != wanted:
+                monitoring.set_local_events(_MONITORING_TOOL, code, wanted)
+                self._watched.append(code)
+
+    def start(self) -> None:
+        self.profiler.enable()
+        if sys.version_info >= (3, 12) and not self.slows_other_code:
+            # Lines are reported for the added code alone, so that the rest runs at full speed.
+            monitoring, unwind = sys.monitoring, sys.monitoring.events.PY_UNWIND
+            on_exit = monitoring.register_callback(_MONITORING_TOOL, monitoring.events.RAISE, None)
+            monitoring.register_callback(_MONITORING_TOOL, unwind, on_exit)
+            monitoring.set_events(_MONITORING_TOOL, unwind)
+            return
+        import threading
+
+        threading.settrace(self._enable_thread)
+        if threading.current_thread() is not threading.main_thread():
+            _call_in_main_thread(self._enable_thread)
+
+    def _enable_thread(self, *_: object) -> None:
+        sys.settrace(None)
+        if not self._stopped:
+            # A thread's id can be that of an ended one, which line_profiler takes to be enabled.
+            self.profiler.disable()
+            self.profiler.enable()
+
+    def stop(self, from_sampler: bool) -> None:
+        self._stopped = True
+        if sys.version_info >= (3, 12) and not self.slows_other_code:
+            for code in self._watched[:]:
+                self._watch(code)
+            sys.monitoring.set_events(_MONITORING_TOOL, 0)
+            sys.monitoring.free_tool_id(_MONITORING_TOOL)
+            return
+        sys.modules["threading"].settrace(None)
+        if from_sampler:
+            _call_in_main_thread(self.profiler.disable)
+        else:
+            self.profiler.disable()
+
+
+def _call_in_main_thread(function: Callable[[], object]) -> None:
+    """Only a thread itself can change its trace function."""
+    import ctypes
+
+    def call(_: object) -> int:
+        function()
+        return 0
+
+    _callbacks.append(ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(call))
+    ctypes.pythonapi.Py_AddPendingCall(_callbacks[-1], None)
+
+
+def read_counts(profiler: Any) -> Counts:
+    """With a hit for each line that is running, which line_profiler counts only as it ends."""
+    stats = profiler.get_stats()
+    scale = stats.unit * 1e9
+    counts: Counts = {}
+    for function, rows in stats.timings.items():
+        counts[(*function, 0)] = (0, 0)
+        for line, hits, ticks in rows:
+            counts[(*function, line)] = (hits, round(ticks * scale))
+    for innermost in sys._current_frames().values():
+        frame: FrameType | None = innermost
+        while frame is not None:
+            code = frame.f_code
+            for name in {function_name(code), code.co_name}:
+                if (code.co_filename, code.co_firstlineno, name) in stats.timings:
+                    key = (code.co_filename, code.co_firstlineno, name, line_of(frame))
+                    hits, nanoseconds = counts.get(key, (0, 0))
+                    counts[key] = (hits + 1, nanoseconds)
+            frame = frame.f_back
+    return counts

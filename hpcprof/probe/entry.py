@@ -1,0 +1,94 @@
+"""How this interpreter was started, found out before its program runs."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+# Programs whose work is to run other code. Their own lines are of no interest.
+_LAUNCHERS = frozenset(
+    (
+        *("accelerate", "deepspeed", "horovod", "mpi4py", "submitit", "torch"),
+        *("dask", "distributed", "joblib", "loky", "ray"),
+        *("IPython", "ipykernel", "ipykernel_launcher", "jupyter_core", "nbconvert", "papermill"),
+        *("_pytest", "coverage", "hpcprof", "kernprof", "pyinstrument", "pytest"),
+        *("conda", "hatch", "mamba", "pdm", "pip", "pipenv", "poetry"),
+    )
+)
+_WORKER_SIGNS = (b"from multiprocessing.", b"loky.backend")
+_MAX_SOURCE_BYTES = 4 << 20
+_MAX_STUB_BYTES = 1000
+
+
+def read_source(path: str) -> bytes:
+    """Empty for anything but a plain file: reading a pipe would take the program from Python."""
+    try:
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read(_MAX_SOURCE_BYTES)
+    except OSError:
+        pass
+    return b""
+
+
+class Entry:
+    def __init__(self) -> None:
+        first = getattr(sys, "argv", [""])[0]
+        self.source = b""
+        self.script: str | None = None  # as its code object names it, but for a leading folder
+        module = ""
+        if first in ("-c", "-m"):
+            word = _word_before_arguments()
+            self.worker = any(sign in word for sign in _WORKER_SIGNS)
+            if first == "-m":
+                joined = word.startswith(b"-")  # as in -umpackage
+                module = os.fsdecode(word.partition(b"m")[2] if joined else word)
+            elif not self.worker:
+                self.source, self.script = word, "<string>"
+        else:
+            self.worker = False
+            self.source = read_source(first)
+            module = _module_behind_stub(first, self.source)
+            if not module:
+                self.script = "<stdin>" if first in ("", "-") else first
+        self.program = module.partition(".")[0]
+        self.package = "" if self.program in _LAUNCHERS else self.program
+
+
+def _word_before_arguments() -> bytes:
+    """The value of -c or -m, which sys.argv leaves out."""
+    words = read_source("/proc/self/cmdline").split(b"\0")[:-1]
+    return words[-len(sys.argv)] if len(words) >= len(sys.argv) else b""
+
+
+def _module_behind_stub(path: str, source: bytes) -> str:
+    """The module that a console script, as installers write them, hands over to."""
+    if len(source) > _MAX_STUB_BYTES or path.endswith(".py") or b"sys.argv[0] =" not in source:
+        return ""
+    for line in source.splitlines():
+        words = line.split()
+        if len(words) >= 4 and (words[0], words[2]) == (b"from", b"import"):
+            return os.fsdecode(words[1])
+    return ""
+
+
+def find_rank() -> int | None:
+    environ = os.environ
+    names = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"]
+    if "LOCAL_RANK" in environ:  # torchrun and its like
+        names.insert(0, "RANK")
+    if "SLURM_STEP_ID" in environ:  # the batch script has a SLURM_PROCID too
+        names.append("SLURM_PROCID")
+    return _first_number(names)
+
+
+def count_local_ranks() -> int:
+    names = ["LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"]
+    tasks = _first_number(["SLURM_STEP_NUM_TASKS"]) or 1
+    nodes = _first_number(["SLURM_STEP_NUM_NODES"]) or 1
+    return _first_number(names) or max(1, tasks // nodes)
+
+
+def _first_number(names: list[str]) -> int | None:
+    values = (os.environ.get(name, "") for name in names)
+    return next((int(value) for value in values if value.isdecimal()), None)

@@ -1,0 +1,70 @@
+"""Which files are the user's own code, and which are libraries."""
+
+from __future__ import annotations
+
+import os
+import sys
+from posix import listdir
+
+PROBE_FOLDER = os.path.dirname(__file__) + "/"
+_HPCPROF_FOLDER = os.path.dirname(os.path.dirname(__file__)) + "/"
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
+_INSTALL_FOLDERS = ("/site-packages/", "/dist-packages/")
+
+
+class Ownership(dict):  # type: ignore[type-arg]  # Python 3.8 cannot subscript dict
+    """Maps a code object's file name to its absolute path, or to "" for a library's."""
+
+    def __init__(self, script: str | None, included: list[str], packages: list[str]) -> None:
+        """``packages`` are the entry points'. Only ``included`` opens the standard library."""
+        super().__init__()
+        try:
+            self._workdir = os.getcwd()
+        except OSError:
+            self._workdir = "/"
+        self._script = script and self.absolute(script)
+        self._included = [name.replace(".", "/") for name in included]
+        self._packages = self._included + packages
+        self._search_path = [entry + "/" for entry in sys.path if entry.startswith("/")]
+        self._has_installs: dict[str, bool] = {}
+
+    def absolute(self, filename: str) -> str:
+        if filename.startswith("<"):
+            return filename
+        return os.path.normpath(os.path.join(self._workdir, filename))
+
+    def __missing__(self, filename: str) -> str:
+        path = self.absolute(filename)
+        self[filename] = result = path if self._is_own(path) else ""
+        return result
+
+    def _is_own(self, path: str) -> bool:
+        if path == self._script:
+            return True
+        if path.startswith(("<", _HPCPROF_FOLDER)):
+            return False
+        for folder in _INSTALL_FOLDERS:
+            if folder in path:
+                return _within(path.rpartition(folder)[2], self._packages)
+        if path.startswith(_STANDARD_LIBRARY):
+            return _within(path[len(_STANDARD_LIBRARY) :], self._included)
+        if os.path.dirname(path).endswith("/bin") and not path.endswith(".py"):
+            return False  # a console script
+        root = max(filter(path.startswith, self._search_path), key=len, default="")
+        if root and self._holds_installs(root):
+            return _within(path[len(root) :], self._packages)
+        return True
+
+    def _holds_installs(self, folder: str) -> bool:
+        """True for a folder on PYTHONPATH that ``pip install --target`` filled."""
+        if folder not in self._has_installs:
+            try:
+                found = any(name.endswith(".dist-info") for name in listdir(folder))
+            except OSError:
+                found = False
+            self._has_installs[folder] = found and not (self._script or "").startswith(folder)
+        return self._has_installs[folder]
+
+
+def _within(relative: str, packages: list[str]) -> bool:
+    return any(relative.startswith(name + "/") or relative == name + ".py" for name in packages)

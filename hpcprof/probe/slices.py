@@ -1,0 +1,97 @@
+"""Sums samples into slices of time, which end where the program changes phase.
+
+A probe reads its own process's CPU time with each sample. That of the job's other processes is
+the agent's to read, and it can be charged to the right line only if it is read at these edges.
+"""
+
+from __future__ import annotations
+
+from .regions import RegionClock
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Dict, List, Tuple
+
+    from .stacks import Frame, Stack
+
+    Times = Dict[Stack, List[float]]  # seconds and CPU seconds
+    # Start, end, the main thread's times, the other threads', and the regions'.
+    Slice = Tuple[float, float, Times, Times, Dict[str, List[float]]]
+
+PHASE_SECONDS = 0.035
+_BURST = 20
+
+
+class Phases:
+    """Sees a line that lasts begin or end, whatever goes on in the functions that it calls."""
+
+    def __init__(self) -> None:
+        self._stack: Stack = ()
+        self._since: list[float] = []
+        self._lasted: dict[Frame, bool] = {}
+
+    def is_edge(self, stack: Stack, since: float) -> bool:
+        old = self._stack
+        if stack == old:
+            return False
+        kept = 0
+        while kept < min(len(old), len(stack)) and old[kept] == stack[kept]:
+            kept += 1
+        edge = not old or not stack
+        for frame, began in zip(old[kept:], self._since[kept:]):
+            self._lasted[frame] = lasted = since - began >= PHASE_SECONDS
+            edge = edge or lasted
+        self._stack = stack
+        self._since[kept:] = [since] * (len(stack) - kept)
+        # Whether a line will last is known too late, so go by its last time, and hope at first.
+        return edge or any(self._lasted.get(frame, True) for frame in stack[kept:])
+
+
+class Slicer:
+    def __init__(self, now: float, cpu: float, edges_per_second: float) -> None:
+        self.regions = RegionClock()
+        self.has_data = False
+        self._phases = Phases()
+        self._rate = edges_per_second
+        self._allowance = float(_BURST if edges_per_second else 0)
+        self._start = self._last = now
+        self._cpu = cpu
+        self._main: Times = {}
+        self._threads: Times = {}
+        self._slices: list[Slice] = []
+
+    def add(self, now: float, cpu: float, main: Stack, threads: list[tuple[Stack, float]]) -> bool:
+        """Charge the time since the last sample to this one. True at the edge of a phase."""
+        seconds, main_cpu = now - self._last, cpu - self._cpu
+        edge = False
+        if self._rate:
+            self._allowance = min(_BURST, self._allowance + seconds * self._rate)
+            edge = self._phases.is_edge(main, self._last) and self._allowance >= 1
+            if edge:
+                self._cut()
+        edge = (self.regions.update() and self._allowance >= 1) or edge
+        self._allowance -= edge
+        for stack, thread_cpu in threads:
+            _charge(self._threads, stack, seconds, thread_cpu)
+        # The main thread answers for native threads too, such as those of BLAS.
+        _charge(self._main, main, seconds, main_cpu)
+        self.has_data = self.has_data or bool(main)
+        self._last, self._cpu = now, cpu
+        return edge
+
+    def take(self) -> list[Slice]:
+        self._cut()
+        slices, self._slices = self._slices, []
+        return slices
+
+    def _cut(self) -> None:
+        if self._last > self._start:
+            regions = self.regions.take(self._last, self._cpu)
+            self._slices.append((self._start, self._last, self._main, self._threads, regions))
+            self._start, self._main, self._threads = self._last, {}, {}
+
+
+def _charge(times: Times, stack: Stack, seconds: float, cpu: float) -> None:
+    total = times.setdefault(stack, [0.0, 0.0])
+    total[0] += seconds
+    total[1] += cpu

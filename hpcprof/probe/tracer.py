@@ -1,0 +1,239 @@
+"""Counts the hits on the user's lines: those of marked functions, or else all of them."""
+
+from __future__ import annotations
+
+import builtins
+import os
+import sys
+from _signal import SIGKILL, SIGTERM  # type: ignore[import-not-found]
+from time import CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID, clock_gettime
+
+from .engine import Engine, import_line_profiler, read_counts
+from .handshake import Handshake
+from .lifecycle import Quietly
+from .spool import MARKED
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+    from typing import Any
+
+    from .engine import Counts
+    from .ownership import Ownership
+    from .sampler import Sampler
+    from .spool import Spool
+
+# A constant added to marked code, so that a worker knows it when it arrives pickled by value.
+_MARK = "marked for hpcprof"
+_EVENTS = frozenset(("exec", "function.__new__", "os.exec", "os.kill"))
+_SECONDS_PER_HIT = 1.5e-7
+_MAX_COLLECTING_COST = 0.02
+
+
+class Tracer:
+    def __init__(self, sampler: Sampler, spool: Spool, ownership: Ownership) -> None:
+        self.traces_everything = False  # until a mark is met
+        self._sampler, self._spool, self._ownership = sampler, spool, ownership
+        self._handshake = Handshake(spool)
+        self._engine: Engine | None = None
+        self._follows_kernprof = self._over = self._loading = False
+        self._deadline = float("inf")
+        self._sent: Counts = {}
+        self._last_counts: Counts | None = None
+        self._collect_at = self._interpreting = 0.0
+        self._cpu = clock_gettime(CLOCK_PROCESS_CPUTIME_ID)
+        self._ran: set[str] = set()
+        sys.addaudithook(self._on_audit)
+
+    def follow_kernprof(self) -> None:
+        """The job calls kernprof itself: leave it to trace, and read its counts."""
+        self._follows_kernprof = True
+        self._handshake.offer()
+        if sys.version_info >= (3, 12) and "LINE_PROFILER_CORE" not in os.environ:
+            os.environ["LINE_PROFILER_CORE"] = "legacy"  # the other loses the hits of threads
+            with Quietly():
+                import_line_profiler()
+            del os.environ["LINE_PROFILER_CORE"]
+
+    def mark(self, target: object) -> None:
+        engine = self._start(marks=True)
+        with self._sampler.lock:
+            for function in _functions_in(target) if engine else ():
+                code = function.__code__
+                if _MARK not in code.co_consts:
+                    code = code.replace(co_consts=(*code.co_consts, _MARK))
+                function.__code__ = engine.add(code, replaceable=True)
+
+    def on_import(self, code: CodeType) -> CodeType:
+        engine = self._start(marks=False) if self.traces_everything else None
+        with self._sampler.lock:
+            return _add_with_inner_code(engine, code, replaceable=True) if engine else code
+
+    def _on_audit(self, event: str, args: tuple[Any, ...]) -> None:
+        if event in _EVENTS and not self._loading:
+            with Quietly():
+                if event == "os.exec":
+                    self._sampler.flush()
+                elif event != "os.kill":
+                    self._on_code(args[0], executed=event == "exec")
+                elif args[1] in (SIGTERM, SIGKILL) and args[0] == os.getpid():
+                    self._sampler.flush()
+                elif args[1] in (SIGTERM, SIGKILL):
+                    self._handshake.ask(args[0])
+
+    def _on_code(self, code: CodeType, executed: bool) -> None:
+        """A script about to run, or a function being unpickled: too late to replace either."""
+        name = code.co_filename
+        marked = not executed and _MARK in code.co_consts
+        if not (marked or (self.traces_everything and self._ownership[name])):
+            return
+        if name.startswith("<") and executed:  # later code of this name is not the program's
+            if name in self._ran:
+                return
+            self._ran.add(name)
+        engine = self._start(marks=marked)
+        with self._sampler.lock:
+            if engine and marked:
+                engine.add(code, replaceable=False)
+            elif engine:
+                _add_with_inner_code(engine, code, replaceable=False)
+
+    def _start(self, marks: bool) -> Engine | None:
+        if marks and (self.traces_everything or not self._engine):
+            self._spool.publish(MARKED)
+        if marks and self.traces_everything:
+            with self._sampler.lock:
+                if self._engine and not self._over:
+                    self._engine.stop(from_sampler=False)
+                self.traces_everything, self._engine, self._sent = False, None, {}
+        if not (self._engine or self._over or self._loading or self._follows_kernprof):
+            self._loading = True
+            try:
+                self._engine = self._start_engine()
+            finally:
+                self._loading, self._over = False, self._engine is None
+        return None if self._over else self._engine
+
+    def _start_engine(self) -> Engine | None:
+        now = clock_gettime(CLOCK_MONOTONIC)
+        if os.environ.get("HPCPROF_TRACE_FOR"):
+            began = float(self._spool.publish("tracing-began", repr(now)))
+            self._deadline = began + float(os.environ["HPCPROF_TRACE_FOR"])
+            if now >= self._deadline:
+                self._note_deadline()
+                return None
+        try:
+            if sys.gettrace() is not None:
+                raise RuntimeError("a debugger or coverage tool is tracing already")
+            engine = Engine()
+            engine.start()
+        except Exception as error:
+            self._sampler.note(_why_not_traced(error))
+            return None
+        self._handshake.offer()
+        return engine
+
+    def _note_deadline(self) -> None:
+        self._sampler.note(
+            f"Tracing stopped after {float(os.environ['HPCPROF_TRACE_FOR']):g} s, as --trace-for "
+            "asked. Hits cover only that time; seconds and cores cover the whole job."
+        )
+
+    def _profiler(self) -> Any:
+        if self._follows_kernprof:
+            profiler = getattr(builtins, "profile", None)
+            return profiler if hasattr(profiler, "get_stats") else None
+        return self._engine.profiler if self._engine and not self._over else None
+
+    def attend(self, now: float) -> bool:
+        """Called with each sample. True when the counts are wanted at once."""
+        if self._engine and not self._over and now >= self._deadline:
+            self._last_counts, self._over = read_counts(self._engine.profiler), True
+            self._note_deadline()
+            with Quietly():
+                self._engine.stop(from_sampler=True)
+            self._handshake.withdraw()
+        return self._profiler() is not None and self._handshake.is_asked()
+
+    def answer(self) -> None:
+        self._handshake.answer()
+
+    def observe(self, cpu: float, interpreting: bool) -> None:
+        """Before sys.monitoring, tracing slows all Python code, whether its hits count or not."""
+        if interpreting and self._engine and self._engine.slows_other_code and not self._over:
+            self._interpreting += cpu - self._cpu
+        self._cpu = cpu
+
+    def after_fork(self) -> None:
+        self._cpu, self._interpreting, self._last_counts = 0.0, 0.0, None
+        if self._profiler() is not None:
+            self._sent = read_counts(self._profiler())  # those are the parent's to report
+            self._handshake.offer()
+
+    def finish(self) -> None:
+        self._handshake.withdraw()
+
+    def collect(self, exact: bool) -> dict[str, object]:
+        """What has been counted since the last call. Unless ``exact``, it may be put off."""
+        began = clock_gettime(CLOCK_MONOTONIC)
+        counts, self._last_counts = self._last_counts, None
+        if counts is None:
+            if self._profiler() is None or not (exact or began >= self._collect_at):
+                return {}
+            counts = read_counts(self._profiler())
+        changes = self._changes(counts)
+        self._sent = counts
+        self._collect_at = began + (clock_gettime(CLOCK_MONOTONIC) - began) / _MAX_COLLECTING_COST
+        hits = sum(change[0] for change in changes.values())
+        cost, self._interpreting = max(hits * _SECONDS_PER_HIT, self._interpreting / 2), 0.0
+        if not (changes or cost):
+            return {}
+        return {"everything" if self.traces_everything else "marked": changes, "tracing": cost}
+
+    def _changes(self, counts: Counts) -> Counts:
+        changes = {}
+        for key in counts.keys() | self._sent.keys():
+            now, before = counts.get(key, (0, 0)), self._sent.get(key, (0, 0))
+            if now != before or key not in self._sent:
+                path = self._ownership.absolute(key[0])
+                changes[(path, *key[1:])] = (now[0] - before[0], now[1] - before[1])
+        return changes
+
+
+def _add_with_inner_code(engine: Engine, code: CodeType, replaceable: bool) -> CodeType:
+    """Lambdas and comprehensions are left out: their hits would be added to their line's own."""
+    constants = tuple(
+        _add_with_inner_code(engine, value, replaceable)
+        if isinstance(value, type(code)) and not value.co_name.startswith(("<", "__annotate"))
+        else value
+        for value in code.co_consts
+    )
+    return engine.add(code.replace(co_consts=constants) if replaceable else code, replaceable)
+
+
+def _functions_in(target: Any, depth: int = 0) -> list[Any]:
+    """The plain functions behind decorators, properties, partials and classes."""
+    if depth > 8:
+        return []
+    if isinstance(target, type):
+        inner = list(vars(target).values()) if depth == 0 else []
+    elif isinstance(target, property):
+        inner = [target.fget, target.fset, target.fdel]
+    else:
+        names = ("__wrapped__", "__func__", "func")
+        inner = [getattr(target, name) for name in names if hasattr(target, name)][:1]
+    if not inner and isinstance(target, type(_functions_in)):
+        return [target]
+    return [function for each in inner for function in _functions_in(each, depth + 1)]
+
+
+def _why_not_traced(error: Exception) -> str:
+    if not (isinstance(error, ModuleNotFoundError) and error.name == "line_profiler"):
+        return f"Lines were sampled, not traced, so there are no hit counts: {error}."
+    python = sys.executable
+    if not python.replace("/", "").replace(".", "").replace("-", "").replace("_", "").isalnum():
+        python = "'" + python.replace("'", "'\\''") + "'"
+    return (
+        "The job's Python has no line_profiler, so its lines were sampled and have no hit counts. "
+        f"To get them, run: {python} -m pip install line_profiler"
+    )
