@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
+from typing import NamedTuple
 
 GROUPINGS = ("user", "account", "partition")
 
@@ -49,9 +50,11 @@ class Profiled:
     difference: str | None  # why the two disagree, where they do
 
 
-@dataclass(frozen=True)
-class JobRow:
-    """One attempt at a job or, where ``tasks`` is above 1, a whole array."""
+class JobRow(NamedTuple):
+    """One attempt at a job or, where ``tasks`` is above 1, a whole array.
+
+    A NamedTuple, since an export makes millions of them.
+    """
 
     job_id: str
     rank: int | None  # None when unrated, exempt or under the floor
@@ -121,7 +124,7 @@ class Skipped:
     """Input that could not be read: some rows of a source, or all of it."""
 
     source: str
-    reason: str
+    reason: str  # of a whole file or folder, a sentence that reads on from its name
     rows: int | None  # None for a whole file or folder
     first_line: int | None = None
 
@@ -147,6 +150,8 @@ class Audit:
     notes: tuple[str, ...]  # sentences on what the input lacks and what was assumed
     # Every job unfolded, worst first. Rows are made on demand, since there may be millions.
     every_job: Callable[[], Iterator[JobRow]]
+    # A user's worst few jobs, with arrays folded.
+    worst_jobs_of: Callable[[str], tuple[JobRow, ...]]
 
     @property
     def skipped_rows(self) -> int:

@@ -1,0 +1,142 @@
+"""From sources to an audit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from hpcprof.audit import sources as readers
+from hpcprof.audit.duplicates import mark_duplicates
+from hpcprof.audit.job_ranking import JobRanking
+from hpcprof.audit.measures import Rules
+from hpcprof.audit.model import GROUPINGS, Audit, GroupRow, Profiled
+from hpcprof.audit.policy import Policy
+from hpcprof.audit.rows import RowMaker
+from hpcprof.audit.selection import Selection
+from hpcprof.audit.sources import Progress, no_progress
+from hpcprof.audit.table import JobTable, Mask
+from hpcprof.audit.totals import Totals
+from hpcprof.audit.verdict import verdict
+from hpcprof.errors import HpcprofError
+from hpcprof.slurm.sacct import DUMP_COMMAND
+from hpcprof.text import plural
+from hpcprof.units import format_core_time
+
+
+@dataclass(frozen=True)
+class Options:
+    by: str | None = None  # by default user, or job where the input names no users
+    top: int = 50
+    fields: Sequence[str] = ()
+    selection: Selection = field(default_factory=Selection)
+    policy: Policy = field(default_factory=Policy)
+    # None: for every job if there are no sources, and for the profiled ones if there are no dumps.
+    ask_sacct: bool | None = None
+    thresholds: Mapping[str, float] | None = None  # of the findings in run folders
+    progress: Progress = no_progress
+
+
+@dataclass(frozen=True)
+class _Gathered:
+    table: JobTable
+    included: Mask
+    profiled: Mapping[int, Profiled]
+    duplicates: int
+
+
+def audit(sources: Sequence[Path], options: Options | None = None) -> Audit:
+    """``sources`` are dumps, trees of run folders, or ``-`` for standard input."""
+    options = options or Options()
+    found = _gather(sources, options)
+    table, policy = found.table, options.policy
+    rules = Rules(table, policy)
+    totals = Totals(table, rules, found.included)
+    rows = RowMaker(table, rules, found.profiled)
+    jobs = JobRanking(table, rows, found.included, totals.waste, policy.floor_core_hours)
+    rankings = {grouping: totals.ranking(grouping) for grouping in GROUPINGS}
+    by = options.by or ("user" if any(row.name for row in rankings["user"]) else "job")
+    total, unknown, exempted = totals.total(), totals.unknown(), totals.exempted()
+    first_day, last_day = totals.period()
+    _note_gaps(table, by, rankings)
+    _note_floor(table, by, rankings, int(jobs.under_floor.sum()), policy)
+    return Audit(
+        by=by,
+        verdict=verdict(total, rankings["user"], unknown, exempted),
+        first_day=first_day,
+        last_day=last_day,
+        total=total,
+        rankings=rankings,
+        top_jobs=jobs.top(options.top),
+        profiled_jobs=jobs.some_jobs(found.profiled),
+        patterns=totals.patterns(),
+        weeks=totals.weeks(),
+        unknown=unknown,
+        flags=totals.flags(),
+        exempted=exempted,
+        skipped=table.skipped(),
+        duplicate_jobs=found.duplicates,
+        currency=policy.currency,
+        notes=tuple(table.notes),
+        every_job=jobs.every_job,
+        worst_jobs_of=jobs.worst_of,
+    )
+
+
+def _gather(sources: Sequence[Path], options: Options) -> _Gathered:
+    table = JobTable()
+    folders = [path for path in sources if path != readers.STDIN and path.is_dir()]
+    files = [path for path in sources if path not in folders]
+    for path in options.progress(files, "Reading dumps") if len(files) > 1 else files:
+        readers.read_file(path, table, options.fields)
+    whole_period = options.ask_sacct or not sources
+    if whole_period:
+        readers.read_period(options.selection, table, options.progress)
+    runs = []
+    if folders:
+        from hpcprof.audit import runs as run_folders  # slow to load, and often not needed
+
+        for folder in folders:
+            runs += run_folders.read_folder(folder, table, options.thresholds, options.progress)
+        runs = run_folders.distinct(runs)
+    look_up = bool(runs) and not files and options.ask_sacct is None
+    if look_up:
+        readers.look_up(run_folders.slurm_ids(runs), table)
+    if not len(table) and not runs and table.unreadable:
+        raise HpcprofError("\n".join(f"{it.source} {it.reason}" for it in table.unreadable[:5]))
+    table.adopt_strays()
+    duplicate = mark_duplicates(table)
+    profiled = run_folders.join(runs, table, ~duplicate) if runs else {}
+    included = options.selection.chosen(table)
+    included[: len(duplicate)] &= ~duplicate
+    if look_up:  # sacct answers for an array's other tasks too
+        included &= np.isin(np.arange(len(table)), list(profiled))
+    # sacct's own answers overlap as a matter of course, which is no news.
+    return _Gathered(table, included, profiled, int(duplicate.sum()) if files else 0)
+
+
+def _note_gaps(table: JobTable, by: str, rankings: Mapping[str, Sequence[GroupRow]]) -> None:
+    if by != "job" and [row.name for row in rankings[by]] == [None]:
+        table.note(f"The input names no {by}. For a dump that does, run:\n  {DUMP_COMMAND}")
+    if len(table) and not table.jobs["state"].any():
+        table.note("With no State, jobs that were running or were killed cannot be told apart.")
+    if any((row.name or "").endswith("+") for ranking in rankings.values() for row in ranking):
+        table.note("Names that end in + were cut short, and may stand for several. Use sacct -P.")
+    if table.labels["name"].overflowed:
+        table.note("There are too many different job names to keep them all.")
+
+
+def _note_floor(
+    table: JobTable, by: str, rankings: Mapping[str, Sequence[GroupRow]], jobs: int, policy: Policy
+) -> None:
+    count = jobs
+    if by != "job":
+        count = sum(row.rank is None and row.usage.rated_jobs > 0 for row in rankings[by])
+    if count:
+        floor = format_core_time(policy.floor_core_hours * 3600)
+        table.note(
+            f"The ranking leaves out {plural(count, by)} with less waste than the policy's "
+            f"floor of {floor}. The totals include them."
+        )

@@ -1,0 +1,148 @@
+"""A column of a dump, parsed all at once and without making a string of each cell.
+
+The parsers here know only the spellings that sacct writes. Any other cell goes to values.py.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from hpcprof.audit.dump import values
+from hpcprof.audit.table import Floats, Ints, Mask
+
+Value = TypeVar("Value")
+
+_WIDEST = 512  # a longer cell is read by itself
+_UNIT_SIZES = np.ones(256)
+_UNIT_SIZES[list(values.UNITS.encode())] = 1024.0 ** np.arange(1, len(values.UNITS) + 1)
+
+
+def padded(content: bytes) -> NDArray[np.uint8]:
+    """The buffer that Cells point into, with room to read past the last of them."""
+    return np.frombuffer(content + bytes(_WIDEST), np.uint8)
+
+
+@dataclass(frozen=True)
+class Cells:
+    data: NDArray[np.uint8]
+    starts: Ints
+    ends: Ints
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: Ints | Mask) -> Cells:
+        return Cells(self.data, self.starts[rows], self.ends[rows])
+
+    @property
+    def filled(self) -> Mask:
+        return self.ends > self.starts
+
+    def strings(self) -> NDArray[np.bytes_]:
+        lengths = self.ends - self.starts
+        width = min(int(lengths.max(initial=1)), _WIDEST)
+        matrix = sliding_window_view(self.data, width)[self.starts]
+        matrix *= np.arange(width, dtype=np.int16) < lengths.clip(max=width).astype("i2")[:, None]
+        strings: NDArray[np.bytes_] = matrix.view(f"S{width}")[:, 0]
+        return strings
+
+    def distinct(self, parse: Callable[[bytes], Value]) -> tuple[list[Value], Ints]:
+        """Each different cell parsed once, and for each row its place among them."""
+        cells: list[bytes] = self.strings().tolist()
+        for row in np.flatnonzero(self.ends - self.starts > _WIDEST):
+            cells[row] = self.data[self.starts[row] : self.ends[row]].tobytes()
+        places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
+        rows = np.fromiter(map(places.__getitem__, cells), np.int64, len(cells))
+        return list(map(parse, places)), rows
+
+    def each(self, parse: Callable[[bytes], Any], dtype: type = float) -> NDArray[Any]:
+        parsed, rows = self.distinct(parse)
+        return np.array(parsed, dtype)[rows]
+
+    def item(self, name: bytes) -> Cells:
+        """The value of ``name=`` in each list such as ``cpu=1,mem=2G``; empty if there is none."""
+        lists = self.strings()
+        inner = np.char.find(lists, b"," + name + b"=")
+        first = np.char.startswith(lists, name + b"=")
+        starts = self.starts + np.where(first, 0, inner + 1) + len(name) + 1
+        rest = Cells(self.data, np.where(first | (inner >= 0), starts, self.ends), self.ends)
+        commas = np.char.find(rest.strings(), b",")
+        return Cells(self.data, rest.starts, np.where(commas < 0, rest.ends, rest.starts + commas))
+
+
+class Scanner:
+    """Steps through every cell together. What follows a cell is a separator, which stops it."""
+
+    def __init__(self, cells: Cells) -> None:
+        self._cells = cells
+        self.at = cells.starts.copy()
+
+    def peek(self) -> NDArray[np.uint8]:
+        return self._cells.data.take(self.at)
+
+    def take(self, character: str) -> Mask:
+        found: Mask = self.peek() == ord(character)
+        self.at += found
+        return found
+
+    def number(self, most_digits: int = 15) -> tuple[Ints, Ints]:
+        """The digits here as a number, and how many there were."""
+        value, start = np.zeros(len(self.at), np.int64), self.at.copy()
+        for _ in range(most_digits):
+            digit = self.peek() - np.uint8(48)  # anything below "0" wraps round
+            more = digit < 10
+            if not more.any():
+                break
+            value *= more * np.uint8(9) + np.uint8(1)
+            value += digit * more
+            self.at += more
+        return value, self.at - start
+
+    def at_end(self) -> Mask:
+        finished: Mask = self.at == self._cells.ends
+        return finished
+
+    def result(self, figures: Floats, usual: Mask, parse: Callable[[bytes], float]) -> Floats:
+        """``figures`` for the usual cells that were read to the end, and ``parse`` for others."""
+        filled = self._cells.filled
+        figures[~filled] = np.nan
+        odd = np.flatnonzero(filled & ~(usual & self.at_end()))
+        if len(odd):
+            figures[odd] = self._cells[odd].each(parse)
+        return figures
+
+
+def durations(cells: Cells) -> Floats:
+    scan = Scanner(cells)
+    first, first_digits = scan.number(9)
+    has_days = scan.take("-")
+    second, second_digits = scan.number(9)
+    days, lead = first * has_days, np.where(has_days, second, first)
+    usual = (first_digits > 0) & (has_days == (second_digits > 0)) & scan.take(":")
+    middle, digits = scan.number(2)
+    has_hours = scan.take(":")
+    last, last_digits = scan.number(2)
+    usual &= (digits == 2) & (last_digits == 2 * has_hours) & (has_hours | ~has_days)
+    has_fraction = scan.take(".")
+    thousandths, digits = scan.number(3)
+    usual &= digits == 3 * has_fraction
+    clock = lead * 60 + middle
+    seconds = days * 86400 + np.where(has_hours, clock * 60 + last, clock)
+    return scan.result(seconds + thousandths / 1000, usual, values.duration)
+
+
+def amounts(cells: Cells) -> Floats:
+    scan = Scanner(cells)
+    whole, whole_digits = scan.number(13)
+    has_fraction = scan.take(".")
+    hundredths, digits = scan.number(2)
+    usual = (whole_digits > 0) & (digits == 2 * has_fraction)
+    units = _UNIT_SIZES.take(scan.peek())
+    scan.at += units > 1
+    return scan.result((whole * 100 + hundredths) / 100 * units, usual, values.amount)

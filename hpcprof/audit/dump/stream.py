@@ -1,0 +1,131 @@
+"""A dump's bytes, unpacked and in UTF-8, as pieces of whole lines that end in a line feed."""
+
+from __future__ import annotations
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from hpcprof.errors import HpcprofError
+
+PIECE_BYTES = 2 << 20
+MAX_BYTES = 64 << 30  # once unpacked
+MAX_LINE_BYTES = 16 << 20
+
+_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_REFUSED = {
+    b"PK\x03\x04": "a workbook or a zip file. Save the sheet as CSV, or unzip it",
+    b"\xd0\xcf\x11\xe0": "a workbook. Save the sheet as CSV",
+    b"\x28\xb5\x2f\xfd": "packed with zstd. Use `zstdcat FILE | hpcprof audit -`",
+    b"PAR1": "a Parquet file. Give the dump that it was made from",
+}
+_TERMINAL_CODES = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]|\x1b\][^\x07\n]*\x07")
+
+
+class Unreadable(HpcprofError):
+    """The rest of a source cannot be read. The message reads on from the source's name."""
+
+
+def too_large() -> Unreadable:
+    return Unreadable(f"is over the limit of {MAX_BYTES >> 30} GiB. Dump a shorter period.")
+
+
+def text_pieces(file: IO[bytes]) -> Iterator[bytes]:
+    """UTF-8 or another superset of ASCII, cut anywhere."""
+    pieces = _unpacked(file)
+    head = next(pieces, b"")
+    for magic, what in _REFUSED.items():
+        if head.startswith(magic):
+            raise Unreadable(f"is {what}.")
+    encoding = _wide_encoding(head)
+    if encoding is None:
+        if head.count(0, 0, 4096) > 8:
+            raise Unreadable("is not text. Give a file that sacct printed.")
+        yield head
+        yield from pieces
+        return
+    decoder = codecs.getincrementaldecoder(encoding)("replace")
+    yield decoder.decode(head).encode()
+    yield from (decoder.decode(piece).encode() for piece in pieces)
+
+
+def whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    rest = b""
+    for piece in pieces:
+        content = rest + piece
+        # A final carriage return may be half of a Windows line end.
+        end = max(content.rfind(b"\n"), content.rfind(b"\r", 0, len(content) - 1)) + 1
+        rest = content[end:]
+        if len(rest) > MAX_LINE_BYTES:
+            raise Unreadable(f"has a line over the limit of {MAX_LINE_BYTES >> 20} MiB.")
+        if end:
+            yield _cleaned(content[:end])
+    if rest:
+        yield _cleaned(rest + b"\n")
+
+
+def _cleaned(lines: bytes) -> bytes:
+    if b"\r" in lines:
+        lines = lines.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b"\xef" in lines:  # each of several joined files may have brought its byte-order mark
+        lines = lines.replace(codecs.BOM_UTF8, b"")
+    return _TERMINAL_CODES.sub(b"", lines) if b"\x1b" in lines else lines
+
+
+def _wide_encoding(head: bytes) -> str | None:
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if re.match(rb"([^\0]\0){4}", head):
+        return "utf-16-le"
+    return "utf-16-be" if re.match(rb"(\0[^\0]){4}", head) else None
+
+
+def _unpacked(file: IO[bytes]) -> Iterator[bytes]:
+    head = file.read(8)
+    stream: Any = io.BufferedReader(_Rewound(head, file))
+    for magic, unpack in _UNPACKERS.items():
+        if head.startswith(magic):
+            stream = unpack(stream)
+    size, piece = 0, bytearray()
+    try:
+        # read1 gives up what comes before a fault, where read would lose it.
+        while part := stream.read1(PIECE_BYTES - len(piece)):
+            piece += part
+            size += len(part)
+            if size > MAX_BYTES:
+                raise too_large()
+            if len(piece) >= PIECE_BYTES:
+                yield bytes(piece)
+                piece.clear()
+    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        yield bytes(piece)
+        raise Unreadable(f"is damaged or cut short ({error}). Copy or dump it again.") from None
+    yield bytes(piece)
+
+
+class _Rewound(io.RawIOBase):
+    """A stream with its first bytes put back, since a pipe cannot seek."""
+
+    def __init__(self, head: bytes, file: IO[bytes]) -> None:
+        self._head, self._file = head, file
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        content = self._head[: len(buffer)] or self._file.read(len(buffer))
+        self._head = self._head[len(buffer) :]
+        buffer[: len(content)] = content
+        return len(content)

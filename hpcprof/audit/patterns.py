@@ -1,0 +1,114 @@
+"""The kinds of waste that can be told from accounting alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from hpcprof.audit.measures import Measures
+from hpcprof.audit.table import Floats, Mask
+
+_ONE_CORE = (0.5, 1.1)  # busy cores of a serial program: it waits a little, or has a helper
+
+
+class Kind(NamedTuple):
+    id: str
+    title: str
+    fix: str
+    unit: str
+    test: Callable[[Measures], Mask]
+    amount: Callable[[Measures], Floats]
+
+
+def _idle(jobs: Measures) -> Floats:
+    return jobs.wasted_core_hours
+
+
+def _busy_cores(jobs: Measures) -> Floats:
+    return jobs.cpu_efficiency * jobs.cpus
+
+
+def _needs_its_size(jobs: Measures) -> Mask:
+    """GPUs or memory, and not CPU time, decided what it requested."""
+    needs: Mask = (jobs.jobs["gpus"] > 0) | jobs.memory_bound
+    return needs
+
+
+def _zero_cpu(jobs: Measures) -> Mask:
+    idle = _busy_cores(jobs) < jobs.thresholds.zero_cpu_cores
+    return idle & ~jobs.flags["first-node-only"]
+
+
+def _serial(jobs: Measures) -> Mask:
+    busy = _busy_cores(jobs)
+    on_many = (jobs.cpus >= jobs.thresholds.serial_min_cpus) & ~_needs_its_size(jobs)
+    return on_many & (busy >= _ONE_CORE[0]) & (busy <= _ONE_CORE[1])
+
+
+def _spread(jobs: Measures) -> Mask:
+    nodes = jobs.jobs["nodes"]
+    thin: Mask = (nodes > 1) & (jobs.cpus < nodes * jobs.thresholds.min_cpus_per_node)
+    return thin & ~_needs_its_size(jobs) & (jobs.core_hours > 0)
+
+
+def _excess_memory(jobs: Measures) -> Mask:
+    unused = jobs.jobs["requested_memory"] - jobs.peak_memory
+    low = jobs.memory_efficiency < jobs.thresholds.memory_efficiency
+    excess: Mask = low & (unused >= jobs.thresholds.min_unused_memory) & (jobs.gib_hours > 0)
+    return excess & ~jobs.flags["first-node-only"]
+
+
+def _excess_time(jobs: Measures) -> Mask:
+    unused = jobs.jobs["time_limit"] - jobs.elapsed
+    low = jobs.time_efficiency < jobs.thresholds.time_efficiency
+    excess: Mask = low & (unused >= jobs.thresholds.min_unused_time)
+    return excess
+
+
+KINDS = (
+    Kind(
+        "serial",
+        "Serial jobs on many cores",
+        "Request --cpus-per-task=1, or tell the program to use its cores.",
+        "idle core-hours",
+        _serial,
+        _idle,
+    ),
+    Kind(
+        "zero-cpu",
+        "Jobs that used no CPU",
+        "Look for a job that hangs or waits, or an interactive session left open.",
+        "idle core-hours",
+        _zero_cpu,
+        _idle,
+    ),
+    Kind(
+        "spread",
+        "Jobs spread thinly over nodes",
+        "Request fewer nodes with more tasks on each (--nodes, --ntasks-per-node).",
+        "core-hours",
+        _spread,
+        lambda jobs: jobs.core_hours,
+    ),
+    Kind(
+        "excess-memory",
+        "Jobs with far more memory than they used",
+        "Request about 1.2 times the peak with --mem.",
+        "unused GiB-hours",
+        _excess_memory,
+        lambda jobs: jobs.wasted_gib_hours,
+    ),
+    Kind(
+        "excess-time",
+        "Jobs with a far longer limit than they needed",
+        "Set --time nearer the real run time, which lets the job start sooner.",
+        "core-hours of unused limit",
+        _excess_time,
+        lambda jobs: jobs.limit_core_hours - jobs.core_hours,
+    ),
+)
+
+
+def find_patterns(jobs: Measures) -> dict[str, Mask]:
+    judged = (jobs.elapsed >= jobs.thresholds.min_elapsed) & (jobs.exempt == 0)
+    return {kind.id: kind.test(jobs) & judged for kind in KINDS}

@@ -1,0 +1,105 @@
+"""Reads a policy from YAML."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from hpcprof import yamlfile
+from hpcprof.audit.dump import values
+from hpcprof.audit.policy import Exemptions, Policy, Thresholds
+from hpcprof.yamlfile import Entry
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_SPAN = re.compile(r"(\d+(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?)")
+_ALIASES = {
+    "exemptions": "exempt",
+    "floor": "floor_core_hours",
+    "cost": "cost_per_core_hour",
+    "user": "users",
+    "account": "accounts",
+    "partition": "partitions",
+    "gpu": "gpu_jobs",
+    "memorybound": "memory_bound_jobs",
+}
+
+
+def load_policy(path: Path) -> Policy:
+    readers = {
+        "thresholds": _thresholds,
+        "exempt": _exemptions,
+        "floor_core_hours": _amount,
+        "cost_per_core_hour": _amount,
+        "currency": Entry.text,
+        "note_template": Entry.path,
+    }
+    return Policy(**_read(yamlfile.load(path), readers))
+
+
+def _read(entry: Entry, readers: Mapping[str, Callable[[Entry], Any]]) -> dict[str, Any]:
+    aliases = {alias: key for alias, key in _ALIASES.items() if key in readers}
+    return {key: readers[key](value) for key, value in entry.mapping(readers, aliases).items()}
+
+
+def _thresholds(entry: Entry) -> Thresholds:
+    readers = {
+        "cpu_efficiency": _fraction,
+        "zero_cpu_cores": _amount,
+        "serial_min_cpus": _amount,
+        "min_cpus_per_node": _amount,
+        "memory_efficiency": _fraction,
+        "min_unused_memory": _size,
+        "time_efficiency": _fraction,
+        "min_unused_time": _span,
+        "min_elapsed": _span,
+        "memory_bound_per_cpu": _size,
+    }
+    return Thresholds(**_read(entry, readers))
+
+
+def _exemptions(entry: Entry) -> Exemptions:
+    readers = {
+        "shorter_than": _span,
+        "gpu_jobs": Entry.flag,
+        "memory_bound_jobs": Entry.flag,
+        **dict.fromkeys(("users", "accounts", "partitions", "qos"), _names),
+    }
+    return Exemptions(**_read(entry, readers))
+
+
+def _amount(entry: Entry) -> float:
+    if entry.number() < 0 or entry.text().strip().endswith("%"):
+        raise entry.error(f"expected a number that is 0 or more, not '{entry.text()}'.")
+    return entry.number()
+
+
+def _fraction(entry: Entry) -> float:
+    if not 0 <= entry.number() <= 1:
+        raise entry.error(f"expected a share such as 50% or 0.5, not '{entry.text()}'.")
+    return entry.number()
+
+
+def _size(entry: Entry) -> float:
+    word = entry.text().strip()
+    size = values.amount(word.encode())
+    if not size >= 0 or (size and word[-1].isdigit()):
+        raise entry.error(f"expected a size with its unit, such as 4G or 500M, not '{word}'.")
+    return size
+
+
+def _span(entry: Entry) -> float:
+    word = entry.text().strip().lower()
+    if match := _SPAN.fullmatch(word):
+        return float(match[1]) * _SECONDS[match[2][0]]
+    if word == "0":
+        return 0
+    # A bare 10, or 1:00, could be in any unit.
+    if re.fullmatch(r"(\d+-)?\d+:\d\d:\d\d", word):
+        return values.duration(word.encode())
+    raise entry.error(f"expected a time with its unit, such as 10m, 1h or 01:30:00, not '{word}'.")
+
+
+def _names(entry: Entry) -> tuple[str, ...]:
+    return tuple(name for item in entry.items() for name in re.findall(r"[^\s,]+", item.text()))

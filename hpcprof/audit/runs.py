@@ -1,0 +1,223 @@
+"""Run folders: what hpcprof measured, joined to Slurm's record of the same job."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from hpcprof.analysis.model import CpuUsage
+from hpcprof.analysis.summary import summarize
+from hpcprof.audit import job_id, states
+from hpcprof.audit.dump.dates import from_unix
+from hpcprof.audit.measures import UNKNOWN, Measures, Rules
+from hpcprof.audit.model import Profiled, Skipped
+from hpcprof.audit.policy import Policy
+from hpcprof.audit.rows import known, whole
+from hpcprof.audit.sources import Progress
+from hpcprof.audit.table import JobTable, Mask, Records, blank_jobs
+from hpcprof.collect.locate import find_runs
+from hpcprof.collect.model import Job, Request
+from hpcprof.collect.run import read_run
+from hpcprof.errors import HpcprofError
+
+_TIME_ZONES = 26 * 3600  # the most that two clocks can differ, for one moment
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The little that an audit keeps of a run."""
+
+    job: Job
+    request: Request
+    cpu: CpuUsage
+    nodes: int
+    profiled: Profiled  # without Slurm's side
+
+
+def read_folder(
+    folder: Path, table: JobTable, thresholds: Mapping[str, float] | None, progress: Progress
+) -> list[Measured]:
+    paths = list(find_runs(folder))
+    if not paths:
+        reason = "holds no run folders. If it holds sacct dumps, name the files."
+        table.unreadable.append(Skipped(str(folder), reason, None))
+    runs = []
+    for path in progress(paths, "Reading runs"):
+        try:
+            runs.append(_measure(path, thresholds))
+        # These are other people's folders: whatever is wrong with one must not hide the rest.
+        except Exception as error:
+            cause = error if isinstance(error, HpcprofError) else repr(error)
+            table.unreadable.append(Skipped(str(path), f"cannot be read: {cause}", None))
+    return runs
+
+
+def _measure(path: Path, thresholds: Mapping[str, float] | None) -> Measured:
+    run = read_run(path)
+    summary = summarize(run, thresholds)
+    cause = next((found for found in summary.findings if found.severity != "info"), None)
+    profiled = Profiled(
+        path=str(path),
+        cpu_efficiency=summary.cpu.efficiency,
+        slurm_cpu_efficiency=None,
+        peak_memory_bytes=summary.memory.peak_bytes,
+        slurm_peak_memory_bytes=None,
+        finding=cause.id if cause else None,
+        cause=cause.message if cause else None,
+        fix=cause.fix if cause else None,
+        difference=None,
+    )
+    return Measured(
+        replace(run.job, command=()), run.request, summary.cpu, len(run.nodes), profiled
+    )
+
+
+def distinct(runs: Sequence[Measured]) -> list[Measured]:
+    """One of each: a folder may have been copied, even while its job ran. The longest is last."""
+    ordered = sorted(runs, key=lambda run: run.job.elapsed_seconds or 0)
+    return list({(r.job.id, r.job.attempt, r.job.started_at): r for r in ordered}.values())
+
+
+def slurm_ids(runs: Sequence[Measured]) -> list[int]:
+    ids = {run.job.slurm_job_id or "" for run in runs if run.job.batch}
+    return sorted(int(number) for number in ids if number.isdecimal() and len(number) < 11)
+
+
+def join(runs: Sequence[Measured], table: JobTable, usable: Mask) -> dict[int, Profiled]:
+    """By position in the table, where a run that Slurm has no record of is added."""
+    keys = [_keys(run.job, table) for run in runs]
+    positions = defaultdict(list)
+    wanted = [key for some in keys for key in some]
+    for position in np.flatnonzero(np.isin(table.jobs["key"], wanted) & usable).tolist():
+        positions[int(table.jobs["key"][position])].append(position)
+    rules = Rules(table, Policy())
+    pairs, alone = {}, []
+    # Whole jobs choose first, and then the longest of the runs inside an allocation.
+    for run, some in sorted(zip(runs, keys, strict=True), key=lambda p: p[0].job.batch)[::-1]:
+        candidates = [p for key in some for p in positions[key] if _agrees(run.job, table, p)]
+        free = [position for position in candidates if position not in pairs]
+        if free:
+            nearest = min(free, key=lambda position: _distance(run.job, table.jobs[position]))
+            pairs[nearest] = run, _beside(run, Measures(table.jobs[[nearest]], rules))
+        elif run.job.batch or not candidates:
+            alone.append(run)
+    joined = {position: profiled for position, (_, profiled) in pairs.items()}
+    for position, (run, _) in pairs.items():
+        if _covers(run, table, position):
+            _write_figures(run, table.jobs[position : position + 1], table)
+    table.source = "run folders"
+    for run in alone:
+        joined[len(table)] = run.profiled
+        table.add(_record(run, table))
+    return joined
+
+
+def _keys(job: Job, table: JobTable) -> list[int]:
+    ids = {job.id, job.slurm_job_id, f"{job.slurm_job_id}+0"} if job.slurm_job_id else set()
+    return [job_id.key_of(text, table.labels["job_id"]) for text in ids if text]
+
+
+def _agrees(job: Job, table: JobTable, position: int) -> bool:
+    """Job ids start again, and each cluster has its own."""
+    record = table.jobs[position]
+    for field, ours in (("cluster", job.cluster), ("user", job.user)):
+        theirs = table.labels[field].texts[record[field]]
+        if ours and theirs and ours != theirs and not theirs.endswith("+"):
+            return False
+    lead = 0 if job.batch else record["elapsed"]
+    return bool(_distance(job, record)[0] <= _TIME_ZONES + lead)
+
+
+def _distance(job: Job, record: np.void) -> tuple[float, float]:
+    dated = job.started_at and record["start"]
+    apart = abs(from_unix(job.started_at or 0) - int(record["start"])) if dated else 0
+    return apart, abs((job.elapsed_seconds or 0) - record["elapsed"])
+
+
+def _gap(run: Measured, record: np.void) -> str | None:
+    """Why the run is not the whole of Slurm's job, if it is not."""
+    if not run.job.batch:
+        return "Only one command in the allocation was profiled; Slurm counts all of it."
+    if run.cpu.seconds is None or (run.cpu.observed or 0) < (run.cpu.allocated or 0):
+        return "Some of the job's nodes were not observed."
+    if (run.job.elapsed_seconds or 0) < 0.9 * record["elapsed"] - 10:
+        return "The record stops before the job did."
+    return None
+
+
+def _covers(run: Measured, table: JobTable, position: int) -> bool:
+    return run.job.state != "RUNNING" and _gap(run, table.jobs[position]) is None
+
+
+def _beside(run: Measured, slurm: Measures) -> Profiled:
+    peak = whole(slurm.peak_memory[0])
+    reasons = (
+        _cpu_difference(run, slurm),
+        _memory_difference(run.profiled.peak_memory_bytes, peak),
+    )
+    return replace(
+        run.profiled,
+        slurm_cpu_efficiency=known(slurm.cpu_efficiency[0]),
+        slurm_peak_memory_bytes=peak,
+        difference=" ".join(filter(None, reasons)) or None,
+    )
+
+
+def _cpu_difference(run: Measured, slurm: Measures) -> str | None:
+    if not slurm.rated[0]:
+        return f"Slurm has no figure: {list(UNKNOWN.values())[slurm.unknown[0] - 1]}."
+    ours, theirs = run.cpu.efficiency, slurm.cpu_efficiency[0]
+    if ours is not None and abs(ours - theirs) <= 0.05:
+        return None
+    if gap := _gap(run, slurm.jobs[0]):
+        return gap
+    if run.cpu.allocated != slurm.cpus[0]:
+        return f"Slurm counts {slurm.cpus[0]:.0f} CPUs where the job saw {run.cpu.allocated}."
+    missed = (run.cpu.seconds or 0) - slurm.cpu_seconds[0]
+    if abs(missed) <= 1 + 0.02 * slurm.cpu_seconds[0]:
+        return "The CPU times agree; Slurm counts whole seconds, and the job's start and clean-up."
+    if missed < 0:
+        return (
+            "Slurm counted CPU time from before or after the record, or from other users' helpers."
+        )
+    if run.job.state in states.KILLED:
+        return "Slurm misses the CPU time of processes that are alive when it kills a job."
+    if slurm.flags["first-node-only"][0]:
+        return "Slurm saw only the first node, since the job started no srun step."
+    return "Slurm misses the CPU time of processes that nobody waited for, such as background ones."
+
+
+def _memory_difference(ours: int | None, theirs: int | None) -> str | None:
+    if ours is None or theirs is None or math.isclose(ours, theirs, rel_tol=0.25, abs_tol=64 << 20):
+        return None
+    if theirs > ours:
+        return "Slurm's memory counts shared pages once for each process, or the file cache."
+    return "Slurm's memory is sampled, and missed the peak."
+
+
+def _write_figures(run: Measured, record: Records, table: JobTable) -> None:
+    if table.labels["state"].texts[record["state"][0]] in (None, *states.UNFINISHED):
+        record["state"] = table.labels["state"].code(run.job.state)
+    record["elapsed"] = run.job.elapsed_seconds or 0
+    record["cpus"] = run.cpu.observed or run.cpu.allocated or 0
+    record["has_steps"], record["measured"] = True, run.cpu.seconds is not None
+    record["cpu_seconds"] = run.cpu.seconds
+    record["peak_memory"] = run.profiled.peak_memory_bytes or record["peak_memory"]
+
+
+def _record(run: Measured, table: JobTable) -> Records:
+    record, job = blank_jobs(1), run.job
+    record["key"] = job_id.key_of(job.id or "unknown", table.labels["job_id"])
+    for field in ("user", "account", "partition", "cluster", "name"):
+        record[field] = table.labels[field].code(getattr(job, field))
+    record["start"] = from_unix(job.started_at or 0)
+    record["nodes"], record["gpus"] = run.nodes, run.request.gpus
+    record["requested_memory"] = run.request.memory_bytes or None
+    record["time_limit"] = run.request.time_limit_seconds or None
+    _write_figures(run, record, table)
+    return record

@@ -1,0 +1,76 @@
+"""Which jobs an audit is about."""
+
+from __future__ import annotations
+
+import calendar
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from hpcprof.audit import states
+from hpcprof.audit.table import JobTable, Mask
+from hpcprof.errors import HpcprofError
+
+_AGO = re.compile(r"(?:now ?- ?)?(\d{1,5}) ?(seconds?|minutes?|h|hours?|d|days?|w|weeks?)(?: ago)?")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """As with sacct, a job counts whole if it ran at any time in the period."""
+
+    since: datetime | None = None
+    until: datetime | None = None
+    users: tuple[str, ...] = ()
+    accounts: tuple[str, ...] = ()
+    partitions: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> dict[str, tuple[str, ...]]:
+        given = {"user": self.users, "account": self.accounts, "partition": self.partitions}
+        return {field: names for field, names in given.items() if names}
+
+    def chosen(self, table: JobTable) -> Mask:
+        jobs = table.jobs
+        chosen = self._in_period(table) if self.since or self.until else np.ones(len(jobs), bool)
+        for field, names in self.names.items():
+            if len(jobs) and not jobs[field].any():
+                raise HpcprofError(f"--{field} cannot choose jobs: the input names no {field}.")
+            chosen &= table.labels[field].where(names.__contains__)[jobs[field]]
+        return chosen
+
+    def _in_period(self, table: JobTable) -> Mask:
+        jobs = table.jobs
+        start = np.where(jobs["start"] > 0, jobs["start"], jobs["submit"])
+        inside = np.ones(len(jobs), bool)
+        if self.since:
+            unfinished = table.labels["state"].where(states.UNFINISHED.__contains__)[jobs["state"]]
+            inside &= unfinished | (start + jobs["elapsed"] >= _clock(self.since))
+        if self.until:
+            inside &= start <= _clock(self.until)
+        if not start.all():
+            table.note("Jobs with no Start, End or Submit are counted whatever the period.")
+        chosen: Mask = inside | (start == 0)
+        return chosen
+
+
+def parse_moment(text: str, now: datetime) -> datetime:
+    """A date, a date and time, or a span before now; ValueError for anything else."""
+    word = text.strip().lower()
+    midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
+    named = {"now": now, "today": midnight, "yesterday": midnight - timedelta(days=1)}
+    if word in named:
+        return named[word]
+    if ago := _AGO.fullmatch(word):
+        moment = now - timedelta(seconds=int(ago[1]) * _SECONDS[ago[2][0]])
+    else:
+        moment = datetime.fromisoformat(text.strip())
+    if not 1970 < moment.year < 2106:
+        raise ValueError(text)
+    return moment.astimezone().replace(tzinfo=None) if moment.tzinfo else moment
+
+
+def _clock(moment: datetime) -> int:
+    return calendar.timegm(moment.timetuple())

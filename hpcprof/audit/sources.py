@@ -1,0 +1,74 @@
+"""Reads files, standard input and Slurm's accounting. A bad source costs only its own jobs."""
+
+from __future__ import annotations
+
+import io
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from hpcprof.audit.dump import stream
+from hpcprof.audit.dump.reader import read_dump
+from hpcprof.audit.model import Skipped
+from hpcprof.audit.selection import Selection
+from hpcprof.audit.table import JobTable
+from hpcprof.errors import HpcprofError
+from hpcprof.slurm import sacct
+
+# Hands back the items, and may show how far through them the caller is.
+Progress = Callable[[Sequence[Any], str], Iterable[Any]]
+
+STDIN = Path("-")
+USUAL_PERIOD = timedelta(days=7)
+
+
+def no_progress(items: Sequence[Any], _label: str) -> Iterable[Any]:
+    return items
+
+
+def read_file(path: Path, table: JobTable, fields: Sequence[str]) -> None:
+    table.source = "standard input" if path == STDIN else str(path)
+    try:
+        if path == STDIN:
+            read_dump(sys.stdin.buffer, table, fields)
+            return
+        if path.stat().st_size > stream.MAX_BYTES:
+            raise stream.too_large()
+        with path.open("rb") as file:
+            read_dump(file, table, fields)
+    except stream.Unreadable as error:
+        table.unreadable.append(Skipped(table.source, str(error), None))
+    except OSError as error:
+        table.unreadable.append(Skipped(table.source, f"cannot be read: {error.strerror}.", None))
+
+
+def read_period(selection: Selection, table: JobTable, progress: Progress) -> None:
+    now = datetime.now()
+    until = min(selection.until or now, now)
+    since = selection.since or until - USUAL_PERIOD
+    if since > until:
+        raise HpcprofError(f"--since is {since:%Y-%m-%d %H:%M}, which is in the future.")
+    filters = [f"--{field}={','.join(names)}" for field, names in selection.names.items()]
+    previous: set[int] = set()
+    for start, end in progress(sacct.time_slices(since, until), "Asking sacct"):
+        ids = sacct.job_ids(start, end, filters)
+        read_jobs(sorted(ids - previous), table)
+        previous = ids
+
+
+def read_jobs(ids: Sequence[int], table: JobTable) -> None:
+    table.source = "sacct"
+    for dump in sacct.dumps(ids):
+        read_dump(io.BytesIO(dump), table)
+
+
+def look_up(ids: Sequence[int], table: JobTable) -> None:
+    """Slurm's records of some profiled jobs, which an audit can do without."""
+    if ids and shutil.which("sacct"):
+        try:
+            read_jobs(ids, table)
+        except HpcprofError:
+            table.note("sacct gave no answer, so Slurm's figures are not beside the measured ones.")

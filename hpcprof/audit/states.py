@@ -1,0 +1,19 @@
+"""Slurm's job states, by what they mean for a job's figures."""
+
+UNFINISHED = frozenset(
+    {"PENDING", "RUNNING", "SUSPENDED", "COMPLETING", "CONFIGURING", "STOPPED", "SIGNALING"}
+)
+# Slurm killed the job, and so missed the CPU time of the processes that were alive then.
+KILLED = frozenset(
+    {
+        "BOOT_FAIL",
+        "CANCELLED",
+        "DEADLINE",
+        "NODE_FAIL",
+        "OUT_OF_MEMORY",
+        "PREEMPTED",
+        "REQUEUED",
+        "TIMEOUT",
+    }
+)
+ALL = UNFINISHED | KILLED | {"COMPLETED", "FAILED", "RESIZING", "REVOKED"}
