@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -26,10 +26,13 @@ _SUFFIXES = {
     ".markdown": "markdown",
     ".html": "html",
     ".htm": "html",
+    ".parquet": "parquet",
     ".txt": "text",
     ".out": "text",
     ".log": "text",
 }
+# Formats that would only fill a terminal with noise, each with a name to suggest.
+_FILE_ONLY = {"html": "report.html", "speedscope": "run.speedscope.json", "parquet": "jobs.parquet"}
 
 
 def add_format_options(parser: argparse.ArgumentParser, formats: Sequence[str] = FORMATS) -> None:
@@ -43,7 +46,7 @@ def add_format_options(parser: argparse.ArgumentParser, formats: Sequence[str] =
 def add_output_options(parser: argparse.ArgumentParser, formats: Sequence[str] = FORMATS) -> None:
     add_format_options(parser, formats)
     parser.add_argument("--table", metavar="NAME", help="one table alone; a wrong NAME lists them")
-    parser.add_argument("--top", type=_count, metavar="N", help="show N rows of each ranked table")
+    parser.add_argument("--top", type=count, metavar="N", help="show N rows of each ranked table")
     parser.add_argument("--all", action="store_true", help="show every table and every row")
 
 
@@ -71,29 +74,28 @@ def chosen_format(namespace: argparse.Namespace) -> str:
     if path:
         _check_destination(path)
     name: str = namespace.format or (_format_of(path, namespace.formats) if path else "text")
-    if name in ("html", "speedscope") and not path and sys.stdout.isatty():
-        example = "report.html" if name == "html" else "profile.speedscope.json"
-        raise HpcprofError(f"{name} is not for a terminal. Name a file, as in -o {example}.")
+    if name in _FILE_ONLY and not path and sys.stdout.isatty():
+        raise HpcprofError(f"{name} is not for a terminal. Add a file: -o {_FILE_ONLY[name]}")
     return name
 
 
-def deliver(report: str, namespace: argparse.Namespace) -> None:
+def deliver(report: str | Iterable[bytes], namespace: argparse.Namespace) -> None:
     """To stdout, or to the file of -o, which is either replaced whole or left as it was."""
     # UTF-8 whatever the locale: text for a screen that cannot show it is ASCII already.
-    content = report.encode("utf-8", "backslashreplace")
+    chunks = [report.encode("utf-8", "backslashreplace")] if isinstance(report, str) else report
     if screen(namespace):
         sys.stdout.flush()
-        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.writelines(chunks)
         return
     try:
-        _save(Path(namespace.output), content)
+        _save(Path(namespace.output), chunks)
     except OSError as error:
         raise HpcprofError(f"cannot write {namespace.output}: {error.strerror}.") from error
     if sys.stderr.isatty():
         print(f"hpcprof: wrote {printable(namespace.output)}", file=sys.stderr)
 
 
-def _count(word: str) -> int:
+def count(word: str) -> int:
     if not word.isdecimal() or int(word) == 0:
         raise argparse.ArgumentTypeError(f"'{word}' is not a whole number above 0")
     return int(word)
@@ -128,11 +130,11 @@ def _is_recording(path: Path) -> bool:
     return in_node or path.suffix in (".lprof", ".prof")
 
 
-def _save(path: Path, content: bytes) -> None:
+def _save(path: Path, chunks: Iterable[bytes]) -> None:
     if path.is_relative_to("/dev/fd") or path.parent == Path("/dev") or path.is_fifo():
         # Such as /dev/null or /dev/stdout, which must be written to and not replaced.
         with path.open("ab") as device:
-            device.write(content)
+            device.writelines(chunks)
         return
     path = path.resolve()
     partial = path.with_name(f".hpcprof-{os.urandom(4).hex()}.tmp")
@@ -141,7 +143,7 @@ def _save(path: Path, content: bytes) -> None:
             if path.exists():
                 path.open("ab").close()  # a file made read-only is not ours to replace
                 os.fchmod(file.fileno(), path.stat().st_mode & 0o777)
-            file.write(content)
+            file.writelines(chunks)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

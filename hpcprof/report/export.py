@@ -14,10 +14,11 @@ from hpcprof.report.table import Table
 from hpcprof.text import printable
 
 
-def to_csv(table: Table) -> str:
+def to_csv(table: Table, header: bool = True) -> str:
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(map(_csv_cell, table.columns))
+    if header:
+        writer.writerow(map(_csv_cell, table.columns))
     writer.writerows(map(_csv_cell, row) for row in table.rows)
     return out.getvalue()
 

@@ -164,7 +164,8 @@ class Screen:
     def _code(self, code: Code) -> Iterator[Row]:
         for line in map(self.safe, code.lines):
             if code.number is None:
-                yield [_INDENT, Span(line, "accent")]
+                # Not indented: sbatch ignores a directive that is.
+                yield [Span(line, "accent")]
             else:
                 margin = f"{code.number:>8}  "
                 source = self._cut(line, self.width - len(margin))

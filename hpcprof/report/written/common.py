@@ -138,10 +138,10 @@ def finding_details(finding: Finding, *, nested: bool = False) -> Blocks:
 def next_request(recommendation: Recommendation) -> Blocks:
     if recommendation.directives or recommendation.explanation:
         yield Heading("Next request")
-    if recommendation.directives:
-        yield Code(recommendation.directives)
     if recommendation.explanation:
         yield Paragraph(recommendation.explanation)
+    if recommendation.directives:
+        yield Code(recommendation.directives)
 
 
 def efficiency_and_idle(efficiency: float | None, idle: float | None) -> Iterator[str | Span]:
