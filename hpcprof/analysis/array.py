@@ -2,76 +2,231 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from hpcprof.analysis import usage
+from hpcprof.analysis.array_model import ArrayFinding, ArraySummary, ArrayTask, Outlier, Spread
+from hpcprof.analysis.code import summarize_code
 from hpcprof.analysis.model import Finding, Recommendation
+from hpcprof.analysis.rules.phrases import without_fewer
+from hpcprof.analysis.sizing import Need, recommend
+from hpcprof.analysis.summary import assess
+from hpcprof.analysis.thresholds import Thresholds, thresholds_from
+from hpcprof.analysis.wording import listed
+from hpcprof.collect.model import Job, Request, Run
+from hpcprof.errors import HpcprofError
+from hpcprof.text import plural
+from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+
+__all__ = ["ArrayFinding", "ArraySummary", "ArrayTask", "Outlier", "Spread", "summarize_array"]
 
 
 @dataclass(frozen=True)
-class ArrayTask:
-    task_id: int | None
-    job_id: str | None  # what `hpcprof report` takes to show this task
-    state: str | None
-    exit_code: int | None
-    attempt: int
-    elapsed_seconds: float | None
-    cpus: int | None
-    cpu_seconds: float | None
-    efficiency: float | None
-    idle_core_seconds: float | None
-    peak_memory_bytes: int | None
-    finding: str | None  # the id of its first warning
+class _Digest:
+    """The little that is kept of each task, so that a large array is never held whole."""
+
+    task: ArrayTask
+    job: Job
+    request: Request
+    findings: tuple[Finding, ...]
+    need: Need | None
 
 
-@dataclass(frozen=True)
-class Spread:
-    minimum: float
-    p10: float
-    median: float
-    p90: float
-    maximum: float
+def summarize_array(
+    array_job_id: str,
+    runs: Iterable[Run],
+    thresholds: Mapping[str, float] | None = None,
+    notes: Sequence[str] = (),
+) -> ArraySummary:
+    """``notes`` is read after ``runs`` is used up, so it can tell of folders that were skipped."""
+    limits = thresholds_from(thresholds)
+    in_order = sorted((_digest(run, limits) for run in runs), key=lambda d: d.task.attempt)
+    latest = {digest.task.task_id: digest for digest in in_order}
+    digests = sorted(latest.values(), key=lambda digest: digest.task.task_id or 0)
+    if not digests:
+        raise HpcprofError(f"array {array_job_id} has no recorded task yet.")
+    tasks = tuple(digest.task for digest in digests)
+    typical = [task for task in tasks if task.state == "COMPLETED"] or list(tasks)
+    expected = max(digest.job.array_task_count or 0 for digest in digests) or None
+    missing = max(expected - len(tasks), 0) if expected else None
+    busy = sum(task.cpu_seconds or 0.0 for task in tasks if task.efficiency is not None)
+    idle = _total(task.idle_core_seconds for task in tasks)
+    advice = _advice(digests, missing or 0, limits)
+    summary = ArraySummary(
+        array_job_id=array_job_id,
+        name=digests[0].job.name,
+        verdict="",
+        tasks=tasks,
+        expected_tasks=expected,
+        missing_tasks=missing,
+        missing_task_ids=_gaps([task.task_id or 0 for task in tasks], missing or 0),
+        failed_task_ids=tuple(
+            task.task_id or 0 for task in tasks if task.state not in ("COMPLETED", "RUNNING")
+        ),
+        states=dict(Counter(task.state or "UNKNOWN" for task in tasks).most_common()),
+        cpu_seconds=_total(task.cpu_seconds for task in tasks),
+        core_hours=_total(t.cpus and t.cpus * (t.elapsed_seconds or 0.0) / 3600 for t in tasks),
+        idle_core_seconds=idle,
+        efficiency=None if idle is None else busy / (busy + idle),
+        requested_memory_bytes=digests[0].request.memory_bytes,
+        time_limit_seconds=digests[0].request.time_limit_seconds,
+        elapsed_spread=_spread(typical, "elapsed_seconds"),
+        efficiency_spread=_spread(typical, "efficiency"),
+        memory_spread=_spread(typical, "peak_memory_bytes"),
+        outliers=_outliers(typical),
+        findings=_findings(digests, advice),
+        recommendation=advice,
+        notes=(),
+    )
+    return replace(summary, verdict=_verdict(summary, limits), notes=(*notes, *_notes(summary)))
 
 
-@dataclass(frozen=True)
-class Outlier:
-    task_id: int | None
-    job_id: str | None
-    metric: str  # elapsed_seconds, efficiency or peak_memory_bytes
-    value: float
-    median: float
-    message: str
+def _digest(run: Run, limits: Thresholds) -> _Digest:
+    cpu = usage.cpu_usage(run)
+    assessment = assess(run, cpu, summarize_code(run), limits)
+    task = ArrayTask(
+        task_id=run.job.array_task_id,
+        job_id=run.job.id,
+        state=run.job.state,
+        exit_code=run.job.exit_code,
+        attempt=run.job.attempt,
+        elapsed_seconds=usage.elapsed_seconds(run),
+        cpus=cpu.allocated,
+        cpu_seconds=cpu.seconds,
+        efficiency=cpu.efficiency,
+        idle_core_seconds=cpu.idle_core_seconds,
+        peak_memory_bytes=usage.peak_memory(usage.fullest_node(run)),
+        finding=next((f.id for f in assessment.findings if f.severity != "info"), None),
+    )
+    return _Digest(task, run.job, run.request, assessment.findings, assessment.need)
 
 
-@dataclass(frozen=True)
-class ArrayFinding:
-    finding: Finding  # as told for the task where it cost the most
-    job_id: str | None  # that task
-    tasks: int  # how many tasks have it
+def _total(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
 
 
-@dataclass(frozen=True)
-class ArraySummary:
-    array_job_id: str
-    name: str | None
-    verdict: str
-    tasks: tuple[ArrayTask, ...]  # by task id; the latest attempt of each
-    expected_tasks: int | None
-    missing_tasks: int | None  # with no record: still pending, or ended before starting
-    missing_task_ids: tuple[int, ...]  # those of them that can be named
-    failed_task_ids: tuple[int, ...]  # ended in any way but COMPLETED
-    states: dict[str, int]  # the commonest first
-    # Over all tasks.
-    cpu_seconds: float | None
-    core_hours: float | None
-    idle_core_seconds: float | None
-    efficiency: float | None
-    requested_memory_bytes: int | None  # of one task
-    time_limit_seconds: float | None
-    # Over the completed tasks, or over all while none has completed.
-    elapsed_spread: Spread | None  # seconds
-    efficiency_spread: Spread | None
-    memory_spread: Spread | None  # peak bytes
-    outliers: tuple[Outlier, ...]  # the furthest first
-    findings: tuple[ArrayFinding, ...]
-    recommendation: Recommendation  # safe for every task
-    notes: tuple[str, ...]
+def _gaps(ids: list[int], missing: int) -> tuple[int, ...]:
+    """Slurm gives a task the array's size but not its ids, which need not be consecutive."""
+    step = int(np.gcd.reduce(np.diff(ids))) if len(ids) > 2 else 1
+    gaps = (ids[-1] - ids[0]) // step + 1 - len(ids)
+    if gaps > missing:
+        return ()
+    return tuple(sorted(set(range(ids[0], ids[-1], step)) - set(ids)))
+
+
+def _spread(tasks: Sequence[ArrayTask], metric: str) -> Spread | None:
+    values = [value for task in tasks if (value := getattr(task, metric)) is not None]
+    return Spread(*np.percentile(values, [0, 10, 50, 90, 100]).tolist()) if values else None
+
+
+def _outliers(tasks: Sequence[ArrayTask]) -> tuple[Outlier, ...]:
+    """Far from the median, by the array's own scatter and in a way that matters."""
+    found = []
+    for metric, least, phrase, show in (
+        ("elapsed_seconds", 2.0, "took", format_duration),
+        ("peak_memory_bytes", 100 * MIB, "peaked at", format_bytes),
+        ("efficiency", 0.2, "had a CPU efficiency of", format_percent),
+    ):
+        known = [(task, value) for task in tasks if (value := getattr(task, metric)) is not None]
+        if len(known) < 3:
+            continue
+        values = np.array([value for _, value in known])
+        median = float(np.median(values))
+        reach = max(5 * float(np.median(abs(values - median))), least)
+        for task, value in known:
+            factor = max(value, median) / max(min(value, median), 1e-9)
+            if abs(value - median) > reach and factor >= 1.5:
+                message = (
+                    f"Task {task.task_id} {phrase} {show(value)}; the median is {show(median)}."
+                )
+                outlier = Outlier(task.task_id, task.job_id, metric, value, median, message)
+                found.append((factor, outlier))
+    return tuple(outlier for _, outlier in sorted(found, key=lambda pair: -pair[0]))
+
+
+def _advice(digests: Sequence[_Digest], missing: int, limits: Thresholds) -> Recommendation:
+    needs = [digest.need for digest in digests if digest.need]
+    if not needs:
+        return Recommendation()
+    tasks = len(digests) + missing
+    unknown = tasks - sum(not need.doubt for need in needs)
+    doubt = None
+    if any(need.out_of_memory or need.timed_out for need in needs):
+        doubt = "some tasks were killed at a limit, and their real needs are unknown"
+    elif unknown > 0.1 * tasks:
+        doubt = f"{unknown:,} of the {tasks:,} tasks gave no complete, undistorted record"
+    advice = recommend(needs, limits, doubt)
+    if doubt or not advice.directives:
+        return advice
+    cover = "It covers the most demanding task"
+    cover += f", leaving aside the {unknown:,} without a complete record." if unknown else "."
+    return replace(advice, explanation=" ".join(filter(None, [cover, advice.explanation])))
+
+
+def _findings(digests: Sequence[_Digest], advice: Recommendation) -> tuple[ArrayFinding, ...]:
+    """Each cause once, without a single task's sizes: only the array's advice suits them all."""
+    by_id: dict[str, list[tuple[Finding, ArrayTask]]] = {}
+    for digest in digests:
+        for finding in digest.findings:
+            by_id.setdefault(finding.id, []).append((finding, digest.task))
+    sized = {
+        "memory-overrequest": ("--mem", advice.mem, "peak_memory_bytes"),
+        "time-overrequest": ("--time", advice.time, "elapsed_seconds"),
+    }
+    found = []
+    for name, cases in by_id.items():
+        option, value, metric = sized.get(name, (None, None, "idle_core_seconds"))
+        finding, task = max(
+            cases,
+            key=lambda c: (c[0].severity != "info" and not option, getattr(c[1], metric) or 0),
+        )
+        fix = f"Request {option}={value}." if option else without_fewer(finding.fix)
+        if not option or (value and len(cases) >= 0.9 * len(digests)):
+            found.append(ArrayFinding(replace(finding, fix=fix), task.job_id, len(cases)))
+    severities = ("critical", "warning", "info")
+    return tuple(sorted(found, key=lambda f: (severities.index(f.finding.severity), -f.tasks)))
+
+
+def _verdict(array: ArraySummary, limits: Thresholds) -> str:
+    count = len(array.tasks)
+    said = []
+    if array.failed_task_ids:
+        failed = array.failed_task_ids
+        said.append(
+            f"{len(failed):,} of {plural(count, 'task')} did not complete: {listed(failed)}."
+        )
+    warnings = [found for found in array.findings if found.finding.severity != "info"]
+    if warnings:
+        first = warnings[0]
+        share = f"All {count:,} tasks have" if first.tasks == count > 1 else None
+        share = (
+            share
+            or f"{first.tasks:,} of {plural(count, 'task')} {'has' if first.tasks == 1 else 'have'}"
+        )
+        said.append(
+            f"{share} the finding `{first.finding.id}`. In {first.job_id}: {first.finding.message}"
+        )
+    elif array.efficiency is not None:
+        healthy = array.efficiency >= limits.cpu_warning and not said
+        used = f"{plural(count, 'task')} used {array.efficiency:.0%} of the CPU time allocated."
+        said.append(f"{'Healthy: the' if healthy else 'The'} {used}")
+    return " ".join(said) or f"The efficiency of the {plural(count, 'task')} is unknown."
+
+
+def _notes(array: ArraySummary) -> Iterator[str]:
+    if array.missing_tasks:
+        named = f" (among them {listed(array.missing_task_ids)})" if array.missing_task_ids else ""
+        yield (
+            f"There is no record of {array.missing_tasks:,} of the {array.expected_tasks:,} tasks"
+            f"{named}: still queued, or cancelled before starting. They are in none of the figures."
+        )
+    if unknown := [task.task_id for task in array.tasks if task.efficiency is None]:
+        yield (
+            f"Efficiency leaves out {plural(len(unknown), 'task')} ({listed(unknown)}) with no CPU "
+            "log, or with more CPU time than was allocated."
+        )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from hpcprof.analysis.model import CpuUsage
 from hpcprof.analysis.thresholds import Thresholds
-from hpcprof.analysis.usage import elapsed_seconds, observed, total, watched_seconds
+from hpcprof.analysis.usage import elapsed_seconds, observed, total
 from hpcprof.analysis.wording import listed
 from hpcprof.collect.model import Run
 from hpcprof.text import plural
@@ -17,7 +17,6 @@ def usage_notes(run: Run, cpu: CpuUsage, limits: Thresholds) -> Iterator[str]:
     if not run.nodes:
         return
     yield from _unobserved(run, cpu)
-    yield from _stopped_logs(run)
     yield from _binding(run, cpu)
     yield from _cgroup_difference(run)
     elapsed = elapsed_seconds(run)
@@ -38,18 +37,6 @@ def _unobserved(run: Run, cpu: CpuUsage) -> Iterator[str]:
         )
     elif missing:
         yield f"Unobserved: {listed(missing)}. With no CPU log, CPU and memory use are unknown."
-
-
-def _stopped_logs(run: Run) -> Iterator[str]:
-    elapsed = elapsed_seconds(run) or 0.0
-    slack = max(0.05 * elapsed, 1.0)
-    ends = {node.name: watched_seconds(run, samples) for node, samples in observed(run)}
-    early = {name: end for name, end in ends.items() if end < elapsed - slack}
-    if early and run.job.state != "RUNNING":
-        yield (
-            f"The log of {listed(list(early))} stops at {format_duration(min(early.values()))} of "
-            f"{format_duration(elapsed)}. The time after that is left out, not counted idle."
-        )
 
 
 def _binding(run: Run, cpu: CpuUsage) -> Iterator[str]:

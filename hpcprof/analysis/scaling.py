@@ -2,75 +2,159 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from statistics import median
 
-from hpcprof.analysis.model import Finding, Recommendation
+import numpy as np
 
+from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.model import Recommendation, Summary
+from hpcprof.analysis.scaling_advice import explained
+from hpcprof.analysis.scaling_model import AmdahlFit, LineScaling, ScalePoint, Study, StudyRun
+from hpcprof.analysis.summary import summarize
+from hpcprof.analysis.thresholds import thresholds_from
+from hpcprof.analysis.usage import elapsed_seconds
+from hpcprof.collect.model import Run
+from hpcprof.collect.study import StudyRecord, Trial
 
-@dataclass(frozen=True)
-class StudyRun:
-    cpus: int
-    repeat: int
-    job_id: str | None
-    state: str  # a job's state, PENDING with no record yet, or NOT_RUN
-    elapsed_seconds: float | None
-    folder: str | None  # what `hpcprof report` takes to show this run
-
-
-@dataclass(frozen=True)
-class ScalePoint:
-    """One size. Figures are medians of its completed runs, and None while there is none."""
-
-    cpus: int  # per task
-    state: str  # COMPLETED if any of its runs is
-    completed_runs: int
-    elapsed_seconds: float | None = None
-    elapsed_min_seconds: float | None = None
-    elapsed_max_seconds: float | None = None
-    speedup: float | None = None  # over Study.baseline_cpus
-    ideal_speedup: float | None = None
-    amdahl_speedup: float | None = None  # what the fit gives at this size
-    parallel_efficiency: float | None = None  # speedup over ideal_speedup
-    cpu_seconds: float | None = None
-    cpu_efficiency: float | None = None
-    core_hours: float | None = None
-    peak_memory_bytes: int | None = None
+__all__ = ["AmdahlFit", "LineScaling", "ScalePoint", "Study", "StudyRun", "summarize_study"]
 
 
-@dataclass(frozen=True)
-class AmdahlFit:
-    """Elapsed time on n CPUs = serial_seconds + parallel_seconds / n."""
+def summarize_study(record: StudyRecord, thresholds: Mapping[str, float] | None = None) -> Study:
+    limits = thresholds_from(thresholds)
+    runs = tuple(_study_run(trial, run) for trial, run in record.trials)
+    completed: dict[int, list[Summary]] = {cpus: [] for cpus in sorted({r.cpus for r in runs})}
+    for trial, run in record.trials:
+        if run and run.job.state == "COMPLETED" and elapsed_seconds(run):
+            completed[trial.cpus].append(summarize(run, thresholds))
+    points = [_point(cpus, summaries, runs) for cpus, summaries in completed.items()]
+    amdahl = fit_amdahl({p.cpus: p.elapsed_seconds for p in points if p.elapsed_seconds})
+    points = _with_speedups(points, amdahl)
+    measured = [point for point in points if point.speedup]
+    efficient = None
+    if len(measured) > 1:
+        floor = limits.scaling_efficiency
+        efficient = [p for p in measured if (p.parallel_efficiency or 0.0) >= floor][-1]
+    study = Study(
+        name=record.name,
+        verdict="",
+        points=tuple(points),
+        runs=runs,
+        baseline_cpus=measured[0].cpus if measured else None,
+        efficient_cpus=efficient.cpus if efficient else None,
+        efficiency_threshold=limits.scaling_efficiency,
+        amdahl=amdahl,
+        lines=_lines(completed, measured) if efficient else (),
+        findings=(),
+        recommendation=Recommendation(),
+        notes=(),
+    )
+    return explained(study, record, completed, limits)
 
-    serial_seconds: float
-    parallel_seconds: float
-    serial_fraction: float
-    max_speedup: float | None  # over one CPU; None when no serial part was found
-    error: float | None  # the worst relative miss; None with two sizes, which always fit
+
+def fit_amdahl(times: Mapping[int, float]) -> AmdahlFit | None:
+    """Least squares on relative errors, so that the slowest size does not decide alone."""
+    if len(times) < 2:
+        return None
+    cpus, seconds = np.array(list(times), dtype=float), np.array(list(times.values()))
+    terms = np.column_stack([1 / seconds, 1 / (cpus * seconds)])
+    parts = np.linalg.lstsq(terms, np.ones(len(cpus)), rcond=None)[0]
+    if parts.min() < 0:
+        # Faster than linear, or slower with more CPUs: the nearest that the law can come.
+        kept = int(parts.argmax())
+        parts = np.zeros(2)
+        parts[kept] = terms[:, kept].sum() / (terms[:, kept] ** 2).sum()
+    serial, parallel = parts.tolist()
+    fraction = serial / (serial + parallel)
+    return AmdahlFit(
+        serial_seconds=serial,
+        parallel_seconds=parallel,
+        serial_fraction=fraction,
+        max_speedup=1 / fraction if fraction > 1e-6 else None,
+        error=float(abs(terms @ parts - 1).max()) if len(times) > 2 else None,
+    )
 
 
-@dataclass(frozen=True)
-class LineScaling:
-    file: str
-    line: int
-    function: str
-    source: str | None
-    seconds: tuple[float | None, ...]  # its own wall time at each of Study.points
-    speedup: float | None  # from the smallest completed size to the largest
-    share: float  # of the elapsed time at the largest
-    scales: bool
+def _study_run(trial: Trial, run: Run | None) -> StudyRun:
+    if run is None:
+        state = "NOT_RUN" if trial.problem else "PENDING"
+        return StudyRun(trial.cpus, trial.repeat, trial.job_id, state, None, None)
+    state, folder = run.job.state or "INTERRUPTED", str(run.path) if run.path else None
+    return StudyRun(trial.cpus, trial.repeat, run.job.id, state, elapsed_seconds(run), folder)
 
 
-@dataclass(frozen=True)
-class Study:
-    name: str
-    verdict: str
-    points: tuple[ScalePoint, ...]  # smallest first
-    runs: tuple[StudyRun, ...]
-    baseline_cpus: int | None  # the smallest size that completed
-    efficient_cpus: int | None  # the largest size that is still efficient
-    efficiency_threshold: float  # the parallel efficiency that counts as efficient
-    amdahl: AmdahlFit | None
-    lines: tuple[LineScaling, ...]  # the longest at the largest size first
-    findings: tuple[Finding, ...]
-    recommendation: Recommendation
-    notes: tuple[str, ...]
+def _median(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return median(known) if known else None
+
+
+def _point(cpus: int, summaries: Sequence[Summary], runs: Sequence[StudyRun]) -> ScalePoint:
+    if not summaries:
+        return ScalePoint(cpus, next(run.state for run in runs if run.cpus == cpus), 0)
+    times = [elapsed_seconds(summary.run) or 0.0 for summary in summaries]
+    memory = _median(summary.memory.peak_bytes for summary in summaries)
+    return ScalePoint(
+        cpus=cpus,
+        state="COMPLETED",
+        completed_runs=len(summaries),
+        elapsed_seconds=median(times),
+        elapsed_min_seconds=min(times),
+        elapsed_max_seconds=max(times),
+        cpu_seconds=_median(summary.cpu.seconds for summary in summaries),
+        cpu_efficiency=_median(summary.cpu.efficiency for summary in summaries),
+        core_hours=_median(summary.cpu.core_hours for summary in summaries),
+        peak_memory_bytes=None if memory is None else int(memory),
+    )
+
+
+def _with_speedups(points: list[ScalePoint], fit: AmdahlFit | None) -> list[ScalePoint]:
+    base = next((point for point in points if point.elapsed_seconds), None)
+    if base is None or base.elapsed_seconds is None:
+        return points
+    rated = []
+    for point in points:
+        ideal = point.cpus / base.cpus
+        speedup = base.elapsed_seconds / point.elapsed_seconds if point.elapsed_seconds else None
+        fitted = fit.serial_seconds + fit.parallel_seconds / point.cpus if fit else None
+        rated.append(
+            replace(
+                point,
+                speedup=speedup,
+                ideal_speedup=ideal,
+                amdahl_speedup=base.elapsed_seconds / fitted if fitted else None,
+                parallel_efficiency=speedup / ideal if speedup else None,
+            )
+        )
+    return rated
+
+
+def _lines(
+    completed: Mapping[int, Sequence[Summary]], measured: Sequence[ScalePoint]
+) -> tuple[LineScaling, ...]:
+    """Each line's own wall time at every size. A line is known by its text as well as its number,
+    since the file may have been edited while some sizes were queued."""
+    lines: dict[tuple[str, int, str | None], Line] = {}
+    seconds: dict[tuple[str, int, str | None], dict[int, list[float]]] = {}
+    for cpus, summaries in completed.items():
+        for line in (line for summary in summaries for line in summary.code.lines):
+            if line.own_wall_seconds:
+                key = (line.file, line.line, line.source)
+                lines.setdefault(key, line)
+                seconds.setdefault(key, {}).setdefault(cpus, []).append(line.own_wall_seconds)
+    smallest, largest = measured[0], measured[-1]
+    scaled = []
+    for key, line in lines.items():
+        at_size = {cpus: _median(seconds[key].get(cpus, ())) for cpus in completed}
+        first, last = at_size[smallest.cpus], at_size[largest.cpus]
+        share = (last or 0.0) / (largest.elapsed_seconds or 1.0)
+        if max(share, (first or 0.0) / (smallest.elapsed_seconds or 1.0)) < 0.02:
+            continue
+        speedup = first / last if first and last else None
+        # Halfway to the ideal on a log scale. A line seen at one end only may be another path
+        # through the code, such as the branch for a single worker.
+        scales = speedup is None or speedup >= (largest.cpus / smallest.cpus) ** 0.5
+        times = tuple(at_size.values())
+        where = (line.file, line.line, line.function, line.source)
+        scaled.append(LineScaling(*where, times, speedup, min(share, 1.0), scales))
+    return tuple(sorted(scaled, key=lambda line: -line.share))

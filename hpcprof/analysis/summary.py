@@ -3,32 +3,60 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from hpcprof.analysis import usage
+from hpcprof.analysis.case import build_case
 from hpcprof.analysis.code import summarize_code
-from hpcprof.analysis.model import Recommendation, Summary
+from hpcprof.analysis.code_model import CodeSummary
+from hpcprof.analysis.model import CpuUsage, Finding, Recommendation, Summary
 from hpcprof.analysis.notes import usage_notes
-from hpcprof.analysis.thresholds import thresholds_from
+from hpcprof.analysis.rules import diagnose, memory, time_limit
+from hpcprof.analysis.sizing import Need, need_of, recommend
+from hpcprof.analysis.thresholds import Thresholds, thresholds_from
 from hpcprof.analysis.timeline import build_timeline
 from hpcprof.analysis.verdict import verdict
 from hpcprof.collect.model import Run
 
 
+@dataclass(frozen=True)
+class Assessment:
+    findings: tuple[Finding, ...]
+    recommendation: Recommendation
+    need: Need | None
+
+
 def summarize(run: Run, thresholds: Mapping[str, float] | None = None) -> Summary:
+    """``thresholds`` holds a site's changes to the defaults, by name."""
     limits = thresholds_from(thresholds)
     cpu = usage.cpu_usage(run)
     timeline = build_timeline(run)
     code = summarize_code(run)
+    assessment = assess(run, cpu, code, limits)
     return Summary(
         run=run,
-        verdict=verdict(run, cpu, code, (), limits),
+        verdict=verdict(run, cpu, code, assessment.findings, limits),
         cpu=cpu,
         cores=usage.core_usage(run),
         memory=usage.memory_usage(run, timeline),
         nodes=usage.node_usage(run),
         timeline=timeline,
         code=code,
-        findings=(),
-        recommendation=Recommendation(),
+        findings=assessment.findings,
+        recommendation=assessment.recommendation,
         notes=tuple(dict.fromkeys([*run.notes, *code.notes, *usage_notes(run, cpu, limits)])),
     )
+
+
+def assess(run: Run, cpu: CpuUsage, code: CodeSummary, limits: Thresholds) -> Assessment:
+    case = build_case(run, cpu, code, limits)
+    if case is None:
+        return Assessment((), Recommendation(), None)
+    causes = diagnose(case)
+    need = need_of(case, causes)
+    advice = recommend([need], limits, need.doubt)
+    # These two quote the advice, which in turn depends on the causes.
+    rules = () if need.doubt else (memory.overrequest, time_limit.overrequest)
+    excess = [finding for rule in rules if (finding := rule(case, advice))]
+    findings = sorted([*causes, *excess], key=lambda finding: finding.severity == "info")
+    return Assessment(tuple(findings), advice, need)

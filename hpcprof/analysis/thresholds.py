@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
 from hpcprof.errors import HpcprofError
+from hpcprof.units import MIB
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Thresholds:
     memory_spare_gib_per_cpu: float = 2.0
     time_spare_seconds: float = 7200.0
     short_job_seconds: float = 60.0
+
+    def memory_for(self, peak_bytes: float) -> float:
+        """A small job needs room for the logger and Slurm's own helpers, which count against it."""
+        return max(self.memory_headroom * peak_bytes, peak_bytes + 100 * MIB)
 
 
 _FACTORS = ("threads_per_core", "memory_headroom", "time_headroom")

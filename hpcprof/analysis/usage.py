@@ -99,6 +99,10 @@ def peak_memory(node: Node) -> int | None:
     return int(np.fmax.reduce(node.samples.memory_bytes, initial=0)) or None
 
 
+def fullest_node(run: Run) -> Node:
+    return max(run.nodes, key=lambda node: (bool(node.oom_kills), peak_memory(node) or 0))
+
+
 def requested_memory(run: Run, node: Node) -> int | None:
     """The request on one node, which is where Slurm enforces it."""
     request = run.request

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 
 from hpcprof.analysis.code_model import CodeSummary
 from hpcprof.analysis.model import CpuUsage, Finding
+from hpcprof.analysis.rules import TOO_SHORT_SECONDS
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.usage import elapsed_seconds
+from hpcprof.analysis.wording import where
 from hpcprof.collect.model import Run
 from hpcprof.text import plural
 from hpcprof.units import format_duration
-
-# Less than this is all start-up.
-TOO_SHORT_SECONDS = 0.5
 
 
 def verdict(
@@ -35,13 +33,13 @@ def _hottest(code: CodeSummary) -> str:
     caveat = "A profile file alone does not say how many cores were busy."
     if code.lines:
         line = code.lines[0]
-        where, seconds = f"line is {os.path.basename(line.file)}:{line.line}", line.seconds
+        what, seconds = f"line is {where(line)}", line.seconds
     elif code.functions:
         function = max(code.functions, key=lambda function: function.self_seconds)
-        where, seconds = f"function is {function.function}", function.self_seconds
+        what, seconds = f"function is {function.function}", function.self_seconds
     else:
         return "The profile holds no timings."
-    return f"The slowest {where}, at {format_duration(seconds)}. {caveat}"
+    return f"The slowest {what}, at {format_duration(seconds)}. {caveat}"
 
 
 def _ending(run: Run) -> str | None:
@@ -61,7 +59,11 @@ def _cpu_use(run: Run, cpu: CpuUsage, findings: Sequence[Finding], limits: Thres
     if cpu.beyond_allocation:
         return f"It kept {busy}, which is more than it was allocated."
     if (cpu.efficiency or 0.0) < limits.cpu_warning:
-        return findings[0].message if findings else f"It kept {busy}."
+        gpu = max((g.busy_mean or 0.0 for node in run.nodes for g in node.gpus), default=0.0)
+        if gpu >= limits.gpu_warning:
+            return f"The GPU did the work, at {gpu:.0%} use; beside it the job kept {busy}."
+        reasons = [finding for finding in findings if not finding.id.endswith("overrequest")]
+        return reasons[0].message if reasons else f"It kept {busy}."
     if cpu.observed != cpu.allocated:
         return f"The nodes with data kept {busy}; the others are unobserved."
     if run.job.state == "RUNNING":

@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
+import math
+import os
 from collections.abc import Sequence
+
+from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.scaling_model import LineScaling
+from hpcprof.slurm.values import format_memory, format_time_limit
+from hpcprof.units import GIB, MIB
 
 
 def listed(names: Sequence[object], most: int = 4) -> str:
@@ -11,3 +18,38 @@ def listed(names: Sequence[object], most: int = 4) -> str:
     if len(names) > most:
         words.append(f"{len(names) - most:,} more")
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def where(line: Line | LineScaling) -> str:
+    return f"{os.path.basename(line.file)}:{line.line}"
+
+
+def cores(count: float) -> str:
+    """``1`` for what is one core give or take rounding, otherwise ``12.6``."""
+    return str(round(count)) if abs(count - round(count)) < 0.1 <= count else f"{count:.1f}"
+
+
+def tradeoff(time_ratio: float, cost_ratio: float) -> str:
+    """What a smaller request does, in brackets after it."""
+    time = "about the same time" if time_ratio < 1.05 else f"about {time_ratio:.1f}x the time"
+    return f"{time}, {1 - cost_ratio:.0%} fewer core-hours"
+
+
+def memory_rounded(size: float) -> int:
+    """Up to a figure that a person would write."""
+    step = GIB if size > 4 * GIB else 100 * MIB
+    return max(math.ceil(size / step) * step, 200 * MIB)
+
+
+def time_rounded(seconds: float) -> int:
+    """Up to 5 minutes, or for longer jobs to a quarter or a whole hour."""
+    step = 300 if seconds <= 3600 else 900 if seconds <= 6 * 3600 else 3600
+    return max(math.ceil(seconds / step), 1) * step
+
+
+def sbatch_memory(size: float) -> str:
+    return format_memory(memory_rounded(size))
+
+
+def sbatch_time(seconds: float) -> str:
+    return format_time_limit(time_rounded(seconds))

@@ -1,0 +1,77 @@
+"""Everything that a report on a job array says."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from hpcprof.analysis.model import Finding, Recommendation
+
+
+@dataclass(frozen=True)
+class ArrayTask:
+    task_id: int | None
+    job_id: str | None  # what `hpcprof report` takes to show this task
+    state: str | None
+    exit_code: int | None
+    attempt: int
+    elapsed_seconds: float | None
+    cpus: int | None
+    cpu_seconds: float | None
+    efficiency: float | None
+    idle_core_seconds: float | None
+    peak_memory_bytes: int | None
+    finding: str | None  # the id of its first warning
+
+
+@dataclass(frozen=True)
+class Spread:
+    minimum: float
+    p10: float
+    median: float
+    p90: float
+    maximum: float
+
+
+@dataclass(frozen=True)
+class Outlier:
+    task_id: int | None
+    job_id: str | None
+    metric: str  # elapsed_seconds, efficiency or peak_memory_bytes
+    value: float
+    median: float
+    message: str
+
+
+@dataclass(frozen=True)
+class ArrayFinding:
+    finding: Finding  # as told for the task where it cost the most
+    job_id: str | None  # that task
+    tasks: int  # how many tasks have it
+
+
+@dataclass(frozen=True)
+class ArraySummary:
+    array_job_id: str
+    name: str | None
+    verdict: str
+    tasks: tuple[ArrayTask, ...]  # by task id; the latest attempt of each
+    expected_tasks: int | None
+    missing_tasks: int | None  # with no record: still pending, or ended before starting
+    missing_task_ids: tuple[int, ...]  # those of them that can be named
+    failed_task_ids: tuple[int, ...]  # ended in any way but COMPLETED
+    states: dict[str, int]  # the commonest first
+    # Over all tasks.
+    cpu_seconds: float | None
+    core_hours: float | None
+    idle_core_seconds: float | None
+    efficiency: float | None
+    requested_memory_bytes: int | None  # of one task
+    time_limit_seconds: float | None
+    # Over the completed tasks, or over all while none has completed.
+    elapsed_spread: Spread | None  # seconds
+    efficiency_spread: Spread | None
+    memory_spread: Spread | None  # peak bytes
+    outliers: tuple[Outlier, ...]  # the furthest first
+    findings: tuple[ArrayFinding, ...]
+    recommendation: Recommendation  # safe for every task
+    notes: tuple[str, ...]

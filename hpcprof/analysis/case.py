@@ -1,0 +1,201 @@
+"""One run's evidence, prepared once for all the rules and for sizing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hpcprof.analysis.activity import Activity, build_activity
+from hpcprof.analysis.code_model import CodeSummary, Line
+from hpcprof.analysis.model import CpuUsage, Severity
+from hpcprof.analysis.thresholds import Thresholds
+from hpcprof.analysis.usage import elapsed_seconds, observed
+from hpcprof.analysis.workers import (
+    Task,
+    Worker,
+    find_tasks,
+    find_workers,
+    most_at_once,
+    processes_of,
+    span,
+)
+from hpcprof.collect.model import Process, Run
+
+# Demand below this is a job doing nothing, and up to _ONE_CORE a job doing one thing at a time.
+ASLEEP = 0.3
+_ONE_CORE = 1.3
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The part of a job with its demand in some range."""
+
+    share: float  # of the job's time
+    cores: float  # mean demand during it
+    line: Line | None  # the line in it that left the most cores idle
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    run: Run
+    cpu: CpuUsage
+    code: CodeSummary
+    activity: Activity
+    processes: list[Process]  # the busiest first
+    workers: list[Worker]  # the busiest first
+    limits: Thresholds
+
+    @cached_property
+    def elapsed(self) -> float:
+        return elapsed_seconds(self.run) or self.activity.duration
+
+    @cached_property
+    def allocated(self) -> int:
+        """On the nodes with data."""
+        return self.cpu.observed or 1
+
+    @cached_property
+    def physical_cores(self) -> int:
+        """The allocated CPUs, with hardware threads of one core counted once."""
+        return self.allocated - sum(
+            len(siblings) - 1
+            for node, _ in observed(self.run)
+            if len(node.cpu_ids) == node.allocated_cpus
+            for siblings in node.smt_siblings
+        )
+
+    @cached_property
+    def cpus(self) -> int:
+        """What the job answers for: not the sibling threads that Slurm added to its request."""
+        requested = self.run.request.cpus or self.allocated
+        return min(self.allocated, max(requested, self.physical_cores))
+
+    @cached_property
+    def wanted(self) -> float:
+        """The efficiency that the job would have had with its CPUs to itself."""
+        return self.activity.share(np.minimum(self.activity.demand, self.cpus)) / self.cpus
+
+    @cached_property
+    def crowding(self) -> float:
+        """Demand over cores busy: 1 unless something else took the job's CPUs."""
+        busy = self.activity.share(self.activity.cores)
+        return max(self.wanted * self.cpus / busy, 1.0) if busy else 1.0
+
+    @property
+    def wasteful(self) -> bool:
+        return self.wanted < self.limits.cpu_warning
+
+    @property
+    def severity(self) -> Severity:
+        """For a cause of idle cores."""
+        if self.wanted < self.limits.cpu_critical:
+            return "critical"
+        return "warning" if self.wasteful else "info"
+
+    @cached_property
+    def ranks(self) -> list[Task]:
+        return find_tasks(self.processes)
+
+    @cached_property
+    def launched(self) -> int:
+        """The most tasks that srun or mpirun had running at once."""
+        return most_at_once(task.span for task in self.ranks)
+
+    @cached_property
+    def tasks(self) -> int:
+        """How many of the requested tasks ran side by side; a plain script is one."""
+        return self.launched if 1 < self.launched <= (self.run.request.tasks or 1) else 1
+
+    @cached_property
+    def cpus_per_task(self) -> int:
+        """What each task that ran had to itself. A script without srun has its whole node."""
+        request = self.run.request
+        if self.launched and (request.tasks or 1) > 1:
+            return request.cpus_per_task or max(self.cpus // (request.tasks or 1), 1)
+        return min(self.run.nodes[0].allocated_cpus, self.cpus)
+
+    @cached_property
+    def lanes(self) -> int:
+        """The cores that the job keeps busy when no task does two things at once."""
+        return self.tasks if self.cpus >= 2 * self.tasks else 1
+
+    @cached_property
+    def most_workers(self) -> int:
+        """The most working threads that existed at once."""
+        spans = [span(worker.process) for worker in self.workers]
+        return most_at_once(spans, [worker.threads for worker in self.workers])
+
+    @cached_property
+    def asleep(self) -> Stretch:
+        return self.stretch(0.0, ASLEEP)
+
+    @cached_property
+    def serial(self) -> Stretch:
+        return self.stretch(ASLEEP, _ONE_CORE * self.lanes)
+
+    @cached_property
+    def parallel(self) -> Stretch:
+        return self.stretch(_ONE_CORE * self.lanes, np.inf)
+
+    def stretch(self, lowest: float, highest: float) -> Stretch:
+        """The log blurs phases shorter than its interval, and the lines blur phases within one
+        line, so the one that shows the more of this range is the sharper."""
+        activity = self.activity
+        during = (activity.demand >= lowest) & (activity.demand < highest)
+        share, cores = activity.share(during), activity.mean(activity.demand, during)
+        lines = [
+            (line, line.own_wall_seconds, demand)
+            for line in self.code.lines
+            if line.own_wall_seconds
+            and line.own_cores_busy is not None
+            and lowest <= (demand := line.own_cores_busy * self.crowding) < highest
+        ]
+        seconds = sum(seconds for _, seconds, _ in lines)
+        if seconds > share * self.elapsed:
+            share = min(seconds / self.elapsed, 1.0)
+            cores = sum(seconds * demand for _, seconds, demand in lines) / seconds
+        return Stretch(share, cores, idlest([line for line, _, _ in lines], self.elapsed))
+
+    def idle_during(self, stretch: Stretch) -> float:
+        """Core-seconds."""
+        return max(self.cpus - stretch.cores, 0.0) * stretch.share * self.elapsed
+
+    @cached_property
+    def idlest_line(self) -> Line | None:
+        return idlest(list(self.code.lines), self.elapsed)
+
+    @cached_property
+    def last_line(self) -> Line | None:
+        """Where the main thread was at the end, unless Python had ended long before."""
+        last = next((window for window in reversed(self.code.windows) if window.lines), None)
+        if last is None or last.end_seconds < min(0.9 * self.elapsed, self.elapsed - 10):
+            return None
+        return self.code.lines[last.lines[0].index]
+
+    @cached_property
+    def gpu_busy(self) -> float | None:
+        """The mean over the job's GPUs, or None if it had none that could be read."""
+        means = [g.busy_mean for n in self.run.nodes for g in n.gpus if g.busy_mean is not None]
+        return sum(means) / len(means) if means else None
+
+    @property
+    def has_gpu(self) -> bool:
+        """A GPU that merely sits in a workstation is not the job's."""
+        used = any(gpu.memory_peak_bytes for node in self.run.nodes for gpu in node.gpus)
+        return bool(self.run.request.gpus) or (used and self.gpu_busy is not None)
+
+
+def build_case(run: Run, cpu: CpuUsage, code: CodeSummary, limits: Thresholds) -> Case | None:
+    """None without a CPU log, which leaves nothing to diagnose."""
+    processes = processes_of(run)
+    workers = find_workers(processes, run.interval_seconds or 1.0)
+    activity = build_activity(run, workers)
+    return Case(run, cpu, code, activity, processes, workers, limits) if activity else None
+
+
+def idlest(lines: list[Line], elapsed: float) -> Line | None:
+    """The line that left the most cores idle, if it ran for long enough to be worth naming."""
+    long = [line for line in lines if (line.own_wall_seconds or 0.0) >= 0.05 * elapsed]
+    return max(long, key=lambda line: line.idle_core_seconds or 0.0, default=None)

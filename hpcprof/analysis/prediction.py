@@ -1,0 +1,85 @@
+"""What a job would take on fewer CPUs, from one run's profile of cores busy.
+
+A moment in which d threads wanted a CPU takes d/k times as long on k CPUs, and no longer if k >= d.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hpcprof.analysis.case import Case
+from hpcprof.analysis.model import Prediction
+from hpcprof.collect.model import Floats
+
+
+def predict(case: Case, sizes: list[int]) -> list[Prediction]:
+    """One prediction for each count of CPUs per task."""
+    # Averaging hides the peaks that slow a smaller job, so the longer estimate is the better one.
+    delays = np.max([_delays(case, *profile, sizes) for profile in _profiles(case)], axis=0)
+    elapsed = (case.elapsed + delays).tolist()
+    return [
+        Prediction(size, seconds, size * case.tasks * seconds / 3600)
+        for size, seconds in zip(sizes, elapsed, strict=True)
+    ]
+
+
+def best_size(case: Case) -> Prediction:
+    """The knee: where the product of time and core-hours is least."""
+    most = min(case.cpus_per_task, int(np.ceil(_occupied(case).max())) + 1)
+    sizes = sorted({*range(1, most + 1), case.cpus_per_task})
+    return min(predict(case, sizes), key=lambda p: p.elapsed_seconds * p.core_hours)
+
+
+def cut_short(case: Case) -> str | None:
+    """Why this run cannot show that the job needs less, as the end of a sentence."""
+    state = case.run.job.state
+    if state == "RUNNING":
+        return "the job is still running"
+    if state != "COMPLETED" or any(node.oom_kills for node in case.run.nodes):
+        return "the job did not run to its end, and the rest of it may need more"
+    if case.code.distorted:
+        return "tracing slowed it; run it once with --profiler sample"
+    if case.cpu.observed != case.cpu.allocated or case.activity.duration < 0.9 * case.elapsed:
+        return "part of the job was not observed"
+    return None
+
+
+def _profiles(case: Case) -> list[tuple[Floats, Floats]]:
+    """Pairs of (seconds, demand): by log interval, and by line within each window."""
+    # A worker that waits for a disk still holds its place in a pool that is sized to the CPUs.
+    profiles = [(case.activity.seconds, _occupied(case))]
+    shares = [share for window in case.code.windows for share in window.lines if share.seconds]
+    if shares:
+        seconds = np.array([share.seconds for share in shares])
+        cores = np.array([share.cpu_seconds for share in shares]) / seconds
+        profiles.append((seconds, cores * case.crowding))
+    return profiles
+
+
+def _occupied(case: Case) -> Floats:
+    activity = case.activity
+    return np.maximum(
+        activity.demand, np.minimum(activity.demand + activity.blocked, _threads(case))
+    )
+
+
+def _threads(case: Case) -> float:
+    return case.most_workers or float(case.activity.blocked.max())
+
+
+def _delays(case: Case, seconds: Floats, demand: Floats, sizes: list[int]) -> Floats:
+    now = case.cpus_per_task
+    # The slowest task sets the time, so it is the busiest one that has to fit.
+    per_task = np.minimum(demand * _busiest_share(case), now)
+    return np.maximum(per_task / np.array(sizes)[:, np.newaxis] - 1, 0) @ seconds
+
+
+def _busiest_share(case: Case) -> float:
+    by_rank: dict[int, float] = {}
+    for task in case.ranks:
+        by_rank[task.rank] = by_rank.get(task.rank, 0.0) + task.cpu_seconds
+    if case.tasks == 1 or not any(by_rank.values()):
+        return 1.0
+    if len(by_rank) < case.tasks:  # separate steps, each its own rank 0
+        return 1 / case.tasks
+    return max(by_rank.values()) / sum(by_rank.values())

@@ -1,0 +1,94 @@
+"""One small rule for each cause, and which causes account for which symptoms.
+
+A rule is a function of a Case that returns a Finding or None. docs/findings.md explains each.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from hpcprof.analysis.case import Case
+from hpcprof.analysis.model import Finding
+from hpcprof.analysis.rules import (
+    contention,
+    duplicate_tasks,
+    gil_bound,
+    gpu_idle,
+    imbalance,
+    io_wait,
+    kernel_time,
+    low_efficiency,
+    memory,
+    oversubscribed,
+    pinned,
+    serial,
+    smt,
+    stalled,
+    time_limit,
+    too_few_workers,
+    unused_nodes,
+    unused_tasks,
+)
+
+Rule = Callable[[Case], "Finding | None"]
+
+# Less than this is all start-up.
+TOO_SHORT_SECONDS = 0.5
+
+_ONE_CORE = {"serial", "serial-phase", "too-few-workers"}
+# Findings about how the code leaves cores idle, as opposed to how the job was launched.
+IDLE_CODE = frozenset(
+    {"io-wait", "stalled", "gil-bound", "imbalance", "low-efficiency", *_ONE_CORE}
+)
+
+# Root causes first, each with the later findings that would only repeat it.
+_RULES: tuple[tuple[Rule, frozenset[str] | set[str]], ...] = (
+    (memory.out_of_memory, {"stalled", "imbalance", "low-efficiency"}),
+    (stalled.hung, IDLE_CODE),
+    (time_limit.timeout, set()),
+    (gpu_idle.check, set()),
+    (unused_nodes.check, {"unused-tasks", "pinned", "smt", *IDLE_CODE}),
+    (unused_tasks.check, {"pinned", "smt", *IDLE_CODE}),
+    (duplicate_tasks.check, IDLE_CODE),
+    (pinned.check, {"oversubscribed", "contention", "smt", *IDLE_CODE}),
+    (oversubscribed.check, {"kernel-time", "contention", "too-few-workers"}),
+    (smt.check, {"too-few-workers", "serial"}),
+    (io_wait.check, {"stalled", "kernel-time", "gil-bound", "imbalance", *_ONE_CORE}),
+    (stalled.asleep, {"gil-bound", "imbalance", *_ONE_CORE}),
+    (gil_bound.check, {"imbalance", *_ONE_CORE}),
+    (imbalance.check, _ONE_CORE),
+    (too_few_workers.single_worker, _ONE_CORE),
+    (serial.throughout, _ONE_CORE),
+    (serial.phase, set()),
+    (too_few_workers.check, set()),
+    (low_efficiency.check, set()),
+    (kernel_time.check, set()),
+    (contention.check, set()),
+)
+_ENDINGS = (memory.out_of_memory, time_limit.timeout)
+
+
+def diagnose(case: Case) -> list[Finding]:
+    """The root cause first."""
+    findings: list[Finding] = []
+    explained = set(IDLE_CODE) if gpu_idle.gpu_does_the_work(case) else set()
+    for rule, symptoms in _RULES:
+        if case.elapsed < TOO_SHORT_SECONDS and rule not in _ENDINGS:
+            continue
+        finding = rule(case)
+        if finding is None or finding.id in explained:
+            continue
+        findings.append(_excused(case, finding))
+        explained |= {finding.id, *symptoms}
+        if finding.id in IDLE_CODE or finding.id == "smt":
+            explained.add("low-efficiency")
+    return findings
+
+
+def _excused(case: Case, finding: Finding) -> Finding:
+    """Idle cores are no fault beside a busy GPU, and this job's GPU could not be read."""
+    if finding.id not in IDLE_CODE or not case.has_gpu or case.gpu_busy is not None:
+        return finding
+    doubt = "This may be fine: the job has a GPU whose use was not recorded (install hpcprof[gpu])."
+    return replace(finding, severity="info", evidence=f"{finding.evidence} {doubt}")

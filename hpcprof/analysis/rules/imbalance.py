@@ -1,0 +1,133 @@
+"""Some workers have far more to do than the others, which wait for them."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+
+from hpcprof.analysis.case import Case
+from hpcprof.analysis.code_model import Line, ProcessLines
+from hpcprof.analysis.model import Finding
+from hpcprof.analysis.rules import phrases
+from hpcprof.analysis.wording import where
+from hpcprof.analysis.workers import label
+from hpcprof.collect.model import Process
+from hpcprof.units import format_duration
+
+_MPI_WAIT = re.compile(
+    r"\.(barrier|(all)?(reduce|gather)v?|all_(reduce|gather)|bcast|recv|wait(all)?)\(",
+    re.IGNORECASE,
+)
+_POOL_FIX = (
+    "Split the work into more, smaller pieces and hand them out as workers come free "
+    "(imap_unordered, chunksize=1), the longest first"
+)
+_RANK_FIX = "Divide the work between the ranks by its cost, not by its count"
+
+Loads = list[tuple[str, float]]  # each worker's name and seconds of work
+
+
+def check(case: Case) -> Finding | None:
+    return _idle_workers(case) or _spinning_ranks(case)
+
+
+def _idle_workers(case: Case) -> Finding | None:
+    if not case.wasteful:
+        return None
+    loads = max(_teams(case), key=_lost_seconds, default=[])
+    lost = _lost_seconds(loads) * case.crowding
+    if not _uneven(case, loads) or lost < 0.5 * (1 - case.wanted) * case.cpus * case.elapsed:
+        return None
+    fix = (_RANK_FIX if case.tasks > 1 else _POOL_FIX) + phrases.or_fewer(case)
+    lost = min(lost, (1 - case.wanted) * case.cpus * case.elapsed)
+    finding = Finding(
+        "imbalance", case.severity, _message(loads, phrases.idle(lost)), _evidence(loads), fix
+    )
+    return phrases.at(case.idlest_line, finding)
+
+
+def _teams(case: Case) -> list[Loads]:
+    """Workers that were started together to share one piece of work."""
+    teams: dict[object, list[Process]] = defaultdict(list)
+    for process in case.processes:
+        teams[process.node, process.parent_pid, process.name].append(process)
+    loads = [
+        [(label(p), p.cpu_seconds) for p in _together(team)]
+        for team in teams.values()
+        if len(team) > 1
+    ]
+    steps: dict[str | None, Loads] = defaultdict(list)
+    for task in case.ranks:
+        steps[task.step].append((f"rank {task.rank}", task.cpu_seconds))
+    return [team for team in (*steps.values(), *loads) if 1 < len(team) <= 2 * case.cpus]
+
+
+def _together(team: list[Process]) -> list[Process]:
+    """Those that run the busiest one's program and began when it did."""
+    first = team[0]
+    slack = max(0.1 * (first.end_seconds - first.start_seconds), 0.3)
+    return [
+        process
+        for process in team
+        if abs(process.start_seconds - first.start_seconds) <= slack
+        and "resource_tracker" not in process.command
+    ]
+
+
+def _lost_seconds(loads: Loads) -> float:
+    seconds = [load for _, load in loads]
+    return max(seconds, default=0.0) * len(seconds) - sum(seconds)
+
+
+def _uneven(case: Case, loads: Loads) -> bool:
+    capacity = max((load for _, load in loads), default=0.0) * len(loads)
+    return _lost_seconds(loads) > case.limits.imbalance_share * capacity > 0
+
+
+def _message(loads: Loads, cost: str) -> str:
+    name, most = max(loads, key=lambda load: load[1])
+    others = (sum(load for _, load in loads) - most) / (len(loads) - 1)
+    load = f"{most / others:.1f}x the work of" if others > most / 50 else "all the work, unlike"
+    rest = "the other worker" if len(loads) == 2 else f"the other {len(loads) - 1} on average"
+    return f"The job waits for a straggler: {name} has {load} {rest}, at a cost of {cost}."
+
+
+def _evidence(loads: Loads) -> str:
+    seconds = sorted(load for _, load in loads)
+    middle = f", with a median of {format_duration(seconds[len(seconds) // 2])}" * (len(loads) > 2)
+    return (
+        f"The {len(loads)} workers worked for between {format_duration(seconds[0])} and "
+        f"{format_duration(seconds[-1])}{middle}."
+    )
+
+
+def _spinning_ranks(case: Case) -> Finding | None:
+    """An MPI rank burns CPU while it waits, so only its lines show that it had nothing to do."""
+    mpi = {(p.node, p.pid) for p in case.processes if p.mpi}
+    ranks = [p for p in case.code.processes if (p.node, p.pid) in mpi and p.lines]
+    if len(ranks) < 2:
+        return None
+    waits = [_waits(case, rank) for rank in ranks]
+    loads = [
+        (f"rank {rank.rank}", sum(share.seconds for share in rank.lines) - sum(wait.values()))
+        for rank, wait in zip(ranks, waits, strict=True)
+    ]
+    waited = sum(sum(wait.values()) for wait in waits)
+    lost = min(_lost_seconds(loads), waited)
+    if not _uneven(case, loads) or lost < case.limits.imbalance_share * len(ranks) * case.elapsed:
+        return None
+    longest = max(waits, key=lambda wait: sum(wait.values()))
+    line = max(longest, key=lambda line: longest[line])
+    finding = Finding(
+        "imbalance",
+        "warning",
+        _message(loads, phrases.idle(lost).replace("idle", "wasted")),
+        f"{_evidence(loads)} They wait at {where(line)}, where MPI spins and so looks busy.",
+        f"{_RANK_FIX}.",
+    )
+    return phrases.at(line, finding)
+
+
+def _waits(case: Case, rank: ProcessLines) -> dict[Line, float]:
+    shares = ((case.code.lines[share.index], share.seconds) for share in rank.lines)
+    return {line: seconds for line, seconds in shares if _MPI_WAIT.search(line.source or "")}

@@ -1,0 +1,30 @@
+"""Cores were idle, and no other rule can say why."""
+
+from __future__ import annotations
+
+from hpcprof.analysis.case import Case
+from hpcprof.analysis.model import Finding
+from hpcprof.analysis.rules import phrases
+from hpcprof.analysis.wording import where
+from hpcprof.text import plural
+
+
+def check(case: Case) -> Finding | None:
+    if not case.wasteful:
+        return None
+    line = case.idlest_line
+    if case.most_workers > 1:
+        evidence = f"{case.most_workers} threads did work, but they often waited for each other."
+        action = "Give each worker larger pieces of work, and pass less data between them"
+    else:
+        evidence = "No single cause stands out in the record."
+        action = "Start with the lines that leave the most cores idle"
+    finding = Finding(
+        "low-efficiency",
+        case.severity,
+        f"The job has work for only {case.wanted * case.cpus:.1f} of {plural(case.cpus, 'core')}: "
+        f"{phrases.idle((1 - case.wanted) * case.cpus * case.elapsed)}.",
+        phrases.sentences(evidence, f"The most idle time is at {where(line)}." if line else ""),
+        action + phrases.or_fewer(case),
+    )
+    return phrases.at(line, finding)

@@ -1,0 +1,91 @@
+"""The job does one thing at a time: throughout, or for a long stretch."""
+
+from __future__ import annotations
+
+from hpcprof.analysis.case import Case
+from hpcprof.analysis.model import Finding
+from hpcprof.analysis.rules import phrases
+from hpcprof.analysis.wording import cores, where
+from hpcprof.analysis.workers import label
+
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
+# Libraries that start a thread for each core on import make any job look parallel for a moment.
+_PARALLEL_SHARE = 0.1
+
+
+def throughout(case: Case) -> Finding | None:
+    if case.cpus < 2 or not case.wasteful or case.serial.share < 0.5 or _has_parallel_part(case):
+        return None
+    mean = case.activity.share(case.activity.cores)
+    evidence = phrases.sentences(
+        f"On average {mean:.2f} cores were busy.",
+        _busiest(case),
+        phrases.longest_line(case, case.serial),
+        _thread_limit(case),
+    )
+    finding = Finding("serial", case.severity, _message(case), evidence, _fix(case))
+    return phrases.at(case.serial.line, finding)
+
+
+def phase(case: Case) -> Finding | None:
+    stretch = case.serial
+    if case.cpus < 2 or case.wanted >= case.limits.cpu_target or not _has_parallel_part(case):
+        return None
+    if stretch.share < case.limits.serial_share or case.most_workers == case.lanes:
+        return None
+    if not case.wasteful and stretch.share * case.elapsed < 2:  # start-up
+        return None
+    evidence = phrases.sentences(
+        f"The parallel {case.parallel.share:.0%} of the job keeps "
+        f"{min(case.parallel.cores, case.cpus):.1f} cores busy.",
+        phrases.longest_line(case, stretch),
+    )
+    finding = Finding("serial-phase", case.severity, _message(case), evidence, _fix(case))
+    return phrases.at(stretch.line, finding)
+
+
+def _has_parallel_part(case: Case) -> bool:
+    parallel, serial = case.parallel, case.serial
+    work = parallel.share * min(parallel.cores, case.cpus)
+    long_enough = parallel.share * case.elapsed >= 0.4 and case.most_workers != case.lanes
+    return long_enough and work >= 1.5 * _PARALLEL_SHARE * (work + serial.share * serial.cores)
+
+
+def _message(case: Case) -> str:
+    name, stretch = phrases.subject(case, case.serial)
+    count = cores(case.lanes if stretch.cores > 0.8 * case.lanes else stretch.cores)
+    each = ", one a task," if case.lanes > 1 and count == str(case.lanes) else ""
+    return (
+        f"{name} runs on {count} of {case.cpus} cores{each} {phrases.for_share(name, stretch)}: "
+        f"{phrases.idle(case.idle_during(stretch))}."
+    )
+
+
+def _busiest(case: Case) -> str:
+    if not case.processes or not case.cpu.seconds or case.lanes > 1:
+        return ""
+    share = min(case.processes[0].cpu_seconds / case.cpu.seconds, 1.0)
+    return f"One process, {label(case.processes[0])}, did {share:.0%} of the work." * (share > 0.5)
+
+
+def _limits_set(case: Case) -> list[str]:
+    variables = case.processes[0].variables if case.processes else {}
+    return [name for name in _THREAD_LIMITS if variables.get(name) == "1"]
+
+
+def _thread_limit(case: Case) -> str:
+    names = _limits_set(case)
+    return f"{names[0]}=1 holds its numerical libraries to one thread." if names else ""
+
+
+def _fix(case: Case) -> str:
+    line = case.serial.line
+    if line:
+        action = f"Spread {where(line)} over the cores (a process pool, or n_jobs)"
+    elif case.serial.share > 0.8:
+        action = "Extra CPUs do not speed up serial code. Turn on the program's threads or workers"
+    else:
+        action = "Parallelise the serial stretch or move it to a job of its own"
+    if names := _limits_set(case):
+        action += f"; if it is linear algebra, set {names[0]}={case.cpus_per_task}"
+    return action + phrases.or_fewer(case)

@@ -1,0 +1,83 @@
+"""Nothing runs: the job sleeps, or waits for something that never comes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hpcprof.analysis.case import Case, Stretch
+from hpcprof.analysis.model import Finding
+from hpcprof.analysis.rules import io_wait, phrases
+from hpcprof.analysis.wording import where
+from hpcprof.analysis.workers import is_pool_worker, label
+from hpcprof.units import format_duration
+
+_SILENT = 0.05  # cores; polling for a dead worker takes less
+
+
+def hung(case: Case) -> Finding | None:
+    """It fell silent and never finished."""
+    activity = case.activity
+    if case.run.job.state in ("COMPLETED", "FAILED") or io_wait.check(case):
+        return None
+    awake = np.flatnonzero(activity.demand >= _SILENT * case.lanes)
+    since = float(activity.ends[awake[-1]]) if len(awake) else 0.0
+    silence = float(activity.ends[-1]) - since
+    if silence < max(case.limits.stalled_share * activity.duration, 1.0):
+        return None
+    line = case.last_line
+    running = case.run.job.state == "RUNNING"
+    finding = Finding(
+        "stalled",
+        "critical",
+        f"The job {'has done' if running else 'did'} nothing for its last "
+        f"{format_duration(silence)}{f', waiting at {where(line)}' if line else ''}: "
+        f"{phrases.idle(silence * case.cpus)}.",
+        phrases.sentences(
+            f"No thread worked or waited for a disk after {format_duration(since)}.",
+            _lost_worker(case, since),
+        ),
+        "Look in the job's output for a worker that died, a deadlock or a prompt for input; a "
+        "longer time limit will not help. multiprocessing.Pool waits for ever for a dead worker, "
+        "whereas ProcessPoolExecutor raises an error.",
+    )
+    return phrases.at(line, finding)
+
+
+def asleep(case: Case) -> Finding | None:
+    stretch = case.asleep
+    # Naps too short for either record to show still leave less than one thread running.
+    napping = case.activity.share(np.maximum(1 - case.activity.demand, 0))
+    if stretch.share < case.limits.stalled_share <= napping:
+        stretch = Stretch(napping, 0.0, case.idlest_line)
+    if not case.wasteful or stretch.share < case.limits.stalled_share:
+        return None
+    if case.idle_during(stretch) < 0.6 * case.idle_during(case.serial) and stretch.cores:
+        return None
+    name, part = phrases.subject(case, stretch) if stretch is case.asleep else ("The job", stretch)
+    finding = Finding(
+        "stalled",
+        case.severity,
+        f"{name} sleeps or waits {phrases.for_share(name, part)}, using no core: "
+        f"{phrases.idle(case.idle_during(part))}.",
+        phrases.sentences(
+            f"For {format_duration(stretch.share * case.elapsed)} in all, no thread was running "
+            "and there is no sign of a wait for a disk.",
+            phrases.longest_line(case, stretch),
+        ),
+        "Remove the sleep, or do the waiting (a download, a database, another job) before the "
+        "cores are allocated" + phrases.or_fewer(case),
+    )
+    return phrases.at(stretch.line, finding)
+
+
+def _lost_worker(case: Case, silent_since: float) -> str:
+    """A worker that ended while its siblings, or its replacement, were left waiting."""
+    end = float(case.activity.ends[-1])
+    late = silent_since + (end - silent_since) / 2
+    waiting = {(p.node, p.parent_pid) for p in case.processes if p.end_seconds > late}
+    for process in case.processes:
+        gone = process.exited and process.end_seconds <= late
+        if gone and is_pool_worker(process) and (process.node, process.parent_pid) in waiting:
+            when = format_duration(process.end_seconds)
+            return f"A worker, {label(process)}, was last seen at {when}, and its pool went on."
+    return ""

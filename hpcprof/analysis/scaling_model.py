@@ -1,0 +1,76 @@
+"""Everything that a report on a scaling study says."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from hpcprof.analysis.model import Finding, Recommendation
+
+
+@dataclass(frozen=True)
+class StudyRun:
+    cpus: int
+    repeat: int
+    job_id: str | None
+    state: str  # a job's state, PENDING with no record yet, or NOT_RUN
+    elapsed_seconds: float | None
+    folder: str | None  # what `hpcprof report` takes to show this run
+
+
+@dataclass(frozen=True)
+class ScalePoint:
+    """One size. Figures are medians of its completed runs, and None while there is none."""
+
+    cpus: int  # per task
+    state: str  # COMPLETED if any of its runs is
+    completed_runs: int
+    elapsed_seconds: float | None = None
+    elapsed_min_seconds: float | None = None
+    elapsed_max_seconds: float | None = None
+    speedup: float | None = None  # over Study.baseline_cpus
+    ideal_speedup: float | None = None
+    amdahl_speedup: float | None = None  # what the fit gives at this size
+    parallel_efficiency: float | None = None  # speedup over ideal_speedup
+    cpu_seconds: float | None = None
+    cpu_efficiency: float | None = None
+    core_hours: float | None = None
+    peak_memory_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class AmdahlFit:
+    """Elapsed time on n CPUs = serial_seconds + parallel_seconds / n."""
+
+    serial_seconds: float
+    parallel_seconds: float
+    serial_fraction: float
+    max_speedup: float | None  # over one CPU; None when no serial part was found
+    error: float | None  # the worst relative miss; None with two sizes, which always fit
+
+
+@dataclass(frozen=True)
+class LineScaling:
+    file: str
+    line: int
+    function: str
+    source: str | None
+    seconds: tuple[float | None, ...]  # its own wall time at each of Study.points
+    speedup: float | None  # from the smallest completed size to the largest
+    share: float  # of the elapsed time at the largest
+    scales: bool
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    verdict: str
+    points: tuple[ScalePoint, ...]  # smallest first
+    runs: tuple[StudyRun, ...]
+    baseline_cpus: int | None  # the smallest size that completed
+    efficient_cpus: int | None  # the largest size that is still efficient
+    efficiency_threshold: float  # the parallel efficiency that counts as efficient
+    amdahl: AmdahlFit | None
+    lines: tuple[LineScaling, ...]  # the longest at the largest size first
+    findings: tuple[Finding, ...]
+    recommendation: Recommendation
+    notes: tuple[str, ...]

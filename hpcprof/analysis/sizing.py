@@ -1,0 +1,209 @@
+"""What to request next time: for one run, or for all the tasks of an array at once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hpcprof.analysis.case import Case
+from hpcprof.analysis.model import Finding, Prediction, Recommendation
+from hpcprof.analysis.prediction import best_size, cut_short, predict
+from hpcprof.analysis.rules import IDLE_CODE, TOO_SHORT_SECONDS, memory, time_limit, unused_nodes
+from hpcprof.analysis.thresholds import Thresholds
+from hpcprof.analysis.usage import fullest_node, peak_memory, requested_memory
+from hpcprof.analysis.wording import memory_rounded, sbatch_memory, sbatch_time, time_rounded
+from hpcprof.collect.model import Request
+from hpcprof.text import plural
+from hpcprof.units import MIB, format_bytes, format_core_time, format_duration
+
+# With one of these, what the job did says little about what it would do once fixed.
+_FIX_FIRST = {"pinned", "oversubscribed", "duplicate-tasks", "gpu-idle"}
+_UNUSED = {"unused-nodes", "unused-tasks"}
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The request as it stands."""
+
+    request: Request
+    batch: bool
+    allocated: int
+    cpus_per_task: int
+    tasks: int  # that really ran
+    layout: tuple[str, ...]  # options that drop the nodes and tasks that did not
+    memory_bytes: int | None  # on the fullest node
+    node_cpus: int  # on that node
+
+
+@dataclass(frozen=True)
+class Need:
+    """What one run showed that it needs."""
+
+    shape: Shape
+    elapsed: float
+    cpus_per_task: int
+    predictions: tuple[Prediction, ...]  # for each count of CPUs up to the present one
+    memory_bytes: int | None
+    out_of_memory: bool
+    timed_out: bool  # while it was still working
+    doubt: str | None  # why nothing may be sized down from it
+    fix_first: str | None  # a finding that rules out advice on CPUs
+
+    def elapsed_on(self, cpus: int) -> float:
+        return self.predictions[cpus - 1].elapsed_seconds if self.predictions else self.elapsed
+
+
+def need_of(case: Case, findings: Sequence[Finding]) -> Need:
+    ids = {finding.id for finding in findings}
+    warned = {finding.id for finding in findings if finding.severity != "info"}
+    doubt = cut_short(case)
+    if doubt is None and case.elapsed < TOO_SHORT_SECONDS:
+        doubt = "the job was over too soon to measure"
+    fix_first = min(ids & _FIX_FIRST, default=None)
+    predictable = not (doubt or fix_first or case.has_gpu)
+    shrink = predictable and warned & (IDLE_CODE | _UNUSED)
+    node = fullest_node(case.run)
+    shape = Shape(
+        request=case.run.request,
+        batch=case.run.job.batch,
+        allocated=case.allocated,
+        cpus_per_task=case.cpus_per_task,
+        tasks=case.tasks,
+        layout=_layout(case, ids, bool(shrink)),
+        memory_bytes=requested_memory(case.run, node),
+        node_cpus=node.allocated_cpus,
+    )
+    sizes = list(range(1, case.cpus_per_task + 1))
+    return Need(
+        shape=shape,
+        elapsed=case.elapsed,
+        cpus_per_task=best_size(case).cpus if shrink else case.cpus_per_task,
+        predictions=tuple(predict(case, sizes)) if predictable else (),
+        memory_bytes=peak_memory(node),
+        out_of_memory="out-of-memory" in ids,
+        timed_out="timeout" in ids and not any(f.id == "stalled" for f in findings[:1]),
+        doubt=doubt,
+        fix_first=fix_first,
+    )
+
+
+def recommend(needs: Sequence[Need], limits: Thresholds, doubt: str | None) -> Recommendation:
+    """One request that covers every need. With a doubt, a figure may rise but not fall."""
+    shape = needs[0].shape
+    now = shape.cpus_per_task
+    trusted = [need for need in needs if not need.doubt]
+    cpus = now if doubt else max(need.cpus_per_task for need in trusted)
+    layout = shape.layout if not doubt and all(n.shape == shape for n in trusted) else ()
+    longest = max(need.elapsed_on(cpus) for need in needs)
+    mem = _memory(needs, cpus, limits, bool(doubt))
+    time = _time(needs, longest, cpus < now, limits, bool(doubt))
+    # Once its idle tasks are dropped, a script keeps their CPUs only by asking for them.
+    asked = shape.request.cpus_per_task or 1
+    cpus_per_task = cpus if (cpus != asked if layout else cpus < now) else None
+    options = [f"--cpus-per-task={cpus_per_task}"] * bool(cpus_per_task)
+    options += [f"--mem={mem}"] * bool(mem) + [f"--time={time}"] * bool(time)
+    saved = None
+    if cpus < now or layout:
+        after = sum(need.elapsed_on(cpus) for need in trusted) * cpus * shape.tasks
+        saved = (sum(need.elapsed for need in trusted) * shape.allocated - after) / 3600
+    return Recommendation(
+        cpus_per_task=cpus_per_task,
+        mem=mem,
+        time=time,
+        directives=tuple(f"#SBATCH {option}" for option in (*layout, *options)),
+        core_hours_saved=saved,
+        predictions=() if doubt else _table(trusted, cpus),
+        explanation=" ".join(_explain(needs, cpus, saved, mem, doubt, limits)) or None,
+    )
+
+
+def _layout(case: Case, ids: set[str], shrink: bool) -> tuple[str, ...]:
+    options = []
+    if "unused-nodes" in ids:
+        options.append(f"--nodes={len(case.run.nodes) - len(unused_nodes.idle_nodes(case))}")
+    if (ids & _UNUSED or shrink) and case.tasks < (case.run.request.tasks or 1):
+        options.append(f"--ntasks={case.tasks}")
+    return tuple(options)
+
+
+def _memory(needs: Sequence[Need], cpus: int, limits: Thresholds, only_up: bool) -> str | None:
+    shape = needs[0].shape
+    peak = max(need.memory_bytes or 0 for need in needs)
+    if not shape.batch or not shape.memory_bytes:
+        return None
+    if any(need.out_of_memory for need in needs):
+        return sbatch_memory(memory.GROWTH * max(shape.memory_bytes, peak))
+    wanted = limits.memory_for(peak)
+    have: float = shape.memory_bytes
+    if not shape.request.memory_per_node_bytes:  # it comes with the CPUs, and goes with them
+        have *= min(cpus * shape.tasks / shape.node_cpus, cpus / shape.cpus_per_task)
+    tight = wanted > have if have < shape.memory_bytes else peak > 0.95 * have
+    roomy = peak < limits.memory_warning * have and have - memory_rounded(wanted) >= 400 * MIB
+    return sbatch_memory(wanted) if peak and (tight or (roomy and not only_up)) else None
+
+
+def _time(
+    needs: Sequence[Need], longest: float, fewer_cpus: bool, limits: Thresholds, only_up: bool
+) -> str | None:
+    shape = needs[0].shape
+    limit = shape.request.time_limit_seconds
+    if not shape.batch:
+        return None
+    if any(need.timed_out for need in needs):
+        return sbatch_time(time_limit.GROWTH * max(limit or 0.0, longest))
+    wanted = limits.time_headroom * longest
+    slower = fewer_cpus and longest > 1.05 * max(need.elapsed for need in needs)
+    if not limit:
+        return sbatch_time(wanted) if slower else None
+    tight = wanted > limit if slower else longest > 0.9 * limit and not only_up
+    roomy = longest < limits.time_warning * limit and time_rounded(wanted) < limit
+    return sbatch_time(wanted) if tight or (roomy and not only_up) else None
+
+
+def _table(needs: Sequence[Need], advised: int) -> tuple[Prediction, ...]:
+    """Powers of two and the advised size: the slowest need's time, and the core-hours of all."""
+    shape = needs[0].shape
+    if not all(need.predictions for need in needs):
+        return ()
+    sizes = {2**power for power in range(shape.cpus_per_task.bit_length())} | {advised}
+    return tuple(
+        Prediction(
+            size,
+            max(need.elapsed_on(size) for need in needs),
+            sum(need.predictions[size - 1].core_hours for need in needs),
+        )
+        for size in sorted(sizes)
+        if size < shape.cpus_per_task
+    )
+
+
+def _explain(
+    needs: Sequence[Need],
+    cpus: int,
+    saved: float | None,
+    mem: str | None,
+    doubt: str | None,
+    limits: Thresholds,
+) -> list[str]:
+    shape = needs[0].shape
+    said = []
+    if saved is not None:
+        longest = format_duration(max(need.elapsed_on(cpus) for need in needs))
+        job = "the job" if len(needs) == 1 else "the slowest task"
+        said.append(
+            f"Predicted, not measured: on {plural(cpus * shape.tasks, 'CPU')} {job} takes about "
+            f"{longest}, and {format_core_time(saved * 3600)} are saved."
+        )
+        if shape.allocated > 2 * (shape.request.cpus or shape.allocated):
+            said.append("The job was given more CPUs than it asked for: remove any --exclusive.")
+    if doubt:
+        said.append(f"Nothing is sized down, because {doubt}.")
+    elif first := next((need.fix_first for need in needs if need.fix_first), None):
+        said.append(f"No change of CPUs is advised until the `{first}` finding is fixed.")
+    if mem and shape.request.memory_per_cpu_bytes:
+        said.append("--mem takes the place of any --mem-per-cpu.")
+    peak = max(need.memory_bytes or 0 for need in needs)
+    if not shape.batch and not doubt and peak:
+        enough = sbatch_memory(limits.memory_for(peak))
+        said.append(f"As a batch job, --mem={enough} would cover its {format_bytes(peak)} peak.")
+    return said

@@ -1,0 +1,116 @@
+"""Which of a job's processes and threads did its work."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcprof.collect.model import Floats, Process, Run
+
+# A thread this much less busy than the job's busiest is a helper: a queue feeder, a progress bar.
+_HELPER_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Worker:
+    process: Process
+    threads: int  # that did real work
+
+
+@dataclass(frozen=True)
+class Task:
+    """What srun or mpirun started as one rank, with its children."""
+
+    step: str | None
+    rank: int
+    processes: tuple[Process, ...]  # the busiest first
+
+    @property
+    def cpu_seconds(self) -> float:
+        return sum(process.cpu_seconds for process in self.processes)
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return (
+            min(process.start_seconds for process in self.processes),
+            max(process.end_seconds for process in self.processes),
+        )
+
+
+def processes_of(run: Run) -> list[Process]:
+    """The busiest first."""
+    everyone = (process for node in run.nodes for process in node.processes)
+    return sorted(everyone, key=lambda process: -process.cpu_seconds)
+
+
+def find_workers(processes: Sequence[Process], interval: float) -> list[Worker]:
+    def lifetime(process: Process) -> float:
+        return max(process.end_seconds - process.start_seconds, interval)
+
+    def threads(process: Process) -> tuple[float, ...]:
+        return process.thread_cpu_seconds or (process.cpu_seconds,)
+
+    top_rate = min(max((threads(p)[0] / lifetime(p) for p in processes), default=0.0), 1.0)
+    workers = []
+    for process in processes:
+        floor = max(_HELPER_SHARE * top_rate * lifetime(process), 0.02)
+        if process.cpu_seconds < floor:
+            continue
+        listed = threads(process)
+        count = sum(seconds >= floor for seconds in listed)
+        if sum(listed) < 0.7 * process.cpu_seconds or not process.thread_cpu_seconds:
+            # The work was done by threads too many or too short-lived to be listed.
+            count = process.max_threads
+        workers.append(Worker(process, max(1, min(count, process.max_threads))))
+    return workers
+
+
+def find_tasks(processes: Sequence[Process]) -> list[Task]:
+    members: dict[tuple[str | None, int], list[Process]] = defaultdict(list)
+    for process in processes:
+        if process.rank is not None:
+            members[process.step, process.rank].append(process)
+    return [Task(step, rank, tuple(group)) for (step, rank), group in members.items()]
+
+
+def most_at_once(spans: Iterable[tuple[float, float]], weights: Iterable[int] | None = None) -> int:
+    """The greatest total weight of spans that overlap."""
+    spans = list(spans)
+    weighted = list(zip(spans, weights or [1] * len(spans), strict=True))
+    starts = [(start, 0, weight) for (start, _), weight in weighted]
+    ends = [(end, 1, -weight) for (_, end), weight in weighted]
+    return int(np.cumsum([0, *(change for _, _, change in sorted(starts + ends))]).max())
+
+
+def threads_alive(workers: Sequence[Worker], edges: Floats) -> Floats:
+    """How many working threads existed at some time in each bin."""
+    starts = np.searchsorted(edges[1:], [w.process.start_seconds for w in workers], side="left")
+    # A process lives on for up to a bin after it was last seen.
+    ends = np.searchsorted(edges[:-1], [w.process.end_seconds for w in workers], side="right")
+    counts = [worker.threads for worker in workers]
+    size = len(edges) + 1
+    changes = np.bincount(starts, counts, size) - np.bincount(ends + 1, counts, size)
+    return np.cumsum(changes, dtype=np.float64)[: len(edges) - 1]
+
+
+def span(process: Process) -> tuple[float, float]:
+    return process.start_seconds, process.end_seconds
+
+
+def is_python(process: Process) -> bool:
+    program = process.command.split(" ", 1)[0].rsplit("/", 1)[-1]
+    return program.startswith(("python", "ipython")) or process.name.startswith("python")
+
+
+def is_pool_worker(process: Process) -> bool:
+    marks = ("multiprocessing", "loky")
+    return is_python(process) and (process.forked or any(m in process.command for m in marks))
+
+
+def label(process: Process) -> str:
+    if process.rank is not None:
+        return f"rank {process.rank} ({process.name}, pid {process.pid} on {process.node})"
+    return f"{process.name} (pid {process.pid})"

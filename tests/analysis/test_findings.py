@@ -1,0 +1,287 @@
+"""Each cause on recorded data, at sizes that a test machine cannot run."""
+
+import re
+from dataclasses import fields
+
+import pytest
+
+from hpcprof.analysis.summary import summarize
+from hpcprof.analysis.thresholds import Thresholds
+from hpcprof.collect.model import Gpu
+from hpcprof.units import GIB, MIB
+from tests.analysis.builders import Phase, make_node, make_process, make_run
+from tests.support import ROOT
+
+HOUR = 3600
+SCRIPT = {"/home/train.py": "import numpy\n"}
+
+
+def pool(*cpu_seconds, end=600, **fields):
+    workers = [
+        make_process(11 + n, seconds, end, parent_pid=10, forked=True, **fields)
+        for n, seconds in enumerate(cpu_seconds)
+    ]
+    return [make_process(10, 1, end), *workers]
+
+
+def ranks(*cpu_seconds, mpi=True, **fields):
+    fields.setdefault("variables", {"PMIX_RANK": "0"} if mpi else {})
+    return [
+        make_process(20 + n, seconds, 600, parent_pid=50 + n, rank=n, step="0", mpi=mpi, **fields)
+        for n, seconds in enumerate(cpu_seconds)
+    ]
+
+
+def gpus(*busy):
+    return tuple(Gpu(n, "A100", 40 * GIB, mean, GIB if mean else 0) for n, mean in enumerate(busy))
+
+
+def tasks(count, cpus_per_task=1):
+    return {"tasks": count, "cpus_per_task": cpus_per_task}
+
+
+ALONE = [make_process(10, 600, 600)]
+SERIAL = Phase(600, 1)
+
+CAUSES = {
+    "serial": make_run(SERIAL, cpus=16, processes=ALONE),
+    "serial, on a crowded node": make_run(
+        Phase(600, 0.3, waiting=1.1), cpus=2, processes=[make_process(10, 180, 600)]
+    ),
+    "serial, in each rank": make_run(
+        Phase(600, 4), cpus=32, processes=ranks(*[600] * 4), request=tasks(4, 8)
+    ),
+    "serial, on a node with fewer CPUs than Slurm says": make_run(
+        SERIAL, cpus=8, usable=2, machine_cpus=2, processes=[make_process(10, 600, 600, on=[0, 1])]
+    ),
+    "serial-phase": make_run(Phase(462, 1), Phase(138, 15.6), cpus=16),
+    "gil-bound": make_run(
+        SERIAL, cpus=8, processes=[make_process(10, 600, 600, threads=8, voluntary_switches=10**6)]
+    ),
+    "too-few-workers": make_run(Phase(600, 4), cpus=16, processes=pool(*[600] * 4)),
+    "too-few-workers, a pool of one": make_run(SERIAL, cpus=16, processes=pool(599)),
+    "too-few-workers, threads": make_run(
+        Phase(600, 4), cpus=16, processes=[make_process(10, 2400, 600, threads=4)]
+    ),
+    "pinned": make_run(Phase(600, 1, waiting=7), cpus=8, processes=pool(*[75] * 8, on=[0])),
+    "pinned, with a pool that sized itself to fit": make_run(
+        SERIAL, cpus=8, processes=[make_process(10, 600, 600, on=[3])]
+    ),
+    "oversubscribed": make_run(Phase(600, 4, waiting=60), cpus=4, processes=pool(*[37.5] * 64)),
+    "oversubscribed, by BLAS threads": make_run(
+        Phase(600, 8, waiting=56, kernel=0.6), cpus=8, processes=pool(*[600] * 8, threads=8)
+    ),
+    "imbalance": make_run(Phase(150, 8), Phase(450, 1), cpus=8, processes=pool(600, *[150] * 7)),
+    "imbalance, between ranks": make_run(
+        Phase(200, 4), Phase(400, 1), cpus=4, processes=ranks(600, 200, 200, 200), request=tasks(4)
+    ),
+    "io-wait": make_run(Phase(600, 0.2, blocked=0.8, kernel=0.9), cpus=4),
+    "io-wait, in a pool": make_run(Phase(600, 2, blocked=6), cpus=8, processes=pool(*[150] * 8)),
+    "io-wait, asleep on a network file system": make_run(
+        Phase(600, 0.1, read_rate=90 * MIB), cpus=1
+    ),
+    "stalled": make_run(Phase(100, 8), Phase(500, 0), cpus=8),
+    "stalled, in naps shorter than a reading": make_run(Phase(600, 0.4), cpus=1),
+    "unused-nodes": make_run(
+        nodes=[make_node(Phase(600, 8), cpus=8), make_node(Phase(600, 0), cpus=8, name="n2")]
+    ),
+    "unused-tasks": make_run(SERIAL, cpus=8, processes=ALONE, request=tasks(8)),
+    "duplicate-tasks": make_run(
+        Phase(600, 4),
+        cpus=4,
+        processes=ranks(*[600] * 4, mpi=False),
+        request=tasks(4),
+        sources=SCRIPT,
+    ),
+    "duplicate-tasks, as MPI singletons": make_run(
+        Phase(600, 4), cpus=4, processes=ranks(*[600] * 4, variables={}), request=tasks(4)
+    ),
+    "kernel-time": make_run(Phase(600, 4, kernel=0.7), cpus=4),
+    "gpu-idle": make_run(Phase(600, 4), cpus=4, gpus=gpus(0.0), request={"gpus": 1}),
+    "gpu-idle, one of two": make_run(SERIAL, cpus=8, gpus=gpus(0.9, 0.0), request={"gpus": 2}),
+    "memory-overrequest": make_run(SERIAL, cpus=1, request={"memory_per_node_bytes": 64 * GIB}),
+    "out-of-memory": make_run(SERIAL, cpus=1, oom_kills=1, job={"state": "OUT_OF_MEMORY"}),
+    "out-of-memory, and the pool then hangs": make_run(
+        Phase(100, 4), Phase(500, 0), cpus=4, oom_kills=1, job={"state": "CANCELLED"}
+    ),
+    "time-overrequest": make_run(SERIAL, cpus=1, request={"time_limit_seconds": 48 * HOUR}),
+    "timeout": make_run(
+        SERIAL, cpus=1, job={"state": "TIMEOUT"}, request={"time_limit_seconds": 600}
+    ),
+    "low-efficiency": make_run(Phase(600, 3), cpus=8, processes=pool(*[225] * 8)),
+}
+
+SIBLINGS = {"smt_siblings": ((0, 1),)}
+HEALTHY = {
+    "one core": make_run(SERIAL, cpus=1, processes=ALONE),
+    "a pool": make_run(Phase(20, 1), Phase(580, 15.5), cpus=16, processes=pool(*[560] * 16)),
+    "a pool on tasks that nothing launched": make_run(
+        Phase(600, 4), cpus=4, processes=pool(*[600] * 4), request=tasks(4)
+    ),
+    "a pool with a busy parent": make_run(
+        Phase(600, 2, waiting=0.9), cpus=2, processes=[make_process(9, 300, 600), *pool(450, 450)]
+    ),
+    "MPI ranks, each bound to a core": make_run(
+        Phase(600, 2),
+        cpus=2,
+        processes=[ranks(600, 600, on=[n])[n] for n in (0, 1)],
+        request=tasks(2),
+    ),
+    "tasks that split the work by their number": make_run(
+        Phase(600, 4),
+        cpus=4,
+        processes=ranks(*[600] * 4, mpi=False),
+        request=tasks(4),
+        sources={"/home/train.py": "part = os.environ['SLURM_PROCID']\n"},
+    ),
+    "starved by other people's load": make_run(
+        Phase(600, 0.7, waiting=1.9), cpus=2, processes=pool(210, 210)
+    ),
+    "one core, given its sibling too": make_run(
+        SERIAL, cpus=2, processes=ALONE, request={"cpus": 1, "cpus_per_task": 1}, **SIBLINGS
+    ),
+    "a thread for each physical core": make_run(
+        Phase(600, 4), cpus=8, smt_siblings=((0, 4), (1, 5), (2, 6), (3, 7))
+    ),
+    "a busy GPU": make_run(SERIAL, cpus=8, processes=ALONE, gpus=gpus(0.9), request={"gpus": 1}),
+    "a GPU that could not be read": make_run(SERIAL, cpus=8, processes=ALONE, request={"gpus": 1}),
+    "a workstation's idle GPU": make_run(SERIAL, cpus=1, gpus=gpus(0.0)),
+    "the site's default memory": make_run(
+        SERIAL, cpus=1, request={"memory_per_cpu_bytes": 4 * GIB}
+    ),
+    "not bound, but within its share": make_run(Phase(600, 2), cpus=2, usable=64),
+    "over at once": make_run(Phase(0.05, 0.5), cpus=8),
+}
+
+
+def warnings(run, thresholds=None):
+    return [f.id for f in summarize(run, thresholds).findings if f.severity != "info"]
+
+
+def finding(name):
+    return summarize(CAUSES[name]).findings[0]
+
+
+@pytest.mark.parametrize("name", CAUSES)
+def test_a_cause_is_the_only_warning_and_leads_the_report(name):
+    summary = summarize(CAUSES[name])
+    assert warnings(CAUSES[name]) == [name.split(",")[0]]
+    first = summary.findings[0]
+    assert summary.verdict == first.message
+    assert re.search(r"\d", first.evidence)
+    assert first.fix.endswith(".")
+    assert not re.search("None|nan|unknown", first.message + first.evidence + first.fix)
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_a_healthy_job_has_no_warning_and_keeps_its_cpus(name):
+    assert warnings(HEALTHY[name]) == []
+    assert summarize(HEALTHY[name]).recommendation.cpus_per_task is None
+
+
+def test_a_healthy_job_is_told_so():
+    assert summarize(HEALTHY["a pool"]).verdict.startswith("Healthy")
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("one core, given its sibling too", "smt"),
+        ("a thread for each physical core", "smt"),
+        ("starved by other people's load", "contention"),
+    ],
+)
+def test_low_efficiency_that_is_no_fault_is_explained(name, reason):
+    summary = summarize(HEALTHY[name])
+    assert (summary.findings[0].id, summary.findings[0].message) == (reason, summary.verdict)
+
+
+def test_a_busy_gpu_is_the_verdict():
+    assert "GPU" in summarize(HEALTHY["a busy GPU"]).verdict
+
+
+def test_two_cpus_that_were_asked_for_are_blamed_even_on_one_core():
+    assert warnings(make_run(SERIAL, cpus=2, processes=ALONE, **SIBLINGS)) == ["serial"]
+
+
+def test_threads_that_run_one_after_another_are_not_gil_bound():
+    process = make_process(10, 600, 600, threads=4, voluntary_switches=40)
+    assert warnings(make_run(SERIAL, cpus=4, processes=[process])) == ["serial"]
+
+
+@pytest.mark.parametrize("name", [name for name in CAUSES if name.startswith("pinned")])
+def test_a_pinned_job_is_never_advised_fewer_cores(name):
+    summary = summarize(CAUSES[name])
+    assert summary.recommendation.cpus_per_task is None
+    assert summary.recommendation.predictions == ()
+    assert "--cpus-per-task=1" not in summary.findings[0].fix
+
+
+@pytest.mark.parametrize(
+    ("fields", "culprit"),
+    [
+        ({"step": "0", "rank": 0}, "srun"),
+        ({"variables": {"OMPI_COMM_WORLD_RANK": "0"}}, "--bind-to none"),
+        ({"variables": {"OMP_PROC_BIND": "true"}}, "OMP_PROC_BIND=true"),
+        ({}, "taskset"),
+    ],
+)
+def test_the_fix_for_pinning_names_what_did_it(fields, culprit):
+    run = make_run(SERIAL, cpus=8, processes=[make_process(10, 600, 600, on=[0], **fields)])
+    assert culprit in summarize(run).findings[0].fix
+
+
+def test_oversubscription_names_its_source():
+    assert "os.cpu_count()" in finding("oversubscribed").evidence
+    assert "8 processes ran 8 threads each" in finding("oversubscribed, by BLAS threads").evidence
+    assert "OMP_NUM_THREADS=1" in finding("oversubscribed, by BLAS threads").fix
+
+
+def test_the_straggler_is_named():
+    assert "pid 11" in finding("imbalance").message
+    assert "rank 0" in finding("imbalance, between ranks").message
+
+
+def test_a_hang_comes_before_the_timeout_that_it_caused():
+    dead = make_process(11, 90, 95, parent_pid=10, forked=True)
+    run = make_run(
+        Phase(100, 2),
+        Phase(500, 0),
+        cpus=2,
+        processes=[dead, make_process(12, 100, 600, parent_pid=10, forked=True, exited=False)],
+        job={"state": "TIMEOUT"},
+        request={"time_limit_seconds": 600},
+    )
+    summary = summarize(run)
+    assert warnings(run) == ["stalled", "timeout"]
+    assert "pid 11" in summary.findings[0].evidence
+    assert summary.recommendation.time is None
+
+
+def test_a_starved_gpu_comes_before_the_serial_code_that_feeds_it():
+    run = make_run(SERIAL, cpus=8, processes=ALONE, gpus=gpus(0.08), request={"gpus": 1})
+    assert warnings(run) == ["gpu-idle", "serial"]
+    assert summarize(run).recommendation.cpus_per_task is None
+
+
+def test_a_short_job_is_diagnosed_with_a_note():
+    summary = summarize(make_run(Phase(2, 1), cpus=4))
+    assert summary.findings[0].id == "serial"
+    assert any("short" in note for note in summary.notes)
+
+
+def test_a_site_can_move_the_thresholds():
+    run = make_run(Phase(300, 1), Phase(300, 2), cpus=2)
+    assert summarize(run).findings[0].severity == "warning"
+    assert summarize(run, {"cpu_critical": 0.78}).findings[0].severity == "critical"
+    assert warnings(run, {"cpu_warning": 0.7}) == []
+    assert warnings(CAUSES["serial"], {"cpu_warning": 0.05}) == []
+
+
+def test_the_docs_explain_every_finding_and_threshold():
+    page = (ROOT / "docs/findings.md").read_text()
+    ids = {name.split(",")[0] for name in CAUSES} | {"smt", "contention"}
+    assert set(re.findall(r"^### `(.+)`", page, re.MULTILINE)) == ids
+    documented = dict(re.findall(r"^\| `(\w+)` \| ([\d.]+) \|", page, re.MULTILINE))
+    defaults = {field.name: field.default for field in fields(Thresholds)}
+    assert {name: float(value) for name, value in documented.items()} == defaults
