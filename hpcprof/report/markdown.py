@@ -77,7 +77,7 @@ def _grid(grid: Grid) -> str:
 
 
 def _cell(cell: Cell, column: Column) -> str:
-    text = _text(cell).strip()
+    text = _text(cell).strip(" ")
     # Renderers disagree on a backslash before a bar inside a code span.
     if column.kind in ("code", "path") and text and "\\|" not in _one_line(text):
         return _code(text).replace("|", "\\|")

@@ -58,14 +58,14 @@ def _meters(meters: Meters, width: int, glyphs: Glyphs) -> Iterator[Row]:
 
 
 def _strips(strips: Strips, width: int, glyphs: Glyphs) -> Iterator[Row]:
-    label_width = min(max((len(label) for label, _ in strips.rows), default=0), width // 2)
+    label_width = max((len(label) for label, _ in strips.rows), default=0)
     # Groups of eight, so that a CPU can be found by counting.
     across = max(1, (width - label_width - 1) // 9) * 8
     for label, fractions in strips.rows:
         marks = "".join(_mark(fraction, glyphs) for fraction in fractions)
         for start in range(0, len(marks), across):
             groups = " ".join(marks[at : at + 8] for at in range(start, start + across, 8))
-            shown = "" if start else label[-label_width:]
+            shown = "" if start else label
             yield [Span(f"{shown:<{label_width}}  "), Span(groups, "accent")]
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import locale
 import os
-import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO
@@ -115,9 +114,9 @@ class Screen:
             yield from self._grid(block.filled())
         else:
             if isinstance(block, Meters):
-                block = Meters([(self.safe(label), value) for label, value in block.items])
+                block = Meters([(self._label(label), value) for label, value in block.items])
             elif isinstance(block, Strips):
-                block = Strips([(self.safe(label), values) for label, values in block.rows])
+                block = Strips([(self._label(label), values) for label, values in block.rows])
             for row in pictures.draw(block, min(self.width, 120) - 2, self.glyphs):
                 yield [_INDENT, *row]
 
@@ -134,6 +133,9 @@ class Screen:
         kept = set_cell_size(text[::-1] if keep_end else text, max(width - len(dots), 0))
         return dots + kept[::-1] if keep_end else kept + dots
 
+    def _label(self, text: str) -> str:
+        return self._cut(self.safe(text), self.width // 3, keep_end=True)
+
     def _flow(self, parts: Sequence[Span]) -> Iterator[Row]:
         """On one line, or else halved until each half fits."""
         texts = [self._cut(self.safe(part.text), self.width) for part in parts]
@@ -147,19 +149,16 @@ class Screen:
         label = _span(paragraph.label, "strong")
         lead = "  " * paragraph.nested + (self.safe(label.text) + " " if label.text else "")
         hang = " " * len(lead) if len(label.text) <= len("Fix:") else "  "
-        text = self.safe(paragraph.text)
+        room = min(self.width, _PROSE_WIDTH) - len(_INDENT.text)
         # Words stay whole, so that a path or an option can be copied.
-        lines = textwrap.wrap(
-            text,
-            min(self.width, _PROSE_WIDTH) - 2 - min(cell_len(text) - len(text), self.width // 2),
-            initial_indent=" " * len(lead),
-            subsequent_indent=hang,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        for number, line in enumerate(lines):
-            start = "" if number else lead
-            yield [_INDENT, Span(start, label.tone), Span(line[len(start) :], paragraph.tone)]
+        line = ""
+        for word in self.safe(paragraph.text).split():
+            if line and cell_len(lead + line + word) > room:
+                yield [_INDENT, Span(lead, label.tone), Span(line, paragraph.tone)]
+                lead, line = hang, ""
+            line += word + " "
+        if line:
+            yield [_INDENT, Span(lead, label.tone), Span(line, paragraph.tone)]
 
     def _code(self, code: Code) -> Iterator[Row]:
         for line in map(self.safe, code.lines):

@@ -15,6 +15,7 @@ from hpcprof.text import plural
 _FEW_TASKS = 12
 _MOST_MARKS = 1024
 _MOST_RANGES = 12
+_SPREAD_HEADINGS = ("Least", "10%", "Median", "90%", "Most", "Request")
 
 
 def sections(array: ArraySummary, options: Options) -> Sections:
@@ -81,7 +82,7 @@ def _spread(array: ArraySummary) -> Blocks:
 
     yield Heading("Spread over the tasks")
     yield Grid(
-        [Column(kind="label"), *map(Column, ("Least", "10%", "Median", "90%", "Most", "Request"))],
+        [Column(kind="label"), *(Column(name, optional="%" in name) for name in _SPREAD_HEADINGS)],
         [
             [*row("Time", array.elapsed_spread, duration), duration(array.time_limit_seconds)],
             [*row("CPU efficiency", array.efficiency_spread, percent), ""],

@@ -33,6 +33,8 @@ class CodeSections:
     def __init__(self, summary: Summary, options: Options) -> None:
         self.summary, self.code, self.options = summary, summary.code, options
         self.names = short_paths(line.file for line in self.code.lines)
+        # The report on a bare profile file has nothing else to show.
+        self._usual_rows = 30 if not summary.nodes else 15 if self.code.traced else 10
 
     def place(self, line: Line | None) -> str:
         return f"{self.names[line.file]}:{line.line}" if line else ""
@@ -43,11 +45,12 @@ class CodeSections:
         if not total or total <= 0 or not charged:
             return
         charged.sort(key=lambda line: -(line.idle_core_seconds or 0))
-        large = [line for line in charged if (line.idle_core_seconds or 0) >= _NEGLIGIBLE * total]
-        shown = self.options.first(charged if self.options.in_full else large or charged, 5)
         # One unit for the whole column, so that its rows compare and add up at a glance.
         unit = format_core_time(total).split()[-1]
         scale = {"core-seconds": 1, "core-minutes": 60, "core-hours": 3600}[unit]
+        least = 0 if self.options.in_full else max(_NEGLIGIBLE * total, 0.05 * scale)
+        large = [line for line in charged if (line.idle_core_seconds or 0) >= least]
+        shown = self.options.first(large or charged[:1], 5)
         elapsed = self.summary.run.job.elapsed_seconds
         rows: list[Sequence[Cell]] = [
             [
@@ -80,12 +83,14 @@ class CodeSections:
             return
         yield from self.line_table()
         text = "Time includes callees and adds up threads and processes."
+        if self.code.traced:
+            text += " % Func is the line's share of its function's time."
         if self.code.cpu_coverage is not None:
             text += f" Line data covers {percent(self.code.cpu_coverage)} of the job's CPU time."
         yield Paragraph(text, "faint")
 
     def line_table(self) -> Blocks:
-        shown = self.options.first(self.code.lines, 10)
+        shown = self.options.first(self.code.lines, self._usual_rows)
         if not shown:
             return
         # In one file the name goes in the heading, which leaves room for the source.
@@ -119,7 +124,7 @@ class CodeSections:
         ranked = run_tables.sorted_functions(self.summary, self.options.sort)
         if not ranked:
             return
-        shown = self.options.first(ranked, 10)
+        shown = self.options.first(ranked, self._usual_rows)
         names = short_paths(function.file for function in shown)
         yield Heading(
             f"Functions by {self.options.sort or 'own'} time",
@@ -173,7 +178,7 @@ class CodeSections:
         shown = self.options.first(workers, 6)
         yield Heading("Busiest processes", left_out(len(shown), len(workers), "processes"))
         columns = [
-            Column("Node", "label"),
+            Column("Node", "text"),
             *map(Column, ("PID", "Rank", "CPU", "Cores", "Peak RSS")),
             Column("Mostly at", "path"),
             Column("Command", "code"),
@@ -207,7 +212,7 @@ class CodeSections:
         yield Heading(heading, left_out(count, len(workers), "ranks"))
         most = max(worker.cpu_seconds for worker in workers)
         several_steps = len({worker.first.step for worker in workers}) > 1
-        columns = [Column("Step"), Column("Rank"), Column("Node", "label"), Column("CPU")]
+        columns = [Column("Step"), Column("Rank"), Column("Node", "text"), Column("CPU")]
         rows: list[Sequence[Cell]] = [
             [
                 (worker.first.step or "") if several_steps else "",
@@ -226,7 +231,7 @@ class CodeSections:
         if not self.code.processes:
             return
         yield Heading("Lines of each process")
-        columns = [Column("Node", "label"), *map(Column, ("PID", "Rank", "Time", "CPU"))]
+        columns = [Column("Node", "text"), *map(Column, ("PID", "Rank", "Time", "CPU"))]
         rows = [
             [
                 entry.node if len(self.summary.nodes) > 1 else "",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from hpcprof.analysis.model import Finding, Summary
 from hpcprof.report.blocks import Paragraph, Span, Title
@@ -71,14 +72,20 @@ def _opening(summary: Summary) -> Blocks:
     yield title(summary)
     yield Paragraph(summary.verdict, "strong")
     if lead := _lead(summary):
-        yield from common.finding_details(lead)
+        yield from common.finding_details(replace(lead, evidence=f"{lead.evidence} [{lead.id}]"))
     yield from common.next_request(summary.recommendation)
 
 
 def title(summary: Summary) -> Title:
     job, cpu = summary.run.job, summary.cpu
     if job.id is None and job.state is None:
-        return Title([f"Profile {job.name or ''}".strip()])
+        code = summary.code
+        size = (
+            plural(len(code.lines), "line")
+            if code.lines
+            else plural(len(code.functions), "function")
+        )
+        return Title([f"Profile {job.name or ''}".strip(), size])
     name = " ".join(filter(None, ("Job", job.id, job.name)))
     figures = common.efficiency_and_idle(cpu.efficiency, cpu.idle_core_seconds)
     return Title([name, _outcome(summary), *figures])

@@ -35,6 +35,8 @@ def totals(summary: Summary, heading: str = "Usage") -> Blocks:
     peak = f"peak {size(memory.peak_bytes) or UNKNOWN}"
     if memory.requested_bytes:
         peak += f" of {size(memory.requested_bytes)} requested"
+    else:
+        peak += ", with no request to compare"
     facts = [("CPU", summary.cpu.efficiency, _cpu(summary)), ("Memory", memory.efficiency, peak)]
     if limit and elapsed is not None:
         facts.append(("Time", elapsed / limit, f"{duration(elapsed)} of {duration(limit)} allowed"))
@@ -154,7 +156,7 @@ def gpus(summary: Summary, options: Options) -> Blocks:
         for node, gpu in shown
     ]
     columns = [Column("GPU"), Column("Busy"), Column(optional=True), Column("Peak memory")]
-    yield Grid([Column("Node", "label"), *columns, Column("Of"), Column("Model", "text")], rows)
+    yield Grid([Column("Node", "text"), *columns, Column("Of"), Column("Model", "text")], rows)
 
 
 def predictions(summary: Summary) -> Blocks:

@@ -1,0 +1,180 @@
+import csv
+import io
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from hpcprof.analysis.code_model import CodeSummary
+from hpcprof.errors import HpcprofError
+from hpcprof.report.blocks import Code, Column, Grid, Heading, Paragraph, Title
+from hpcprof.report.export import to_csv, to_json
+from hpcprof.report.formats import render
+from hpcprof.report.markdown import render_markdown
+from hpcprof.report.options import Options
+from hpcprof.report.table import Table
+from hpcprof.report.tables import tables
+from hpcprof.text import printable
+from tests.report import subjects
+from tests.report.subjects import MAKERS, SLOW_SOURCE, VERDICT, summary
+from tests.support import ROOT, TESTS
+
+MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+AWKWARD = " \x1b[2J\x1b]0;title\x07\r\n[red]x[/red] :smile: <b>y</b> | `z` \u202e\udcff"
+
+
+def document(subject):
+    return json.loads(render(subject, "json"), parse_constant=pytest.fail)
+
+
+def csv_rows(subject, **options):
+    return list(csv.DictReader(io.StringIO(render(subject, "csv", Options(**options)))))
+
+
+def schema(subject):
+    """Each top-level key, with the keys inside it."""
+    inner = {k: v[0] if v and isinstance(v, list) else v for k, v in document(subject).items()}
+    columns = {name: " ".join(table.columns) for name, table in tables(subject).items()}
+    return {k: " ".join(v) if isinstance(v, dict) else columns.get(k) for k, v in inner.items()}
+
+
+def test_the_json_schema_is_the_published_one():
+    """Add a key to schema.json and the docs; to rename or remove one, raise format_version too."""
+    published = json.loads((TESTS / "report/schema.json").read_text())
+    assert {document(make())["kind"]: schema(make()) for make in MAKERS} == published
+
+
+def test_the_docs_name_every_key_and_column():
+    page = (ROOT / "docs/reports.md").read_text()
+    documented = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", page))))
+    for make in MAKERS:
+        names = " ".join(f"{key} {inside or ''}" for key, inside in schema(make()).items())
+        assert set(names.split()) <= documented
+
+
+def test_json_holds_the_raw_figures():
+    report = document(summary(nodes=2))
+    assert report["format_version"] == 1
+    assert (report["job"]["id"], report["job"]["nodes"]) == ("4812", 2)
+    assert [node["name"] for node in report["nodes"]] == ["n0", "n1"]
+    assert report["cpu"]["efficiency"] == 0.25
+    assert report["cores"][0] == {"node": "n0", "cpu": 0, "busy": 1.0}
+    line = report["lines"][1]
+    assert (line["hits"], line["cores_busy"], line["idle_core_seconds"]) == (None, 1.0, 40500.0)
+    assert report["profile"]["idle_outside_python_seconds"] == 360.0
+    assert report["recommendation"]["time"] is None
+    assert [row["cores_mean"] for row in report["timeline"]] == [1.0, None, 1.0, 13.0]
+
+
+def test_a_rank_adds_up_its_processes():
+    run = summary()
+    node = run.run.nodes[0]
+    child = replace(node.processes[0], pid=200, parent_pid=100, start_seconds=60.0)
+    node = replace(node, processes=(*node.processes, child))
+    rank = document(replace(run, run=replace(run.run, nodes=(node,))))["ranks"][0]
+    assert (rank["processes"], rank["cpu_seconds"], rank["cores_busy"]) == (2, 5400.0, 1.5)
+    assert rank["hottest_line"] == 41
+
+
+def test_json_is_strict_whatever_the_numbers():
+    values = [np.float64("nan"), float("inf"), np.float32(0.5), np.int64(3), np.bool_(True)]
+    assert to_json(values, indent=None) == "[null, null, 0.5, 3, true]\n"
+
+
+@pytest.mark.parametrize("make", MAKERS)
+def test_csv_and_json_give_each_table_alike(make):
+    subject = make()
+    for name in tables(subject):
+        records = json.loads(render(subject, "json", Options(table=name)))
+        expected = [
+            {key: "" if value is None else str(value).strip() for key, value in record.items()}
+            for record in records
+        ]
+        rows = csv_rows(subject, table=name)
+        assert rows
+        assert [{key: value.strip() for key, value in row.items()} for row in rows] == expected
+
+
+def test_csv_gives_the_most_detailed_table_that_a_run_has():
+    run = summary()
+    assert [row["line"] for row in csv_rows(run, top=2)] == ["12", "41"]
+    functions_only = replace(run, code=CodeSummary(functions=run.code.functions))
+    assert csv_rows(functions_only, sort="cumulative")[0]["function"] == "main"
+    assert csv_rows(replace(run, code=CodeSummary()))[0]["cpu_efficiency"] == "0.25"
+
+
+@pytest.mark.parametrize("cell", ["=1+1", "+1", "-1+1", "@profile", "  =A1", "\t=A1", "\uff1dA1"])
+def test_text_never_starts_a_spreadsheet_formula(cell):
+    row = list(csv.reader(io.StringIO(to_csv(Table(("text", "number"), [(cell, -1.5)])))))[1]
+    assert row == ["'" + cell.expandtabs(4), "-1.5"]
+
+
+@pytest.mark.parametrize("make", MAKERS)
+@pytest.mark.parametrize("format", ["text", "markdown", "csv", "json"])
+def test_control_characters_never_reach_the_reader(make, format):
+    subject = make(AWKWARD)
+    for table in [None, *tables(subject)]:
+        report = render(subject, format, Options(table, everything=True))
+        assert all(line == printable(line) for line in report.split("\n"))
+
+
+def test_rich_markup_is_shown_as_it_is():
+    assert "[red]x[/red] :smile:" in render(summary(AWKWARD), "text")
+
+
+@settings(max_examples=60)
+@given(st.lists(st.sampled_from([*"`*_[]()<>!|\\#&~-+=.:$ 1a\n", "```", "&lt;"]), min_size=1))
+@example(["[a](b) ![c](d) <img src=x> **e** a\\|b"])
+@example(["1. a"])
+@example(["---"])
+@example(["-"])
+def test_text_stays_text_in_markdown(pieces):
+    text = "".join(pieces)
+    shown = printable(text).strip()
+    grid = Grid([Column("a", "text"), Column("b", "code"), Column("c")], [[text, text, "end"]])
+    prose = Paragraph(text.replace("`", ""))
+    tokens = MARKDOWN.parse(
+        render_markdown([Title([text]), Heading(text), grid, prose, Code([text])])
+    )
+    inline = [token.children for token in tokens if token.type == "inline"]
+    assert {child.type for children in inline for child in children} <= {"text", "code_inline"}
+    read = ["".join(child.content for child in children).strip() for children in inline]
+    words = printable(prose.text.strip())
+    assert read == [shown, shown, "a", "b", "c", shown, shown, "end", *[words] * bool(words)]
+    assert tokens[-1].content == printable(text) + "\n"
+
+
+def test_markdown_leads_with_the_verdict_and_has_real_tables():
+    page = MARKDOWN.render(render(summary(), "markdown"))
+    assert page.index(f"<strong>{VERDICT}</strong>") < page.index("<h3>")
+    assert f"<td><code>{SLOW_SOURCE}</code></td>" in page
+    assert "<td>load</td>" in page
+    assert "<pre><code>#SBATCH --cpus-per-task=4\n" in page
+
+
+def test_speedscope_has_each_stack_by_wall_and_cpu_time():
+    file = json.loads(render(summary(), "speedscope"))
+    names = [frame["name"] for frame in file["shared"]["frames"]]
+    wall, cpu = file["profiles"]
+    assert [[names[i] for i in stack] for stack in wall["samples"]] == [["main"], ["main", "work"]]
+    assert (wall["type"], wall["weights"], wall["endValue"]) == ("sampled", [2700, 890], 3590)
+    assert cpu["weights"] == [2700, 5]
+
+
+@pytest.mark.parametrize(
+    ("subject", "format", "table", "message"),
+    [
+        (replace(summary(), code=CodeSummary()), "speedscope", None, "--profiler sample"),
+        (subjects.array(), "speedscope", None, "one task"),
+        (subjects.array(), "csv", "lines", "It has: tasks, spread"),
+        (summary(), "html", "lines", "does not apply"),
+    ],
+)
+def test_what_cannot_be_rendered_says_what_can(subject, format, table, message):
+    with pytest.raises(HpcprofError, match=message):
+        render(subject, format, Options(table))

@@ -1,0 +1,205 @@
+import io
+import os
+import pty
+import re
+from dataclasses import replace
+
+import pytest
+from rich.cells import cell_len
+
+from hpcprof.analysis.code_model import CodeSummary
+from hpcprof.analysis.model import CpuUsage, MemoryUsage, NodeUsage
+from hpcprof.report.blocks import Chart, Column, Grid
+from hpcprof.report.formats import render
+from hpcprof.report.options import Options
+from hpcprof.report.tables import tables
+from hpcprof.report.terminal import render_text
+from hpcprof.report.written.common import short_paths
+from tests.report import subjects
+from tests.report.subjects import MAKERS, SLOW_SOURCE, VERDICT, summary
+
+
+def text(subject, **options):
+    return render(subject, "text", Options(**options))
+
+
+def section(report, heading):
+    """The lines under a heading, each as its cells."""
+    body = report.split(f"\n{heading}", 1)[1].split("\n\n")[0]
+    return [re.split(r"\s{2,}", line.strip()) for line in body.splitlines()[1:]]
+
+
+@pytest.fixture
+def terminal(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    leader, follower = pty.openpty()
+    with open(follower, "w", encoding="utf-8") as stream:
+        yield stream
+    os.close(leader)
+
+
+def test_the_answer_is_in_the_first_five_lines():
+    assert text(summary()).splitlines()[:5] == [
+        "Job 4812 train.py   COMPLETED in 60 min on 16 CPUs",
+        "CPU efficiency 25%   12.0 core-hours idle",
+        "",
+        f"  {VERDICT}",
+        f"      41  {SLOW_SOURCE}",
+    ]
+
+
+def test_the_verdict_is_said_once_and_the_directives_can_be_pasted():
+    report = text(summary())
+    assert report.count(VERDICT) == 1
+    # sbatch ignores an indented directive without a word.
+    assert "\n#SBATCH --cpus-per-task=4\n#SBATCH --mem=3G\n" in report
+
+
+def test_wasteful_lines_come_before_hot_ones_and_add_up_to_the_jobs_idle_time():
+    report = text(summary(), top=1)
+    assert report.index("Where cores were idle") < report.index("Hottest lines")
+    rows = section(report, "Where cores were idle")[1:]
+    assert [row[:2] for row in rows] == [
+        ["train.py:41", "11.2"],
+        ["other lines", "0.7"],
+        ["outside Python", "0.1"],
+    ]
+    assert "covers 97% of the job's CPU time" in " ".join(report.split())
+
+
+def test_traced_lines_show_hits_time_per_hit_share_and_source():
+    rows = section(text(summary(traced=True)), "Hottest lines")
+    assert rows[0] == ["Line", "Hits", "Time", "Per hit", "% Func", "Source"]
+    assert rows[1] == ["12", "1,000,000", "3.2 h", "11.7 ms", "100.0%", "return solve(x)"]
+
+
+def test_time_per_hit_leaves_out_the_time_after_tracing_stopped():
+    run = summary(traced=True)
+    line = replace(run.code.lines[0], traced_seconds=2.0)
+    run = replace(run, code=CodeSummary(lines=(line,), traced=True))
+    assert section(text(run), "Hottest lines")[1][2:4] == ["3.2 h", "2 us"]
+
+
+@pytest.mark.parametrize(("sort", "first"), [("own", "featurize"), ("cumulative", "main")])
+def test_functions_sort_by_own_or_cumulative_time(sort, first):
+    assert first in section(text(summary(), sort=sort), f"Functions by {sort} time")[1]
+
+
+def test_a_bar_for_each_core_and_memory_against_the_request():
+    report = text(summary())
+    assert sorted(map(int, re.findall(r"cpu(\d+) [■·]{10} +\d+%", report))) == list(range(16))
+    assert "peak 2.0 GiB of 16.0 GiB requested" in report
+    assert section(report, "Regions")[1][:5] == ["load", "2", "45 min", "1.0", "6%"]
+
+
+def test_unknown_is_never_drawn_as_zero():
+    run = replace(
+        summary(),
+        cpu=CpuUsage(16, 16, None, None, None, None, None, None, None),
+        memory=MemoryUsage(None, None, None),
+        nodes=(NodeUsage("n0", False, 16, None, None, None),),
+        cores=(),
+        timeline=None,
+        code=CodeSummary(),
+    )
+    report = text(run, everything=True)
+    assert "CPU efficiency unknown" in report
+    assert "peak unknown" in report
+    assert "no data" in report
+    assert not re.search(r"\b0%|None|nan", report)
+
+
+@pytest.mark.parametrize("make", MAKERS)
+@pytest.mark.parametrize("width", [80, 140])
+def test_every_report_fits_the_width(make, width, monkeypatch):
+    monkeypatch.setenv("COLUMNS", str(width))
+    subject = make(" 分子の特徴量 and a long tail" * 4)
+    report = render(subject, "text", Options(everything=True), io.StringIO())
+    assert max(map(cell_len, report.splitlines())) <= width
+    assert not re.search(r" \n|\n\n\n|\n\n\Z|\A\n", report)
+
+
+@pytest.mark.parametrize("make", MAKERS)
+def test_each_table_can_be_shown_alone(make):
+    subject = make()
+    for name in tables(subject):
+        assert len(text(subject, table=name).splitlines()) >= 2, name
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [summary(cpus=128), summary(nodes=64, cpus=128), subjects.array(tasks=1000)],
+    ids=["128 cores", "64 nodes", "1000 tasks"],
+)
+def test_large_jobs_stay_short(subject):
+    lines = text(subject).splitlines()
+    assert len(lines) <= 110
+    assert max(map(len, lines)) <= 80
+
+
+def test_a_shortened_table_keeps_both_ends_and_says_how_to_see_the_rest():
+    run = summary(nodes=64, cpus=4)
+    assert "6 of 64; all with --table nodes" in text(run)
+    shown = [row[0] for row in section(text(run), "Busiest and idlest nodes")[1:7]]
+    assert shown == ["n0", "n1", "n2", "n61", "n62", "n63"]
+    assert len(text(run, table="nodes").splitlines()) == 2 + 64
+
+
+def test_colour_is_for_terminals_only(terminal, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    coloured, piped = (render(summary(), "text", stream=s) for s in (terminal, io.StringIO()))
+    assert "\x1b[1;31mCPU efficiency 25%" in coloured
+    assert re.sub(r"\x1b\[[\d;]*m", "", coloured) == piped
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert render(summary(), "text", stream=terminal) == piped
+
+
+@pytest.mark.parametrize("make", MAKERS)
+def test_an_ascii_stream_gets_ascii(make):
+    stream = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
+    report = render(make(" café"), "text", Options(everything=True), stream)
+    assert report.isascii()
+    assert "caf\\xe9" in report
+
+
+def test_a_chart_weighs_uneven_steps_by_time_and_marks_gaps():
+    # 75 columns of a second each: 25 full, 25 unrecorded, 24 idle, and one half busy.
+    chart = Chart([0, 25, 50, 74, 74.5, 75], [8, float("nan"), 0, 0, 8], 8, "8", height=1)
+    assert render_text([chart]).splitlines()[0] == "  8 │" + "█" * 25 + "?" * 25 + " " * 24 + "▄"
+
+
+def test_one_busy_core_of_many_is_still_visible():
+    assert "▁" * 70 in render_text([Chart([0, 60], [1], 8192, "8192")])
+
+
+def test_a_narrow_grid_cuts_text_and_never_a_figure():
+    columns = [Column("File", "path"), Column("Hits"), Column("Source", "code")]
+    row = render_text([Grid(columns, [["a/" * 50 + "z.py:7", "1,234,567,890", "x = 1" * 50]])])
+    assert re.search(r"\n  ….*/z\.py:7  1,234,567,890  x = 1.*…\n", row)
+
+
+def test_files_of_one_name_are_told_apart():
+    files = ["/a/x/util.py", "/a/y/util.py", "/a/pkg/__init__.py", "/a/main.py", "util.py"]
+    assert [short_paths(files)[file] for file in files] == [
+        *("x/util.py", "y/util.py", "pkg/__init__.py", "main.py", "util.py")
+    ]
+
+
+def test_an_array_names_its_failed_and_missing_tasks_as_sbatch_takes_them():
+    report = text(replace(subjects.array(tasks=40), failed_task_ids=(2, 3, 4, 9)))
+    assert "Did not complete: 2-4,9" in report
+    assert "No record: 40-41" in report
+
+
+def test_a_study_shows_a_size_that_did_not_finish_by_its_state():
+    rows = section(text(subjects.study()), "Scaling  ")
+    assert rows[2][:4] == ["2", "62.5 s", "1.6x", "80%"]
+    assert rows[3] == ["4", "TIMEOUT"]
+
+
+def test_a_comparison_says_which_way_each_figure_went():
+    rows = section(text(subjects.comparison()), "Totals")
+    assert ["Time", "100.0 s", "25.0 s", "-75%", "better"] in rows
+    assert ["CPU efficiency", "25%", "90%", "+65 points", "better"] in rows
+    assert ["Peak memory", "1.0 GiB", "3.0 GiB", "3.0x", "worse"] in rows
