@@ -150,7 +150,8 @@ def _decode(content: bytes) -> str:
         text = content.decode("cp1252", "replace")
     text = re.sub("\r+\n|\r", "\n", text).rstrip("\x1a\0")
     text = re.sub("(?m)^[\ufeff\u200b]+", "", text)
-    # Text pasted from a web page has no-break spaces in its indentation and after its colons.
+    # Text pasted from a web page has fences around it, and no-break spaces in its layout.
+    text = re.sub(r"(?m)^```\w* *$", "", text)
     layout = r"(?m)^[ \xa0]*(?:-[ \xa0]+)?(?:[\w-]+[ \xa0]*:[ \xa0]+)?|[ \xa0]+$"
     return re.sub(layout, lambda match: match[0].replace("\xa0", " "), text)
 

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hpcprof.cli.parser import Parser
 from hpcprof.cli.recording import add_recording_options, recording_from
+from hpcprof.config import load_config
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm import options as sbatch
+from hpcprof.slurm.job import JobSpec
+from hpcprof.slurm.validate import check_memory_options, check_value
 from hpcprof.text import printable
 from hpcprof.textfile import did_you_mean
-
-if TYPE_CHECKING:
-    from hpcprof.slurm.job import JobSpec
 
 _SBATCH_HELP = """\
 Any option of sbatch, as sbatch spells it: -c 8, --mem=16G, -t 2:00:00, -p NAME,
@@ -56,17 +57,14 @@ def parse_job(parser: Parser, argv: Sequence[str]) -> tuple[JobSpec, argparse.Na
     own, flags, words = _split(parser, argv)
     namespace = parser.parse_args(own)
 
-    from dataclasses import replace
-
-    from hpcprof.slurm.validate import check_memory_options, check_value
-
     try:
         for name, value in flags.items():
             check_value(name, value)
         check_memory_options(flags)
     except sbatch.OptionError as error:
         raise HpcprofError(str(error)) from None
-    flags.pop("parsable", None)
+    # The id is always printed, and alone.
+    flags = {name: value for name, value in flags.items() if name not in ("parsable", "quiet")}
     if wrapped := flags.pop("wrap", None):
         words = ["sh", "-c", wrapped, *words]
     job = _with_words(_base_job(namespace).with_flags(flags), words, parser)
@@ -84,9 +82,6 @@ def tell(message: str) -> None:
 
 
 def _base_job(namespace: argparse.Namespace) -> JobSpec:
-    from hpcprof.config import load_config
-    from hpcprof.slurm.job import JobSpec
-
     defaults = load_config().job
     if namespace.source:
         if namespace.python:
@@ -102,8 +97,6 @@ def _base_job(namespace: argparse.Namespace) -> JobSpec:
 
 def _with_words(job: JobSpec, words: list[str], parser: Parser) -> JobSpec:
     """Words are the arguments of a job that has its program already, and otherwise its program."""
-    from dataclasses import replace
-
     replaces_script = bool(words) and words[0].endswith(".py") and not job.source
     if job.source or (job.program and not replaces_script):
         return replace(job, args=(*job.args, *words))
@@ -111,16 +104,19 @@ def _with_words(job: JobSpec, words: list[str], parser: Parser) -> JobSpec:
         parser.error("name a script or command to run, here or as `script:` in a --spec")
     if words[0].endswith((".yaml", ".yml")):
         raise HpcprofError(f"{words[0]} looks like a job spec. Write --spec {words[0]}.")
-    if not words[0].endswith(".py") and _has_directives(Path(words[0])):
-        raise HpcprofError(
-            f"{words[0]} has #SBATCH lines, which would be ignored. Write --from {words[0]}."
-        )
+    if _has_directives(words[0]):
+        mistake = f"{words[0]} has #SBATCH lines, which are read only with --from {words[0]}."
+        if not words[0].endswith(".py"):
+            raise HpcprofError(mistake)
+        tell(mistake)
     return replace(job, program=tuple(words), args=() if job.program else job.args)
 
 
-def _has_directives(path: Path) -> bool:
+def _has_directives(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
     try:
-        with path.open("rb") as file:
+        with open(path, "rb") as file:
             return b"\n#SBATCH" in file.read(8192)
     except OSError:
         return False

@@ -17,6 +17,11 @@ LAUNCHERS = re.compile(
     r"(?<![\w-])(srun|mpirun|mpiexec|mpprun|orterun|prterun|aprun|ibrun|jsrun|charmrun|horovodrun"
     r"|deepspeed|pdsh|clush|ssh)(?![\w-])"
 )
+# Signs that a script changes which Python it gets, or what that Python can import.
+ACTIVATION = re.compile(
+    r"(?m)(^|[;&\s])(source|\.|module|ml|spack|workon|\S*activate|eval|uv|poetry|pixi|conda"
+    r"|singularity|apptainer)\s|PATH\b"
+)
 # Signs that tasks are started some other way: by hand, from a variable, or by a program itself.
 _OTHER_LAUNCH = re.compile(
     r"SLURM_(NTASKS|NPROCS|JOB_NODELIST|NODELIST|TASKS_PER_NODE|JOB_NUM_NODES|NNODES|CPUS_ON_NODE)"
@@ -104,8 +109,9 @@ def _leaves_idle(threads: int, commands: dict[int, str]) -> bool:
 def _hidden_from_profiler(request: Options, commands: dict[int, str]) -> Iterator[Problem]:
     export = (request.get("export") or "ALL").upper()
     restored = _any(re.compile("SLURM_EXPORT_ENV|SRUN_EXPORT_ENV"), commands)
+    put_back = max((n for n, text in commands.items() if "HPCPROF_PYTHONPATH" in text), default=0)
     for number, command in commands.items():
-        keeps_old = re.search(r"\$\{?(HPCPROF_)?PYTHONPATH", command)
+        keeps_old = number <= put_back or re.search(r"\$\{?PYTHONPATH", command)
         if _SETS_PYTHONPATH.search(command) and not keeps_old:
             message = "This replaces PYTHONPATH, through which hpcprof sees Python's lines."
             fix = "Keep the old value in front: PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}FOLDER."

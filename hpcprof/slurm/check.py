@@ -17,7 +17,8 @@ from hpcprof.slurm.prologue import blank_prologue
 from hpcprof.slurm.scriptfile import read_script, to_bytes
 from hpcprof.slurm.shebang import Shebang
 
-_LOOKS_LIKE_DIRECTIVE = re.compile(r"(\s*)(#\s*!?|)([$@]?S?BATCH|SBTACH|SBACTH|SBATH)\s*-", re.I)
+# Not `# sbatch -c 2 job.sh`, which is a comment on how to submit.
+_NEAR_MISS = re.compile(r"\s*(#(?i:sbatch)|[#$]? *!?(?:SBATCH|SBTACH|SBACTH|SBATH)|#S?BATCH)\s*-")
 _FILE_OPTIONS = ("output", "error", "input", "chdir")
 _HARMLESS_AS_TEXT = ("job-name", "comment", "output", "error", "mail-user", "export", "wrap")
 # Refusals that may not hold in an hour's time.
@@ -66,21 +67,28 @@ def _ignored_lines(script: Script) -> Iterator[Problem]:
             in_document = None if re.search(in_document, line) else in_document
             continue
         in_document = _document_end(line) if number > script.header_length else None
-        match = _LOOKS_LIKE_DIRECTIVE.match(line)
-        if not match or (not match[2] and match[3] != "SBATCH"):
-            continue
-        if line.startswith("#SBATCH"):
-            if number > script.header_length:
-                first = script.header_length + 1
-                message = f"sbatch ignores this: it stops reading at line {first}, a command."
-                yield Problem("ignored", "error", number, message, f"Move it above line {first}.")
-        elif line.lstrip().startswith("#SBATCH"):
-            message = "sbatch ignores a directive that is indented."
-            yield Problem("ignored", "error", number, message, "Start it in the first column.")
-        else:
-            message = f"sbatch ignores this: `{match[2]}{match[3]}` is not `#SBATCH`."
-            fix = "Write #SBATCH to use it, or ##SBATCH to show that it is switched off."
-            yield Problem("ignored", "warning" if match[2] else "error", number, message, fix)
+        if problem := _ignored(script, number, line):
+            yield problem
+
+
+def _ignored(script: Script, number: int, line: str) -> Problem | None:
+    first = script.header_length + 1
+    if line.startswith("#SBATCH"):
+        if number < first or not line.removeprefix("#SBATCH").lstrip().startswith("-"):
+            return None
+        message = f"sbatch ignores this: it stops reading at line {first}, the first command."
+        return Problem("ignored", "error", number, message, f"Move it above line {first}.")
+    if re.match(r"\s+#SBATCH\s*-", line):
+        message = "sbatch ignores a directive that is indented."
+        return Problem("ignored", "error", number, message, "Start it in the first column.")
+    if number == first and re.match(r"#SBATCH.*\\\n\s*-", f"{script.lines[number - 2]}\n{line}"):
+        message = "A directive cannot be continued with a backslash, so this is a command."
+        return Problem("ignored", "error", number, message, "Start the line with #SBATCH.")
+    if match := _NEAR_MISS.match(line):
+        message = f"sbatch ignores this: `{match[1]}` is not `#SBATCH`."
+        fix = "Write #SBATCH to use it, or ##SBATCH to show that it is switched off."
+        return Problem("ignored", "warning" if "#" in match[1] else "error", number, message, fix)
+    return None
 
 
 def _document_end(line: str) -> str | None:

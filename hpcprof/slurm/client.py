@@ -16,6 +16,8 @@ from pathlib import Path
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm.scriptfile import to_bytes
 
+# A site's wrapper may print lines of its own, or not pass --parsable on.
+_JOB_ID = re.compile(r"(?m)^(?:Submitted batch job )?(\d+)(?:;(\S+))?$")
 _UNREACHABLE = re.compile(
     "Unable to contact|Could not establish a configuration|Unable to process configuration"
     "|Socket timed out|Unable to establish control|Munge|Zero Bytes"
@@ -60,7 +62,8 @@ def call(
     except subprocess.TimeoutExpired:
         raise Unreachable(f"{command[0]} got no answer from Slurm in {timeout:g} s.") from None
     out, err = (stream.decode(errors="replace").strip() for stream in (done.stdout, done.stderr))
-    if done.returncode:
+    # With `#SBATCH --wait`, sbatch prints the id and then exits with the job's own status.
+    if done.returncode and not (command[0] == "sbatch" and _JOB_ID.search(out)):
         kind = Unreachable if _UNREACHABLE.search(err) else Refused
         raise kind(err or out or f"{command[0]} exited with status {done.returncode}")
     return subprocess.CompletedProcess(command, 0, out, err)
@@ -74,10 +77,10 @@ def sbatch(text: str, options: Sequence[str], beside: Path | None) -> Submitted:
         raise Refused(f"sbatch refused the job:\n{error}") from None
     except Unreachable as error:
         raise Unreachable(f"cannot reach Slurm (`hpcprof doctor` says more): {error}") from None
-    # A site's wrapper may print lines of its own, or not pass --parsable on.
-    ids = re.findall(r"(?m)^(?:Submitted batch job )?(\d+)(?:;(\S+))?$", done.stdout)
+    ids = _JOB_ID.findall(done.stdout)
     if not ids:
-        raise HpcprofError(f"sbatch gave no job id. It said:\n{done.stdout}{done.stderr}")
+        said = done.stdout + done.stderr or "nothing"
+        raise HpcprofError(f"sbatch gave no job id, so look in `squeue --me`. It said: {said}")
     return Submitted(ids[-1][0], ids[-1][1] or None, done.stderr)
 
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 from pathlib import Path
 
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm import interpreter
+from hpcprof.slurm.body import ACTIVATION
 from hpcprof.slurm.directives import Script, parse_script
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.options import MEMORY_OPTIONS, Options
@@ -37,12 +39,14 @@ def render_existing(job: JobSpec, source: Path) -> Rendered:
     lines = script.lines if shebang.family else _wrapper(script, shebang, source, rendered)
     text = "\n".join(_with_flags(lines, script, job.flags))
     files = [source] if shebang.family == "python" else _python_files(text, script, job)
-    rendered.notes += [p.sentence for p in recording_problems(job.recording, None, None)]
+    marked = next(filter(interpreter.has_marks, files), None)
+    problems = recording_problems(job.recording, _known_python(script, shebang), marked)
+    rendered.notes += [problem.sentence for problem in problems]
     rendered.text = add_prologue(
         text,
         effective_recording(job, script),
         args=job.args,
-        marked=any(map(interpreter.has_marks, files)),
+        marked=marked is not None,
     )
     return rendered
 
@@ -59,17 +63,31 @@ def _wrapper(script: Script, shebang: Shebang, source: Path, rendered: Rendered)
 
 
 def _with_flags(lines: list[str], script: Script, flags: Options) -> list[str]:
-    """The last repeat of an option wins, so flags follow the first component's directives."""
+    """The last repeat of an option wins, so flags follow each component's directives."""
     asked = [name for name in MEMORY_OPTIONS if name in flags]
     for name in script.directives.keys() & set(MEMORY_OPTIONS) - set(asked) if asked else ():
         raise HpcprofError(
             f"--{asked[0]} cannot be used with the script's --{name} (line "
             f"{script.directives[name].line}). Give --{name}, or edit that line."
         )
-    end = script.dividers[0] - 1 if script.dividers else script.last_directive_line
     # With no directives to follow, stay below a Python encoding line.
-    end = end or min(script.header_length, 2)
-    return [*lines[:end], *directive_lines(flags), *lines[end:]]
+    first = 2 if script.header_length > 1 and "coding" in lines[1] else 1
+    ends = [*(line - 1 for line in script.dividers), script.last_directive_line or first]
+    lines = list(lines)
+    for end in reversed(ends):
+        lines[end:end] = directive_lines(flags)
+    return lines
+
+
+def _known_python(script: Script, shebang: Shebang) -> str | None:
+    """The script's Python, where nothing that the script does could change it."""
+    if shebang.family == "python":
+        return shutil.which(shebang.interpreter) if "python" in shebang.interpreter else None
+    body = re.sub(r"(?m)(^|\s)#.*", "", "\n".join(script.lines))
+    called = re.search(r"(?<!\S)(/[\w./-]*/)?python[\d.]*(?=\s)", body)
+    if not called or shebang.reads_startup_files or ACTIVATION.search(body):
+        return None
+    return shutil.which(called[0])
 
 
 def _python_files(text: str, script: Script, job: JobSpec) -> list[Path]:

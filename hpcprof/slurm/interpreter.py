@@ -62,7 +62,7 @@ def choose_python(script: Path, recording: Recording) -> str:
     imports, or as many and the profiler too: the user may not have activated its venv.
     """
     own = os.path.abspath(sys.executable)
-    on_path = shutil.which("python") or shutil.which("python3")
+    on_path = python_on_path()
     if not on_path or is_own_python(on_path):
         return own
     if any(os.environ.get(name) for name in _ACTIVE_ENVIRONMENT):
@@ -76,6 +76,10 @@ def choose_python(script: Path, recording: Recording) -> str:
     if ours and set(ours.missing) < set(theirs.missing):
         return own
     return os.path.abspath(on_path)
+
+
+def python_on_path() -> str | None:
+    return shutil.which("python") or shutil.which("python3")
 
 
 def is_own_python(python: str) -> bool:

@@ -7,8 +7,9 @@ import re
 import shutil
 from pathlib import Path
 
+from hpcprof.errors import HpcprofError
 from hpcprof.slurm import interpreter
-from hpcprof.slurm.body import LAUNCHERS, most_tasks
+from hpcprof.slurm.body import ACTIVATION, LAUNCHERS, most_tasks
 from hpcprof.slurm.directives import parse_script
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.options import Options
@@ -16,12 +17,17 @@ from hpcprof.slurm.preflight import recording_problems
 from hpcprof.slurm.prologue import add_prologue
 from hpcprof.slurm.quoting import PLACEHOLDER, bash_word, bash_word_with_variables
 from hpcprof.slurm.rendered import Rendered, directive_lines, effective_recording, working_folder
+from hpcprof.slurm.shebang import Shebang
 from hpcprof.slurm.templates import fill
+
+_WRAPPERS = ("bash", "env", "nice", "sh", "time", "timeout", "zsh")
 
 
 def render_new(job: JobSpec) -> Rendered:
     rendered = Rendered()
     words = [*job.program, *job.args]
+    if re.match(r"[A-Za-z_]\w*=", words[0]) and not words[0].endswith(".py"):
+        words.insert(0, "env")
     if job.request.get("job-name") is None:
         named = next((word for word in job.program if word.endswith(".py")), words[0])
         options: Options = {"job-name": re.sub(r"\s", "_", os.path.basename(named)), **job.request}
@@ -42,6 +48,8 @@ def render_new(job: JobSpec) -> Rendered:
     rendered.notes += [p.sentence for p in recording_problems(job.recording, known, script)]
     rendered.notes += _unexpanded(job)
     text = _fill(job, options, words, may_lose_python=not job.python and python is not None)
+    if not text.startswith("#!") or Shebang.parse(text.partition("\n")[0]).family != "bash":
+        raise HpcprofError("the site's template must start with a #! line that names bash.")
     marked = script is not None and interpreter.has_marks(script)
     rendered.text = add_prologue(text, effective_recording(job, parse_script(text)), marked=marked)
     return rendered
@@ -75,11 +83,20 @@ def _fill(job: JobSpec, options: Options, words: list[str], *, may_lose_python: 
 def _launcher(job: JobSpec, options: Options, words: list[str]) -> tuple[str, ...]:
     if job.launcher is not None:
         return job.launcher
-    if most_tasks(options) == 1 or any(map(LAUNCHERS.search, words[: len(job.program)])):
+    if most_tasks(options) == 1 or _launches_itself(words, options):
         return ()
     # srun inherits --export, and would start the tasks without the script's environment.
     restricted = not (options.get("export") or "ALL").upper().startswith("ALL")
     return ("srun", "--export=ALL") if restricted else ("srun",)
+
+
+def _launches_itself(words: list[str], options: Options) -> bool:
+    """A second launcher around the user's own would start each task many times."""
+    if os.path.basename(words[0]) not in _WRAPPERS:
+        words = words[:1]
+    scripts = [working_folder(options) / word for word in words if word.endswith(".sh")]
+    texts = [path.read_text(errors="replace") for path in scripts if os.path.isfile(path)]
+    return any(LAUNCHERS.search(re.sub(r"(?m)(^|\s)#.*", "", text)) for text in (*words, *texts))
 
 
 def _python(job: JobSpec, script: Path) -> str:
@@ -87,7 +104,7 @@ def _python(job: JobSpec, script: Path) -> str:
         return os.path.abspath(job.python) if "/" in job.python else job.python
     if job.venv or job.conda:
         return "python"
-    if job.modules or "PATH" in job.env or _setup_activates(job):
+    if job.modules or "PATH" in job.env or any(map(ACTIVATION.search, job.setup)):
         # A Python module need not provide the name without the 3.
         return "python3"
     return interpreter.choose_python(script, job.recording)
@@ -108,15 +125,10 @@ def _check_programs(job: JobSpec, program: str, options: Options, rendered: Rend
     if _prepares_itself(job) or "PATH" in job.env or PLACEHOLDER.search(program):
         return
     here = working_folder(options) / program
-    if "/" not in program and not shutil.which(program) and here.is_file():
+    if "/" not in program and not shutil.which(program) and os.path.isfile(here):
         rendered.missing.append(f"{program} is not on PATH (for the file here, write ./{program})")
     elif not shutil.which(str(here) if "/" in program else program):
         rendered.missing.append(f"there is no program {program} that you can run")
-
-
-def _setup_activates(job: JobSpec) -> bool:
-    activation = r"(?m)(^|[;&\s])(source|\.|module|ml|spack|workon|\S*activate|eval)\s|\bPATH="
-    return any(re.search(activation, line) for line in job.setup)
 
 
 def _prepares_itself(job: JobSpec) -> bool:
@@ -127,9 +139,12 @@ def _unexpanded(job: JobSpec) -> list[str]:
     """People expect some of these to be expanded, and should not learn otherwise from a job."""
     in_words = re.findall(r"\$\{?(SLURM_\w+)", " ".join((*job.program, *job.args)))
     in_env = re.findall(r"\$\{?([A-Za-z_]\w*)", " ".join(job.env.values()))
+    written = {f"${name}": name for name in in_words + in_env}
+    if any(text.startswith("~/") for text in (*job.program, *job.args, *job.env.values())):
+        written["~"] = "HOME"
     return [
-        f"${name} is passed as plain text. For its value, write ${{{{{name}}}}}."
-        for name in dict.fromkeys(in_words + in_env)
+        f"{text} is passed as plain text. For its value, write ${{{{{name}}}}}."
+        for text, name in written.items()
     ]
 
 

@@ -15,8 +15,8 @@ from hpcprof.slurm.problem import Problem
 OLDEST_PYTHON = (3, 8)
 _PTRACE_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 _WITHOUT = {
-    "line_profiler": "lines will be sampled, with no hit counts",
-    "pyinstrument": "the job will run without it",
+    "line_profiler": "@profile lines will be sampled, with no hit counts",
+    "pyinstrument": "--profiler pyinstrument will record no functions",
 }
 
 
@@ -46,7 +46,7 @@ def py_spy_problems(ptrace_scope: Path = _PTRACE_SCOPE) -> list[Problem]:
     problems = []
     beside_hpcprof = os.path.dirname(sys.executable)
     if not (shutil.which("py-spy", path=beside_hpcprof) or shutil.which("py-spy")):
-        message = "py-spy is not installed, so the job will run without it."
+        message = "py-spy is not installed, so --profiler py-spy will record no functions."
         problems.append(_warning("missing-extra", message, _install(sys.executable, "py-spy")))
     scope = ptrace_scope.read_text().strip() if ptrace_scope.exists() else "0"
     if scope == "3" or (scope == "2" and os.geteuid() != 0):
@@ -59,11 +59,15 @@ def py_spy_problems(ptrace_scope: Path = _PTRACE_SCOPE) -> list[Problem]:
 
 
 def results_problem(folder: Path) -> Problem | None:
-    parent = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    parent = nearest_existing(folder)
     if parent.is_dir() and os.access(parent, os.W_OK | os.X_OK):
         return None
     message = f"You cannot write to {folder}, so nothing will be recorded."
     return _warning("results-folder", message, "Give --results a folder of your own.")
+
+
+def nearest_existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
 
 
 def _install(python: str, package: str) -> str:

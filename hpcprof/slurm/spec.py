@@ -23,7 +23,7 @@ from hpcprof.yamlfile import Entry
 _RECORDING = ("profiler", "interval", "results", "include", "trace-for", "native")
 _SURROUNDINGS = ("modules", "conda", "venv", "python", "env", "setup", "launcher")
 # These tell sbatch how to behave, and say nothing about the job.
-_NOT_FOR_FILES = ("help", "usage", "version", "wait", "parsable", "test-only", "wrap")
+_NOT_FOR_FILES = ("help", "usage", "version", "wait", "parsable", "quiet", "test-only", "wrap")
 _OPTIONS = tuple(
     name for name in sbatch.TAKES_VALUE if name not in (*_NOT_FOR_FILES, *sbatch.SYNONYMS)
 )

@@ -22,7 +22,7 @@ def submit(job: JobSpec, tell: Callable[[str], None]) -> Submitted:
     rendered = render(job)
     if rendered.missing and not job.setup:
         raise HpcprofError(f"{rendered.missing[0]}, so the job would fail. Check the path.")
-    for note in rendered.notes:
+    for note in rendered.notes + [f"{gap}, unless setup makes it." for gap in rendered.missing]:
         tell(note)
     script = rendered.original or parse_script(rendered.text)
     request = script.request(os.environ, job.flags)

@@ -17,6 +17,8 @@ from hpcprof.slurm.client import Submitted
 _ENDED = """
     BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED REVOKED TIMEOUT
 """
+# Slurm reports running out of memory as signal 125, which is none.
+_LAST_SIGNAL = 64
 _LONGEST_PAUSE_SECONDS = 30.0
 _PATIENCE_SECONDS = 900.0
 
@@ -41,7 +43,7 @@ class Outcome:
     @property
     def status(self) -> int:
         """As a shell would give it, and never 0 for a job that was not seen to complete."""
-        by_signal = 128 + self.signal if 0 < self.signal < 128 else 0
+        by_signal = 128 + self.signal if 0 < self.signal <= _LAST_SIGNAL else 0
         return self.exit_code or by_signal or int(self.state != "COMPLETED")
 
 

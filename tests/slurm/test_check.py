@@ -1,0 +1,138 @@
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from hpcprof.slurm.check import check_file
+from tests.slurm.helpers import save
+from tests.support import hpcprof, write
+
+
+def check(text, *, ask_cluster=False):
+    return check_file(save(f"#!/bin/bash\n{text}\n", "job"), ask_cluster=ask_cluster)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "fix"),
+    [
+        ("#SBATCH --mem=4GiB", "value error 2", "--mem=4G"),
+        ("#SBATCH -t 90m", "value error 2", "--time=01:30:00"),
+        ("#SBATCH --cpus_per_task 2", "unknown-option error 2", "--cpus-per-task"),
+        ("#SBATCH \u2013c 2", "typography error 2", "plain hyphens"),
+        ("#SBATCH --exclusive user", "syntax error 2", "--exclusive=VALUE"),
+        ("#SBATCH --mem=1G\n#SBATCH --mem-per-cpu=1G", "conflict error 3", "Keep one"),
+        ("set -e\n#SBATCH -c 2", "ignored error 3", "above line 2"),
+        ("  #SBATCH -c 2", "ignored error 2", "first column"),
+        ("# SBATCH -c 2", "ignored warning 2", "##SBATCH"),
+        ("#sbatch --mem=4G", "ignored warning 2", "#SBATCH"),
+        ("SBATCH -c 2", "ignored error 2", "#SBATCH"),
+        ("#SBATCH -c 2 \\\n  -J x", "ignored error 3", "#SBATCH"),
+        ("#SBATCH -c 2\n#SBATCH -c 4", "overruled warning 2", "Keep one"),
+        ("#SBATCH -J a\n#PBS -N b", "overruled warning 2", "--ignore-pbs"),
+        ("#SBATCH -c $N", "variable error 2", "command line"),
+        ("#SBATCH -J $USER", "variable warning 2", "command line"),
+        ("#SBATCH -o $HOME/x.log", "variable error 2", "%j"),
+        ("#SBATCH -o ~/x.log", "variable error 2", os.path.expanduser("~/x.log")),
+        ("#SBATCH -o logs/%j.out", "missing-folder error 2", "mkdir -p logs"),
+        ("#SBATCH -e %j/err", "missing-folder warning 2", "file's name"),
+        ("#SBATCH -D gone", "missing-folder error 2", "mkdir -p gone"),
+        ("#SBATCH -n 8\npython a.py # srun", "no-launcher warning 2", "--cpus-per-task=8"),
+        ("#SBATCH -t 5\n#SBATCH -N 2\n./a && ./b", "no-launcher warning 3", "--nodes=1"),
+        ("#SBATCH -c 4\nexport OMP_NUM_THREADS=16", "thread-count warning 3", "=16"),
+        ("#SBATCH -c 8\nOMP_NUM_THREADS=2 ./a", "thread-count warning 3", "SLURM_CPUS_PER_TASK"),
+        ("#SBATCH -c 8\nexport OMP_NUM_THREADS=1\n./a", "thread-count warning 3", "Unless"),
+        ("export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK", "thread-count warning 2", "Add"),
+        ("export PYTHONPATH=/mine", "pythonpath warning 2", "in front"),
+        ("#SBATCH --export=NONE\nsrun ./a", "srun-export warning 3", "--export=ALL"),
+        ("srun --export=NONE ./a", "srun-export warning 2", "--export=ALL"),
+    ],
+)
+def test_a_mistake_is_found_once_with_its_line_and_fix(text, expected, fix):
+    (problem,) = check(text)
+    assert f"{problem.id} {problem.severity} {problem.line}" == expected
+    assert fix in problem.fix
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#SBATCH -c 4 # it's four\n##SBATCH -c 8\n# sbatch job.sh submits this\npython a.py",
+        "# Submit with:\n# sbatch --array=1-3 job.sh\n./a",
+        "#SBATCH -c 8\nexport OMP_NUM_THREADS=1\npython pool.py",
+        "#SBATCH -c 8\nexport OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK MKL_NUM_THREADS=8\n./a",
+        "export OMP_NUM_THREADS=${SLURM_CPUS_PER_TASK:-1}",
+        "#SBATCH --exclusive\nexport OMP_NUM_THREADS=64",
+        "#SBATCH -N 2 --ntasks-per-node=4 -c 2\nexport OMP_NUM_THREADS=2\ntime srun ./a",
+        "#SBATCH -n 4\n/opt/mpi/bin/mpirun ./a",
+        "#SBATCH -n 4\n$MPIRUN ./a",
+        "#SBATCH -n 2\n./a &\n./b &\nwait",
+        "#SBATCH -N 1-4\n./a",
+        "#SBATCH -D logs -o out/%x-%j.log -e /dev/null --mail-type=END,FAIL --signal=B:USR1@60",
+        "#SBATCH --gres=gpu:a100:2 -C 'a&b' --array=0-99:2%5 --tres-per-task=cpu=2",
+        "sbatch <<'END'\n#!/bin/bash\n#SBATCH -c 2\nEND\nsbatch --wait next.sh",
+        'echo "#!/bin/bash\n#SBATCH -c 2\n" > next.sh',
+        'export PYTHONPATH="$PYTHONPATH:/mine"',
+        "#SBATCH --export=NONE\nunset SLURM_EXPORT_ENV\nsrun ./a",
+        "#SBATCH --export=NONE\nsrun --export=ALL ./a",
+    ],
+)
+def test_a_correct_script_gets_no_word(text):
+    Path("logs/out").mkdir(parents=True)
+    assert check(text) == []
+
+
+def test_a_variable_in_the_shell_that_beats_the_script(monkeypatch):
+    monkeypatch.setenv("SBATCH_TIMELIMIT", "5")
+    assert [(p.id, p.line) for p in check("#SBATCH -t 60")] == [("overruled", 2)]
+
+
+def test_text_and_json_and_the_exit_status():
+    save("#!/bin/bash\r\n#SBATCH -n 2\r\n./a\r\n", "job")
+    assert hpcprof("check", "job", status=1).stdout.splitlines()[::2] == [
+        "job:1: error: The file has Windows line ends (CRLF), which sbatch refuses. [crlf]",
+        "job:2: warning: The job requests 2 tasks, but has no srun or mpirun, "
+        "so its commands run once, on one node. [no-launcher]",
+        "job: 1 error, 1 warning",
+    ]
+    done = hpcprof("check", "-", "--format", "json", input="#!/bin/sh\n#SBATCH -n 2\n./a\n")
+    (finding,) = json.loads(done.stdout)["findings"]
+    assert list(finding) == ["id", "severity", "line", "message", "fix"]
+
+
+@pytest.mark.parametrize("directive", ["-c 9999", "-p nope", "--gres=gpu:1", "--array=0-1001"])
+def test_the_cluster_judges_what_only_it_knows(slurm, directive):
+    (problem,) = check(f"#SBATCH -J a\n#SBATCH {directive}", ask_cluster=True)
+    assert (problem.id, problem.severity, problem.line) == ("refused", "error", 3)
+
+
+def test_asking_the_cluster_submits_nothing(slurm):
+    assert check("#SBATCH -p wide -c 8\nsleep 60", ask_cluster=True) == []
+    assert slurm.call("squeue", "-h") == ""
+
+
+def doctor(*args):
+    checks = json.loads(hpcprof("doctor", "--format", "json", *args).stdout)["checks"]
+    return {check["id"]: check for check in checks}
+
+
+def test_doctor_on_a_working_cluster(slurm):
+    checks = doctor("--python", sys.executable)
+    assert "real*, wide" in checks["slurm"]["message"]
+    assert {checks[name]["status"] for name in ("slurm", "accounting", "line_profiler")} == {"ok"}
+    assert "problem" not in {check["status"] for check in checks.values()}
+    assert not Path("hpcprof-results").exists()
+
+
+def test_doctor_names_each_problem_and_its_fix():
+    write(".config/hpcprof/config.yaml", "intervall: 2")
+    checks = doctor("--python", "/no/python", "--results", write("file", "") / "runs")
+    assert "Did you mean 'interval'?" in checks["config"]["message"]
+    for name in ("slurm", "results", "python"):
+        assert checks[name]["status"] == "problem" and checks[name]["fix"]
+
+
+def test_doctor_on_a_laptop(monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable))
+    assert "`hpcprof run` works without it" in hpcprof("doctor").stdout
