@@ -71,7 +71,7 @@ def print_report(words: Sequence[str], results: Path, stream: IO[str]) -> None:
 
 
 def _load(words: Sequence[str], results: Path) -> Subject:
-    from hpcprof.report.subject import load_subject
     from hpcprof.collect.locate import locate
+    from hpcprof.report.subject import load_subject
 
     return load_subject(locate(words, results))

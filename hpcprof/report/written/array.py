@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from hpcprof.analysis.array import ArraySummary, Spread
 from hpcprof.cpulist import format_cpu_list
-from hpcprof.report.blocks import Cell, Column, Grid, Heading, Paragraph, Span, Strips, Title
+from hpcprof.report.blocks import Bar, Cell, Column, Grid, Heading, Paragraph, Span, Title
 from hpcprof.report.options import Options
 from hpcprof.report.written import common
 from hpcprof.report.written.common import Blocks, Sections, duration, left_out, percent, size
 from hpcprof.text import plural
 
 _FEW_TASKS = 12
-_MOST_MARKS = 1024
 _MOST_RANGES = 12
 _SPREAD_HEADINGS = ("Least", "10%", "Median", "90%", "Most", "Request")
 
@@ -89,6 +89,8 @@ def _spread(array: ArraySummary) -> Blocks:
             [*row("Peak memory", array.memory_spread, size), size(array.requested_memory_bytes)],
         ],
     )
+    if len(array.tasks) > _FEW_TASKS:
+        yield from _histogram(array)
 
 
 def _outliers(array: ArraySummary, options: Options) -> Blocks:
@@ -102,7 +104,6 @@ def _tasks(array: ArraySummary, options: Options) -> Blocks:
     shown = options.first(array.tasks, _FEW_TASKS if len(array.tasks) <= _FEW_TASKS else 5)
     aside = left_out(len(shown), len(array.tasks), "tasks")
     if aside:
-        yield from _efficiency_marks(array)
         shown = sorted(array.tasks, key=lambda task: -(task.idle_core_seconds or 0))[: len(shown)]
     yield Heading("Tasks with the most idle time" if aside else "Tasks", aside)
     columns = [Column("Job", "label"), Column("State", "label")]
@@ -125,9 +126,14 @@ def _tasks(array: ArraySummary, options: Options) -> Blocks:
         yield Paragraph(f"`hpcprof report {shown[0].job_id}` shows one task.", "faint")
 
 
-def _efficiency_marks(array: ArraySummary) -> Blocks:
-    if len(array.tasks) > _MOST_MARKS:
+def _histogram(array: ArraySummary) -> Blocks:
+    known = [task.efficiency for task in array.tasks if task.efficiency is not None]
+    tenths = Counter(min(int(efficiency * 10), 9) for efficiency in known)
+    if len(tenths) < 2:
         return
-    yield Heading("CPU efficiency of each task", "the taller, the higher")
-    rows = [array.tasks[start : start + 64] for start in range(0, len(array.tasks), 64)]
-    yield Strips([(str(row[0].task_id), [task.efficiency for task in row]) for row in rows])
+    yield Heading("Tasks by CPU efficiency")
+    rows: list[Sequence[Cell]] = [
+        [f"{tenth * 10} to {tenth * 10 + 10}%", Bar(count / len(known)), f"{count:,}"]
+        for tenth, count in sorted(tenths.items())
+    ]
+    yield Grid([Column(), Column(), Column()], rows)

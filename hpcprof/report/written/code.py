@@ -12,7 +12,6 @@ from hpcprof.report.options import Options
 from hpcprof.report.written.common import (
     Blocks,
     core_time,
-    cores,
     duration,
     extremes,
     left_out,
@@ -21,6 +20,7 @@ from hpcprof.report.written.common import (
     ratio,
     short_paths,
     size,
+    tenths,
 )
 from hpcprof.units import format_core_time
 
@@ -55,9 +55,9 @@ class CodeSections:
         rows: list[Sequence[Cell]] = [
             [
                 self.place(line),
-                Span(f"{(line.idle_core_seconds or 0) / scale:,.1f}", "strong"),
+                Span(tenths((line.idle_core_seconds or 0) / scale), "strong"),
                 Bar(ratio(line.idle_core_seconds, total), "warning"),
-                cores(line.own_cores_busy),
+                tenths(line.own_cores_busy),
                 percent(ratio(line.own_wall_seconds, elapsed)),
                 _source(line),
             ]
@@ -70,7 +70,7 @@ class CodeSections:
         }
         for label, idle in remainders.items():
             if idle is not None and (abs(idle) >= 0.05 * scale or label == "outside Python"):
-                figure = f"{round(idle / scale, 1) + 0:,.1f}"
+                figure = tenths(idle / scale)
                 rows.append(
                     [Span(label, "faint"), figure, Bar(idle / total, "warning"), "", "", ""]
                 )
@@ -82,12 +82,12 @@ class CodeSections:
         if not self.code.lines:
             return
         yield from self.line_table()
-        text = "Time includes callees and adds up threads and processes."
+        yield Paragraph("Time includes callees and adds up threads and processes.", "faint")
         if self.code.traced:
-            text += " % Func is the line's share of its function's time."
+            yield Paragraph("% Func is the line's share of its function's time.", "faint")
         if self.code.cpu_coverage is not None:
-            text += f" Line data covers {percent(self.code.cpu_coverage)} of the job's CPU time."
-        yield Paragraph(text, "faint")
+            covered = percent(self.code.cpu_coverage)
+            yield Paragraph(f"Line data covers {covered} of the job's CPU time.", "faint")
 
     def line_table(self) -> Blocks:
         shown = self.options.first(self.code.lines, self._usual_rows)
@@ -112,7 +112,7 @@ class CodeSections:
                 duration(line.seconds),
                 duration(ratio(line.traced_seconds or line.seconds, line.hits)),
                 _share(line) if traced else percent(ratio(line.wall_seconds, elapsed)),
-                cores(line.cores_busy),
+                tenths(line.cores_busy),
                 line.function,
                 _source(line),
             ]
@@ -161,7 +161,7 @@ class CodeSections:
                 region.name,
                 number(region.count),
                 duration(region.seconds),
-                cores(region.cores_busy),
+                tenths(region.cores_busy),
                 percent(region.efficiency),
                 Bar(region.efficiency),
                 core_time(region.idle_core_seconds),
@@ -189,7 +189,7 @@ class CodeSections:
                 str(worker.first.pid),
                 number(worker.first.rank),
                 duration(worker.cpu_seconds),
-                cores(worker.cores_busy),
+                tenths(worker.cores_busy),
                 size(worker.first.peak_rss_bytes),
                 self.place(worker.hottest),
                 _command(worker.first.command) or worker.first.name,
@@ -220,7 +220,7 @@ class CodeSections:
                 worker.first.node,
                 duration(worker.cpu_seconds),
                 Bar(ratio(worker.cpu_seconds, most)),
-                cores(worker.cores_busy),
+                tenths(worker.cores_busy),
                 self.place(worker.hottest),
             ]
             for worker in shown

@@ -32,8 +32,11 @@ def core_time(core_seconds: float | None) -> str:
     return "" if core_seconds is None else format_core_time(core_seconds)
 
 
-def cores(busy: float | None) -> str:
-    return "" if busy is None else f"{busy:.1f}"
+def tenths(figure: float | None) -> str:
+    """To a tenth, until that is more precision than anybody reads."""
+    if figure is None:
+        return ""
+    return f"{figure:,.0f}" if figure >= 999.95 else f"{round(figure, 1) + 0:.1f}"
 
 
 def core_hours(hours: float | None) -> str:

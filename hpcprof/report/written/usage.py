@@ -19,6 +19,7 @@ from hpcprof.report.written.common import (
     percent,
     ratio,
     size,
+    tenths,
     times,
 )
 from hpcprof.text import plural
@@ -54,7 +55,7 @@ def _cpu(summary: Summary) -> str:
     cpu = summary.cpu
     if cpu.cores_busy_mean is None:
         return UNKNOWN
-    words = f"{cpu.cores_busy_mean:.1f} of {plural(cpu.observed or 0, 'core')} busy on average"
+    words = f"{tenths(cpu.cores_busy_mean)} of {plural(cpu.observed or 0, 'core')} busy on average"
     if cpu.observed != cpu.allocated:
         return f"{words}, on the nodes with data"
     if cpu.requested not in (None, cpu.allocated):
@@ -71,7 +72,7 @@ def timeline(summary: Summary, *, every_series: bool, height: int = 4) -> Blocks
     top = max(summary.cpu.observed or 1, math.floor(_highest(busy) * 0.9 + 0.5))
     gaps = "? is a gap in the record" if any(map(math.isnan, busy)) else ""
     yield Heading("Cores busy over time", gaps)
-    yield Chart(edges, busy, top, str(top), height)
+    yield Chart(edges, busy, top, number(top), height)
     memory = line.memory_bytes.tolist()
     if every_series and (peak := _highest(memory)):
         yield Heading("Memory over time")
