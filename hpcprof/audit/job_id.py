@@ -9,6 +9,8 @@ from __future__ import annotations
 import re
 from typing import TypeVar
 
+import numpy as np
+
 from hpcprof.audit.table import Ints, Labels
 
 Number = TypeVar("Number", int, Ints)
@@ -26,7 +28,7 @@ def pack(number: Number, kind: Number, index: Number) -> Number:
 def array_of(keys: Ints) -> Ints:
     """The array's job id for each of its tasks, and -1 for other jobs."""
     is_task = (keys >= 0) & (keys // MAX_INDEX % 4 == ARRAY)
-    return (keys // MAX_INDEX // 4 + 1) * is_task - 1
+    return np.where(is_task, keys // MAX_INDEX // 4, -1)
 
 
 def is_cut(job_id: str) -> bool:

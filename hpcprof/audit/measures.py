@@ -158,7 +158,8 @@ class Measures:
 
     @cached_property
     def wasted_gib_hours(self) -> Floats:
-        return self.gib_hours * (1 - self.memory_efficiency).clip(min=0)
+        unused: Floats = self.gib_hours * (1 - self.memory_efficiency).clip(min=0)
+        return unused
 
     @cached_property
     def time_efficiency(self) -> Floats:
@@ -169,7 +170,8 @@ class Measures:
 
     @cached_property
     def limit_core_hours(self) -> Floats:
-        return self.core_hours / self.time_efficiency.clip(max=1)
+        reserved: Floats = self.core_hours / self.time_efficiency.clip(max=1)
+        return reserved
 
     @cached_property
     def memory_bound(self) -> Mask:

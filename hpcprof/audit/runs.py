@@ -133,13 +133,13 @@ def _agrees(job: Job, table: JobTable, position: int) -> bool:
     return bool(_distance(job, record)[0] <= _TIME_ZONES + lead)
 
 
-def _distance(job: Job, record: np.void) -> tuple[float, float]:
+def _distance(job: Job, record: Records) -> tuple[float, float]:
     dated = job.started_at and record["start"]
     apart = abs(from_unix(job.started_at or 0) - int(record["start"])) if dated else 0
     return apart, abs((job.elapsed_seconds or 0) - record["elapsed"])
 
 
-def _gap(run: Measured, record: np.void) -> str | None:
+def _gap(run: Measured, record: Records) -> str | None:
     """Why the run is not the whole of Slurm's job, if it is not."""
     if not run.job.batch:
         return "Only one command in the allocation was profiled; Slurm counts all of it."

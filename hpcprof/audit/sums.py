@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -38,26 +39,28 @@ def terms_of(jobs: Measures) -> Terms:
 class Sums:
     def __init__(self, size: int) -> None:
         self._size = size
-        self._sums: dict[str, Floats] = {}
+        self._sums: dict[str, Floats] = defaultdict(lambda: np.zeros(size))
 
     def __getitem__(self, name: str) -> Floats:
-        return self._sums[name] if self._sums else np.zeros(self._size)
+        return self._sums[name]
 
     def add(self, codes: Ints, terms: Terms, only: Mask | None = None) -> None:
         rows = slice(None) if only is None else np.flatnonzero(only)
         codes = codes[rows].astype(np.intp)
         for name, term in terms.items():
-            added = np.bincount(codes, term[rows], self._size)
-            self._sums[name] = self._sums.get(name, 0.0) + added
+            self._sums[name] += np.bincount(codes, term[rows], self._size)
 
     def codes(self) -> list[int]:
         """Those with any jobs."""
         return np.flatnonzero(self["jobs"]).tolist()
 
     def usage(self, code: int | slice, price: float | None) -> Usage:
+        sums = {name: column[code] for name, column in self._sums.items()}
+        if isinstance(code, slice):
+            sums = {name: figures.sum() for name, figures in sums.items()}
+
         def total(name: str) -> float:
-            figures = self[name][code]
-            return float(figures.sum() if isinstance(code, slice) else figures)
+            return float(sums.get(name, 0))
 
         def spare(part: str, whole: str) -> tuple[float | None, float | None]:
             return (total(part), 1 - total(part) / total(whole)) if total(whole) else (None, None)

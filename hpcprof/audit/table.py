@@ -69,8 +69,10 @@ def blank_jobs(count: int) -> Records:
 
 def add_steps(jobs: Records, owners: Ints, steps: Records) -> None:
     for name, _ in _FROM_STEPS[:2]:
-        np.add.at(jobs[name], owners, steps[name])
-    np.maximum.at(jobs["peak_memory"], owners, steps["peak_memory"])
+        jobs[name] += np.bincount(owners, steps[name], len(jobs))
+    peaks = jobs["peak_memory"].copy()  # `at` is many times slower on a field of records
+    np.maximum.at(peaks, owners, steps["peak_memory"].copy())
+    jobs["peak_memory"] = peaks
     for name, _ in _FROM_STEPS[3:]:
         jobs[name][owners[steps[name]]] = True
 
@@ -167,7 +169,10 @@ class JobTable:
             after = np.searchsorted(places, rank << 32 | some["jobs_before"])
             place = np.where(places[after - 1] >> 32 == rank, places[after - 1], places[after])
             found = place >> 32 == rank
-            add_steps(jobs, place[found] & 0xFFFFFFFF, some[found])
+            positions, owners = np.unique(place[found] & 0xFFFFFFFF, return_inverse=True)
+            parents = jobs[positions]
+            add_steps(parents, owners, some[found])
+            jobs[positions] = parents
             for source, count in Counter(some["source"][~found].tolist()).items():
                 self.source = self._sources.texts[source] or ""
                 self.skip("a step whose job has no readable row", count)

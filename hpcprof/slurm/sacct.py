@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
@@ -9,8 +10,8 @@ from hpcprof.errors import HpcprofError
 from hpcprof.slurm import client
 
 FIELDS = (
-    "JobID,User,Account,Partition,QOS,Cluster,State,Submit,Start,Elapsed,Timelimit,AllocCPUS,"
-    "NNodes,NTasks,AllocTRES,ReqMem,TotalCPU,MaxRSS,TRESUsageInTot,JobName"
+    "JobID,JobName,User,Account,Partition,QOS,Cluster,State,Submit,Start,Elapsed,Timelimit,"
+    "AllocCPUS,NNodes,NTasks,AllocTRES,ReqMem,TotalCPU,MaxRSS,TRESUsageInTot"
 )
 DUMP_COMMAND = f"sacct -a -D -P -S now-7days --format={FIELDS} > jobs.txt"
 
@@ -36,9 +37,12 @@ def job_ids(since: datetime, until: datetime, filters: Sequence[str]) -> set[int
 
 def dumps(ids: Sequence[int]) -> Iterator[bytes]:
     """By id, since a query by period leaves out the steps beyond it, and their CPU time."""
+    # sacct escapes nothing. With a delimiter that nobody knows, no job's name can pass for a row.
+    delimiter = "|" + "".join(secrets.choice("!#%&*@^~") for _ in range(7))
+    options = (f"--format={FIELDS}", f"--delimiter={delimiter}", "--noconvert")
     for start in range(0, len(ids), _IDS_A_CALL):
         jobs = ",".join(map(str, ids[start : start + _IDS_A_CALL]))
-        yield _sacct(f"--jobs={jobs}", f"--format={FIELDS}", "--noconvert").encode()
+        yield _sacct(f"--jobs={jobs}", *options).encode()
 
 
 def _sacct(*options: str) -> str:

@@ -33,6 +33,7 @@ def rows(jobs, seed=0):
         state = rng.choices(("COMPLETED", "FAILED", "TIMEOUT"), (90, 6, 4))[0]
         cpu_time = duration(max(1, int(elapsed * busy * rng.uniform(0.9, 1))))
         peak = int(2048 * 1024 * cpus * memory_share * rng.uniform(0.9, 1.1))
+        gres = f"gres/gpu={gpus}," if gpus else ""
         shared = {
             "Account": f"lab{user % 7}",
             "Cluster": "demo",
@@ -42,7 +43,7 @@ def rows(jobs, seed=0):
             "Elapsed": duration(elapsed),
             "AllocCPUS": cpus,
             "NNodes": nodes,
-            "AllocTRES": f"cpu={cpus},{f'gres/gpu={gpus},' * bool(gpus)}mem={2 * cpus}G,node={nodes}",
+            "AllocTRES": f"cpu={cpus},{gres}mem={2 * cpus}G,node={nodes}",
         }
         yield shared | {
             "JobID": job_id,

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from hpcprof.audit.dump import values
@@ -19,13 +18,15 @@ from hpcprof.audit.table import Floats, Ints, Mask
 Value = TypeVar("Value")
 
 _WIDEST = 512  # a longer cell is read by itself
+_FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+_HASH_FACTORS = np.cumprod(np.full(_WIDEST // 8, 0x9E3779B97F4A7C15, np.uint64))
 _UNIT_SIZES = np.ones(256)
 _UNIT_SIZES[list(values.UNITS.encode())] = 1024.0 ** np.arange(1, len(values.UNITS) + 1)
 
 
 def padded(content: bytes) -> NDArray[np.uint8]:
     """The buffer that Cells point into, with room to read past the last of them."""
-    return np.frombuffer(content + bytes(_WIDEST), np.uint8)
+    return np.frombuffer(content + bytes(_WIDEST + 64), np.uint8)
 
 
 @dataclass(frozen=True)
@@ -45,21 +46,35 @@ class Cells:
         return self.ends > self.starts
 
     def strings(self) -> NDArray[np.bytes_]:
-        lengths = self.ends - self.starts
-        width = min(int(lengths.max(initial=1)), _WIDEST)
-        matrix = sliding_window_view(self.data, width)[self.starts]
-        matrix *= np.arange(width, dtype=np.int16) < lengths.clip(max=width).astype("i2")[:, None]
-        strings: NDArray[np.bytes_] = matrix.view(f"S{width}")[:, 0]
-        return strings
+        """Each cell, or the start of a very long one."""
+        words = self._words()
+        return words.view(f"S{8 * words.shape[1]}")[:, 0]
+
+    def _words(self) -> NDArray[np.uint64]:
+        """A row for each cell, filled out with zeros."""
+        lengths = (self.ends - self.starts).clip(max=_WIDEST)
+        count = (int(lengths.max(initial=1)) + 7) // 8
+        anywhere = np.ndarray(len(self.data) - 7, "<u8", self.data, strides=(1,))
+        words = np.empty((len(self), count), "<u8")
+        for i in range(count):
+            keep = _FIRST_BYTES.take(lengths - 8 * i, mode="clip")
+            words[:, i] = anywhere[self.starts + 8 * i] & keep
+        return words
 
     def distinct(self, parse: Callable[[bytes], Value]) -> tuple[list[Value], Ints]:
         """Each different cell parsed once, and for each row its place among them."""
-        cells: list[bytes] = self.strings().tolist()
-        for row in np.flatnonzero(self.ends - self.starts > _WIDEST):
-            cells[row] = self.data[self.starts[row] : self.ends[row]].tobytes()
-        places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
-        rows = np.fromiter(map(places.__getitem__, cells), np.int64, len(cells))
-        return list(map(parse, places)), rows
+        words = self._words()
+        # Numbers sort much faster than texts.
+        hashes = words @ _HASH_FACTORS[: words.shape[1]]
+        unique, places = np.unique(hashes, return_inverse=True)
+        examples = np.zeros(len(unique), np.int64)
+        examples[places] = np.arange(len(places))
+        collided = not np.array_equal(words, words.take(examples[places], axis=0))
+        if collided or (self.ends - self.starts > _WIDEST).any():
+            examples = places = np.arange(len(self))
+        content = self.data.data
+        spans = zip(self.starts[examples].tolist(), self.ends[examples].tolist(), strict=True)
+        return [parse(bytes(content[start:end])) for start, end in spans], places
 
     def each(self, parse: Callable[[bytes], Any], dtype: type = float) -> NDArray[Any]:
         parsed, rows = self.distinct(parse)

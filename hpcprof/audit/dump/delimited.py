@@ -37,38 +37,42 @@ def joined(row: Sequence[bytes]) -> bytes:
 
 
 class Split:
-    """Where the lines of ``content`` and their cells end."""
+    """Where the lines of ``content`` and their cells start and end."""
 
-    def __init__(self, content: bytes, names: Sequence[str]) -> None:
+    def __init__(self, content: bytes, names: Sequence[str], separator: bytes = SEPARATOR) -> None:
         self._content, self._names = content, names
         self._data = padded(content)
-        marks = np.flatnonzero((self._data == ord(SEPARATOR)) | (self._data == ord("\n")))
-        # The mark before each cell, and after the last.
-        self._marks = np.concatenate([[-1], marks])
-        self._line_marks = np.append(0, np.flatnonzero(self._data.take(marks) == ord("\n")) + 1)
+        self._ends = np.flatnonzero((self._data == ord(separator)) | (self._data == ord("\n")))
+        self._starts = np.zeros(len(self._ends) + 1, np.int64)
+        np.add(self._ends, 1, out=self._starts[1:])
+        # The first cell of each line, and the one that would follow the last line.
+        self._firsts = np.append(0, np.flatnonzero(self._data.take(self._ends) == ord("\n")) + 1)
 
     @cached_property
     def line_starts(self) -> Ints:
         """With the end of the last line too."""
-        starts: Ints = self._marks[self._line_marks] + 1
-        return starts
+        return self._starts.take(self._firsts)
 
     def regular(self) -> Mask:
-        """The lines with a cell for each column, a job id in its place, and no quoted cell."""
-        regular: Mask = np.diff(self._line_marks) == len(self._names)
+        """The lines with a cell a column, a job id in its place, and no quotes or padding."""
+        regular: Mask = np.diff(self._firsts) == len(self._names)
         place = self._names.index(columns.id_column(self._names))
-        id_starts = self._marks.take(self._line_marks[:-1] + place, mode="clip") + 1
+        id_starts = self._starts.take(self._firsts[:-1] + place, mode="clip")
         regular &= self._data.take(id_starts) - np.uint8(48) < 10
-        if b'"' in self._content:
-            quoted = np.flatnonzero(self._data.take(self._marks[:-1] + 1) == ord('"'))
-            regular[np.searchsorted(self._line_marks, quoted, "right") - 1] = False
+        for mark in b'" ':
+            if mark in self._content:
+                wrapped = np.flatnonzero(self._data.take(self._starts) == mark)
+                regular[np.searchsorted(self._firsts, wrapped, "right") - 1] = False
         return regular
 
     def cells(self, lines: Mask | None = None) -> dict[str, Cells]:
         """The columns that an audit reads, from ``lines`` or else from all, which are regular."""
-        firsts = self._line_marks[:-1] if lines is None else self._line_marks[:-1][lines]
+        starts, ends, width = self._starts[:-1], self._ends, len(self._names)
+        if lines is not None:
+            chosen = np.repeat(lines, np.diff(self._firsts))
+            starts, ends = starts[chosen], ends[chosen]
         return {
-            name: Cells(self._data, self._marks[firsts + i] + 1, self._marks[firsts + i + 1])
+            name: Cells(self._data, starts[i::width], ends[i::width])
             for i, name in enumerate(self._names)
             if name in columns.READ
         }

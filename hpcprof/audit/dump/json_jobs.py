@@ -18,10 +18,11 @@ from hpcprof.audit.table import JobTable
 MAX_JOB_CHARACTERS = 256 << 20
 START = re.compile(rb'(?m)^(?:\xef\xbb\xbf)?[ \t]*(?:\{\s*"|\[\s*\{)')
 
-_NAMES = (
-    "jobid user account partition qos cluster state jobname submit start elapsedraw timelimitraw "
-    "reqcpus allocnodes alloctres reqtres totalcpu tresusageintot"
-).split()
+_NAMES = re.findall(
+    r"\w+",
+    """jobid user account partition qos cluster state jobname submit start elapsedraw timelimitraw
+    reqcpus allocnodes alloctres reqtres totalcpu tresusageintot""",
+)
 _ROWS_A_BLOCK = 20_000
 # The list of jobs, or else a job by itself, as `jq '.jobs[]'` prints them.
 _JOBS = re.compile(r'"jobs"\s*:\s*\[|(?=\{\s*"account"\s*:)', re.IGNORECASE)

@@ -26,8 +26,10 @@ _WRONG_WIDTH = "more or fewer cells than there are columns"
 
 
 def split_rows(content: bytes, first_line: int, layout: Delimited, table: JobTable) -> Block:
-    content = layout.separated(content)
-    split = Split(content, layout.names)
+    if len(layout.delimiter) == 1 and not layout.padding:
+        split = Split(content, layout.names, layout.delimiter)
+    else:
+        split = Split(layout.separated(content), layout.names)
     regular = split.regular()
     if regular.all():
         return Block(split.cells(), np.arange(len(regular)) + first_line)
@@ -36,6 +38,7 @@ def split_rows(content: bytes, first_line: int, layout: Delimited, table: JobTab
     def seen(name: str) -> set[bytes]:
         return set(split.cells(regular)[name].strings().tolist())
 
+    content = layout.separated(content)
     lines = content.split(b"\n")[:-1]
     rows = _Rows(layout, lines, regular.tolist(), seen)
     kept, parts, done = regular.copy(), [], 0
@@ -52,7 +55,7 @@ def split_rows(content: bytes, first_line: int, layout: Delimited, table: JobTab
             continue
         elif rows.has_id(lines[index]):
             table.skip(_WRONG_WIDTH, line=first_line + index)
-        elif layout.names[-1] in columns.FREE_TEXT and kept[:index][-MAX_ROW_LINES:].any():
+        elif rows.may_end_a_text(lines[index]) and kept[:index][-MAX_ROW_LINES:].any():
             table.note("Lines between rows were read as more of the text in the last column.")
         else:
             table.skip(_NOT_A_ROW, line=first_line + index)
@@ -82,6 +85,10 @@ class _Rows:
     def has_id(self, line: bytes) -> bool:
         cells = line.split(SEPARATOR)
         return len(cells) > max(self._id, 1) and self._is_id(cells[self._id].strip(b' "'))
+
+    def may_end_a_text(self, line: bytes) -> bool:
+        """Where the last column is a text, nothing shows that a row goes on to the next line."""
+        return self._names[-1] in columns.FREE_TEXT and line.count(SEPARATOR) < len(self._names) / 2
 
     def starting_at(self, index: int) -> tuple[Row | None, int]:
         """The row that starts on this line, if one does, and the next line to read."""

@@ -79,6 +79,8 @@ def _cleaned(lines: bytes) -> bytes:
         lines = lines.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if b"\xef" in lines:  # each of several joined files may have brought its byte-order mark
         lines = lines.replace(codecs.BOM_UTF8, b"")
+    if b"\xc2" in lines:  # a web page pads its columns with no-break spaces
+        lines = lines.replace(b"\xc2\xa0", b" ")
     return _TERMINAL_CODES.sub(b"", lines) if b"\x1b" in lines else lines
 
 

@@ -1,0 +1,225 @@
+"""``hpcprof audit``: who wastes what, across many jobs."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hpcprof.cli import output
+from hpcprof.cli.parser import Parser
+from hpcprof.errors import HpcprofError
+from hpcprof.text import plural, printable
+
+if TYPE_CHECKING:
+    from hpcprof.audit.build import Options
+    from hpcprof.audit.model import Audit
+    from hpcprof.audit.selection import Selection
+
+_FORMATS = (*output.FORMATS, "parquet")
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        "audit",
+        "Rank the waste across many jobs, from Slurm's accounting and from run folders.\n"
+        "With no source, it asks sacct for the last 7 days.",
+        examples=[
+            "hpcprof audit --since 2026-01-01 --by account",
+            "hpcprof audit jobs.txt.gz /scratch/runs -o audit.html",
+            "hpcprof audit --policy policy.yaml --notes notes/ --fail-under 60",
+        ],
+        usage="hpcprof audit [FOLDER|DUMP|-]... [OPTIONS]",
+    )
+    add = parser.add_argument
+    add("sources", nargs="*", metavar="SOURCE", help="a sacct dump, a tree of run folders, or -")
+    add("--by", choices=("job", "user", "account", "partition"), help="default: user")
+    add("--top", type=output.count, default=20, metavar="N", help="rows in a text table")
+    output.add_format_options(parser, _FORMATS)
+    add("--anonymize", action="store_true", help="replace names and job ids by numbers")
+    add("--notes", metavar="FOLDER", help="write a note for each user there; none is sent")
+    add("--fail-under", type=_share, metavar="PERCENT", help="exit 1 below this CPU efficiency")
+    add = parser.add_argument_group("which jobs").add_argument
+    add("-S", "--since", metavar="WHEN", help="2026-01-31, 2026-01-31T09:00, yesterday or 30d")
+    add("-E", "--until", metavar="WHEN", help="as --since; a date means the start of that day")
+    for short, name in (("-u", "--user"), ("-A", "--account"), ("-r", "--partition")):
+        add(short, name, type=_words, action="extend", default=[], metavar="A,B")
+    add("--fields", type=_words, default=[], metavar="A,B", help="the columns of a headless dump")
+    add(
+        "--sacct",
+        action=argparse.BooleanOptionalAction,
+        help="ask sacct for the period's jobs beside the sources, or not at all",
+    )
+    add = parser.add_argument_group("the site's rules").add_argument
+    add("--policy", metavar="FILE", help="thresholds, exemptions and a price, in YAML")
+    add("--cost", type=_price, metavar="PRICE", help="of a core-hour")
+    add("--note-template", metavar="FILE", help="for --notes, in Jinja")
+    add("--print-note-template", action="store_true", help="print the usual one, to edit")
+    return parser
+
+
+def main(argv: Sequence[str]) -> int:
+    args = build_parser().parse_intermixed_args(argv)
+    if args.print_note_template:
+        from hpcprof.report.audit.notes import USUAL_TEMPLATE
+
+        output.deliver(USUAL_TEMPLATE.read_text(), args)
+        return 0
+    form = _checked_format(args)
+    options = _options(args)
+    notes = None
+    if args.notes:
+        from hpcprof.report.audit.notes import Notes
+
+        notes = Notes(options.policy)
+
+    from hpcprof.audit.anonymize import anonymize
+    from hpcprof.audit.build import audit
+
+    result = audit([Path(source) for source in args.sources], options)
+    _write(anonymize(result) if args.anonymize else result, form, args)
+    if notes:
+        _say(f"wrote {plural(notes.write(result, Path(args.notes)), 'note')} to {args.notes}")
+    return _status(result, args.fail_under)
+
+
+def _checked_format(args: argparse.Namespace) -> str:
+    form = output.chosen_format(args)
+    if args.notes and args.anonymize:
+        raise HpcprofError("a note names its user. Run --notes and --anonymize separately.")
+    if args.sacct is False and not args.sources:
+        raise HpcprofError("with --no-sacct there is nothing to read. Name a dump or a folder.")
+    if args.output and Path(args.output).is_file():
+        sources = [Path(source) for source in (*args.sources, args.policy) if source]
+        if any(source.exists() and source.samefile(args.output) for source in sources):
+            raise HpcprofError(f"{args.output} is also an input. Give -o another name.")
+    if form == "parquet":
+        from hpcprof.report.audit.data import check_parquet
+
+        check_parquet()
+    return form
+
+
+def _options(args: argparse.Namespace) -> Options:
+    from dataclasses import replace
+
+    from hpcprof.audit.build import Options
+    from hpcprof.audit.policy import Policy
+    from hpcprof.config import load_config
+
+    config, policy = load_config(), Policy()
+    if path := args.policy or config.audit_policy:
+        from hpcprof.audit.policy_file import load_policy
+
+        policy = load_policy(Path(path))
+    if args.cost is not None:
+        policy = replace(policy, cost_per_core_hour=args.cost)
+    if args.note_template:
+        policy = replace(policy, note_template=Path(args.note_template))
+    return Options(
+        by=args.by,
+        top=max(args.top, Options.top),
+        fields=args.fields,
+        selection=_selection(args),
+        policy=policy,
+        ask_sacct=args.sacct,
+        thresholds=config.thresholds,
+        progress=_progress,
+    )
+
+
+def _selection(args: argparse.Namespace) -> Selection:
+    from datetime import datetime
+
+    from hpcprof.audit.selection import Selection, parse_moment
+
+    def moment(option: str, text: str | None) -> datetime | None:
+        try:
+            return None if text is None else parse_moment(text, datetime.now())
+        except (ValueError, OverflowError):
+            raise HpcprofError(
+                f"{option} cannot be '{text}'. Write 2026-01-31, 2026-01-31T09:00 or 30d."
+            ) from None
+
+    since, until = moment("--since", args.since), moment("--until", args.until)
+    if since and until and since > until:
+        raise HpcprofError(f"--since {args.since} is after --until {args.until}.")
+    return Selection(since, until, tuple(args.user), tuple(args.account), tuple(args.partition))
+
+
+def _write(audit: Audit, form: str, args: argparse.Namespace) -> None:
+    from hpcprof.report.audit import data, text
+
+    report: str | Iterable[bytes]
+    if form == "text":
+        from hpcprof.report.terminal import render_text
+
+        report = render_text(text.blocks(audit, args.top), output.screen(args))
+    elif form == "markdown":
+        from hpcprof.report.markdown import render_markdown
+
+        report = render_markdown(text.blocks(audit, args.top))
+    elif form == "html":
+        from hpcprof.report.html import render_audit
+
+        report = render_audit(audit)
+    else:
+        report = {"json": data.as_json, "csv": data.as_csv, "parquet": data.as_parquet}[form](audit)
+    output.deliver(report, args)
+    if form in ("csv", "parquet"):  # a bare table has no place for these
+        for sentence in text.caveats(audit):
+            _say(sentence)
+
+
+def _status(audit: Audit, least: float | None) -> int:
+    efficiency = audit.total.cpu_efficiency
+    if least is None or not audit.total.jobs:
+        return 0
+    if efficiency is None:
+        _say("CPU efficiency is unknown, so --fail-under has nothing to judge.")
+    elif efficiency < least - 1e-9:
+        _say(f"CPU efficiency is {efficiency:.1%}, under {least:.1%}.")
+        return 1
+    return 0
+
+
+def _progress(items: Sequence[Any], label: str) -> Iterable[Any]:
+    if len(items) < 2 or not sys.stderr.isatty():
+        return items
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(items, label, console=Console(stderr=True), transient=True)
+
+
+def _say(message: str) -> None:
+    print("hpcprof:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\s,]+", text)
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def _share(text: str) -> float:
+    """60, 60% and 0.6 are all the same."""
+    number = _number(text.removesuffix("%"))
+    if not 0 <= number <= 100:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a percentage such as 60")
+    return number if number < 1 and not text.endswith("%") else number / 100
+
+
+def _price(text: str) -> float:
+    if not 0 <= _number(text) < 1e9:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a price such as 0.02")
+    return _number(text)

@@ -1,0 +1,88 @@
+"""A note for each user, written to a file for staff to send."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+import jinja2
+from jinja2.sandbox import SandboxedEnvironment
+
+from hpcprof import rundir
+from hpcprof.audit.model import Audit
+from hpcprof.audit.policy import Policy
+from hpcprof.errors import HpcprofError
+from hpcprof.report.audit import text
+from hpcprof.text import plural, printable
+from hpcprof.textfile import read_limited, utf16_text
+from hpcprof.units import format_bytes, format_core_time, format_duration, format_percent
+
+USUAL_TEMPLATE = Path(__file__).with_name("note.txt.j2")
+_MAX_TEMPLATE_BYTES = 1 << 20
+
+
+class Notes:
+    def __init__(self, policy: Policy) -> None:
+        """Reads the template, so that a mistake in it shows before the slow work."""
+        self._policy, self._path = policy, policy.note_template or USUAL_TEMPLATE
+        content = read_limited(self._path, _MAX_TEMPLATE_BYTES)
+        environment = SandboxedEnvironment(
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+            finalize=lambda value: printable(value) if isinstance(value, str) else value,
+        )
+        environment.filters.update(
+            percent=format_percent,
+            size=format_bytes,
+            duration=format_duration,
+            core_hours=lambda hours: format_core_time(None if hours is None else hours * 3600),
+            cost=lambda figure: text.cost(figure, policy.currency),
+            plural=plural,
+        )
+        try:
+            source = utf16_text(content) or content.decode("utf-8-sig", "replace")
+            self._template = environment.from_string(source)
+        except jinja2.TemplateSyntaxError as error:
+            raise HpcprofError(f"{self._path}, line {error.lineno}: {error.message}") from None
+
+    def write(self, audit: Audit, folder: Path) -> int:
+        """Returns how many were written: one for each ranked user."""
+        notes = dict(self._notes(audit))
+        folder.mkdir(parents=True, exist_ok=True)
+        for user, note in notes.items():
+            name = quote(user, safe="@").replace(".", "%2E", user.startswith("."))[:200]
+            rundir.replace_file(str(folder / f"{name}.txt"), note.encode())
+        return len(notes)
+
+    def _notes(self, audit: Audit) -> Iterator[tuple[str, str]]:
+        for row in audit.rankings["user"]:
+            if row.name is None or row.rank is None:
+                continue
+            variables = {
+                "user": row.name,
+                "rank": row.rank,
+                "usage": row.usage,
+                "cluster": audit.total,
+                "target": self._policy.thresholds.cpu_efficiency,
+                "first_day": audit.first_day,
+                "last_day": audit.last_day,
+                "jobs": audit.worst_jobs_of(row.name),
+                "patterns": [
+                    {"title": kind.title, "fix": kind.fix, "jobs": row.usage.patterns[kind.id]}
+                    for kind in audit.patterns
+                    if kind.id in row.usage.patterns
+                ],
+            }
+            try:
+                yield row.name, self._template.render(variables)
+            except (jinja2.TemplateError, ArithmeticError, TypeError, ValueError) as error:
+                frames = traceback.extract_tb(error.__traceback__)
+                lines = [frame.lineno for frame in frames if frame.filename == "<template>"]
+                where = f", line {lines[-1]}" if lines else ""
+                raise HpcprofError(
+                    f"{self._path}{where}: {error}. A note can use {', '.join(variables)}."
+                ) from None
