@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -18,6 +19,7 @@ from hpcprof.report.html.tables import bar_length, format_cores, format_count, f
 from hpcprof.text import plural, printable
 
 _HERE = Path(__file__).parent
+_CODE_IN_PROSE = re.compile(r"(`[^`]+`|(?<!\S)--[a-z][\w-]*(?:=\S*\w)?)")
 
 
 @dataclass(frozen=True)
@@ -75,12 +77,10 @@ def _as_text(value: object) -> object:
 
 
 def _prose(text: str) -> Markup:
-    """A sentence whose `quoted` words are set as code."""
-    parts = [printable(part) for part in text.replace("\n", " ").split("`")]
-    if len(parts) % 2 == 0:
-        return Markup.escape("`".join(parts))
+    """A sentence whose `quoted` words and --options are set as code."""
     code = Markup("<code>{}</code>")
-    return Markup().join(code.format(part) if i % 2 else part for i, part in enumerate(parts))
+    parts = _CODE_IN_PROSE.split(printable(text.replace("\n", " ")))
+    return Markup().join(code.format(p.strip("`")) if i % 2 else p for i, p in enumerate(parts))
 
 
 @cache

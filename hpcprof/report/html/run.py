@@ -35,7 +35,6 @@ def render_run(summary: Summary) -> str:
         predictions=_predictions(summary),
         timelines=timelines(summary),
         source=source,
-        blamed={(each.file, each.line) for each in summary.findings if each.severity != "info"},
         regions=functions.region_table(code.regions),
         function_chart=functions.function_chart(code.functions),
         function_table=functions.function_table(code.functions),
@@ -76,7 +75,7 @@ def _predictions(summary: Summary) -> Table:
     columns = (
         Column("CPUs", "cpus", format_count),
         Column("Predicted time", "elapsed_seconds", format_duration, bar="time"),
-        Column("Predicted cost", "core_hours", format_core_hours, bar="idle"),
+        Column("Predicted cost", "core_hours", format_core_hours, bar="time"),
     )
     return table("Predictions", summary.recommendation.predictions, columns)
 
@@ -98,7 +97,7 @@ def _gpus(summary: Summary) -> Table:
         Column("Model", lambda row: row[1].name, kind="text"),
         Column("Busy", lambda row: row[1].busy_mean, format_percent, bar="fraction"),
         Column("Peak memory", lambda row: row[1].memory_peak_bytes, format_bytes),
-        Column("Memory fitted", lambda row: row[1].memory_total_bytes, format_bytes),
+        Column("Memory", lambda row: row[1].memory_total_bytes, format_bytes),
     )
     gpus = [(node.name, gpu) for node in summary.run.nodes for gpu in node.gpus]
     return table("GPUs", gpus, columns)

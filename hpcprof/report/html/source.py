@@ -14,6 +14,7 @@ from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.model import Summary
 from hpcprof.report.html.charts import Axis, Chart
 from hpcprof.report.html.highlight import highlight, highlight_line, split_lines
+from hpcprof.units import format_core_time, format_percent
 
 MOST_LINES = 600
 _MOST_ACTIVITY_GRAPHS = 120
@@ -28,6 +29,7 @@ class MeasuredLine:
     line: Line
     code: Markup
     activity: Chart | None
+    blamed: bool  # by a warning
 
     @property
     def place(self) -> str:
@@ -51,7 +53,8 @@ class Listing:
 
 @dataclass(frozen=True)
 class Source:
-    lines: Sequence[MeasuredLine]  # hottest first
+    caption: str
+    lines: Sequence[MeasuredLine]  # the blamed, then by their own time
     listings: Sequence[Listing]
     anchors: Mapping[tuple[str, int], str]  # file and line -> the id of its row in a listing
 
@@ -69,10 +72,13 @@ def annotate(summary: Summary) -> Source:
     lines = summary.code.lines[:MOST_LINES]
     graphs = _activity_graphs(summary)
     by_file: dict[str, dict[int, MeasuredLine]] = defaultdict(dict)
+    blamed = {(each.file, each.line) for each in summary.findings if each.severity != "info"}
     measured = []
     for index, line in enumerate(lines):
         code = highlight_line((line.source or "").strip())
-        measured.append(MeasuredLine(index, line, code, graphs.get(index)))
+        measured.append(
+            MeasuredLine(index, line, code, graphs.get(index), (line.file, line.line) in blamed)
+        )
         by_file[line.file].setdefault(line.line, measured[-1])
     listings = [_listing(file, summary.run.sources.get(file), by_file[file]) for file in by_file]
     anchors = {
@@ -80,7 +86,32 @@ def annotate(summary: Summary) -> Source:
         for file in by_file
         for number, each in by_file[file].items()
     }
-    return Source(measured, listings, anchors)
+    measured.sort(key=lambda each: (not each.blamed, -_own_seconds(each.line)))
+    return Source(_caption(summary), measured, listings, anchors)
+
+
+def _own_seconds(line: Line) -> float:
+    """A line that only calls others is as long as they are, but is not what to work on."""
+    return line.seconds if line.own_wall_seconds is None else line.own_wall_seconds
+
+
+def _caption(summary: Summary) -> str:
+    code, idle = summary.code, summary.cpu.idle_core_seconds
+    said = ["Time includes what a line calls, and is summed over threads and processes."]
+    if any(line.idle_core_seconds is not None for line in code.lines):
+        said.append(
+            "Cores busy is the whole job's while the main thread was on the line. "
+            "Idle is charged once, to the innermost line of your own code."
+        )
+    if idle and (code.idle_outside_python_seconds or 0) > 0.01 * idle:
+        said.append(
+            f"A further {format_core_time(code.idle_outside_python_seconds)} fell on no line."
+        )
+    if code.cpu_coverage is not None:
+        said.append(f"Line data covers {format_percent(code.cpu_coverage)} of the job's CPU time.")
+    if len(code.lines) > MOST_LINES:
+        said.append(f"These are the hottest {MOST_LINES} of {len(code.lines):,} lines.")
+    return " ".join(said)
 
 
 def _listing(file: str, text: str | None, measured: Mapping[int, MeasuredLine]) -> Listing:

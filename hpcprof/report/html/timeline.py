@@ -8,6 +8,7 @@ from itertools import groupby
 
 import numpy as np
 
+from hpcprof.analysis.code_model import Window
 from hpcprof.analysis.model import Summary, Timeline
 from hpcprof.collect.model import Floats
 from hpcprof.report.html import charts
@@ -17,6 +18,7 @@ from hpcprof.report.html.source import MOST_LINES, place
 from hpcprof.text import plural
 from hpcprof.units import format_bytes, format_percent
 
+_LEADING_SHARE = 0.25  # of a window, for a line to give it its name
 _MOST_SHARES = 30_000  # of lines in windows, at about 20 bytes each
 
 
@@ -27,6 +29,7 @@ class Stretch:
     left: float
     width: float
     index: int
+    line: int
     place: str
 
 
@@ -112,20 +115,25 @@ def _gpu_memory(summary: Summary, timeline: Timeline, axis: Axis) -> Chart:
     chart = Chart("GPU memory", description, axis, charts.bytes_axis(max(peak, total) * 1.08))
     chart.steps(timeline.edges, timeline.gpu_memory_bytes, "gpu")
     if total:
-        chart.limit(total, f"{format_bytes(total)} fitted")
+        chart.limit(total, f"{format_bytes(total)} available")
     return chart
 
 
 def _stretches(summary: Summary, axis: Axis) -> list[Stretch]:
     stretches = []
     windows = summary.code.windows
-    for index, group in groupby(windows, lambda each: each.lines[0].index if each.lines else None):
+    for index, group in groupby(windows, _leading_line):
         if index is not None:
             same, line = list(group), summary.code.lines[index]
             left, right = axis.percent(same[0].start_seconds), axis.percent(same[-1].end_seconds)
             width = round(right - left, 2)
-            stretches.append(Stretch(left, width, index, place(line.file, line.line)))
+            stretches.append(Stretch(left, width, index, line.line, place(line.file, line.line)))
     return stretches
+
+
+def _leading_line(window: Window) -> int | None:
+    enough = _LEADING_SHARE * (window.end_seconds - window.start_seconds)
+    return window.lines[0].index if window.lines and window.lines[0].seconds >= enough else None
 
 
 def _data(summary: Summary, timeline: Timeline) -> dict[str, object]:

@@ -1,7 +1,11 @@
 // The wording of hpcprof/units.py, for figures that depend on what the reader selects.
 
 const fixed = (value, digits) =>
-  value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+  value.toLocaleString("en", {
+    minimumFractionDigits: digits,
+    maximumFractionDigits: digits,
+    roundingMode: "halfEven",
+  });
 
 const formatPercent = (fraction) => `${fixed(100 * fraction, 0)}%`;
 

@@ -6,17 +6,17 @@ class Lines {
     this.windows = windows;
     this.cpus = cpus;
     this.hot = tables.get(document.getElementById("hot-lines"));
+    this.rows = new Map(this.hot.rows.map((row) => [Number(row.dataset.line), row]));
     this.note = document.getElementById("lines-range");
-    this.wholeJob = new Map(all("#lines [data-figure]").map((cell) => [cell, cell.cloneNode(true)]));
+    const cells = all("#lines [data-figure]");
+    this.wholeJob = new Map(cells.map((cell) => [cell, cell.cloneNode(true)]));
   }
 
   // The lines that ran in the windows which touch from..to, longest first.
   between(from, to) {
     const totals = new Map();
-    let length = 0;
     for (const [start, end, shares] of this.windows) {
       if (end <= from || start >= to) continue;
-      length += end - start;
       for (const [index, seconds, cpuSeconds] of shares) {
         const total = totals.get(index) ?? { index, seconds: 0, cpuSeconds: 0 };
         total.seconds += seconds;
@@ -28,7 +28,7 @@ class Lines {
       .filter((line) => line.seconds > 0)
       .map((line) => ({
         ...line,
-        share: Math.min(1, line.seconds / length),
+        share: Math.min(1, line.seconds / (to - from)),
         cores: line.cpuSeconds / line.seconds,
         idle: Math.max(0, this.cpus * line.seconds - line.cpuSeconds),
       }))
@@ -37,7 +37,7 @@ class Lines {
 
   // "80% train.py:41 x = f(y)", as an element.
   describe(line, tag) {
-    const [place, source] = this.hot.rows[line.index].cells;
+    const [place, source] = this.rows.get(line.index).cells;
     const described = element(tag, `${formatPercent(line.share)} `);
     described.append(place.firstChild.cloneNode(true), " ", element("code", source.textContent));
     return described;
@@ -57,7 +57,7 @@ class Lines {
     this.note.firstChild.replaceChildren(
       element("strong", `${when}. `),
       lines.size
-        ? "Each line's own figures, while the main thread was on it. Hits are not kept by time."
+        ? "Only the main thread's innermost lines have figures for a range, and hits have none."
         : "No line of Python was seen running.",
     );
   }

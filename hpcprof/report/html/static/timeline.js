@@ -7,7 +7,8 @@ class Timeline {
     this.end = data.edges.at(-1);
     this.lines = data.windows.length ? new Lines(data.windows, data.cpus) : null;
     // A range snaps to the record's own steps, so that its figures are measured and not shared out.
-    const steps = this.lines ? data.windows.flatMap(([start, end]) => [start, end]) : data.edges;
+    const isFree = (edge) => !data.windows.some(([start, end]) => start <= edge && edge <= end);
+    const steps = [...data.windows.flatMap((each) => each.slice(0, 2)), ...data.edges.filter(isFree)];
     const inside = steps.filter((step) => step > 0 && step < this.end);
     this.steps = [...new Set([0, ...inside, this.end])].sort((a, b) => a - b);
     this.cursor = 0;
