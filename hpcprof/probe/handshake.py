@@ -25,7 +25,7 @@ class Handshake:
         self._spool = spool
 
     def offer(self) -> None:
-        self._spool.publish(f"traced-{getpid()}")
+        self._spool.publish(f"traced-{getpid()}", ".")  # a link that leads somewhere
 
     def is_asked(self) -> bool:
         return access(self._path("asked", getpid()), F_OK)

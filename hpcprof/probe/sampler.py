@@ -129,7 +129,7 @@ class Sampler:
             if get_threshold()[0] == 0:
                 set_threshold(threshold)
         if edge:
-            self._spool.ping()
+            self._spool.ping(edge)
         if send:
             self._spool.send()
             if not self._named:
@@ -144,8 +144,8 @@ class Sampler:
         period = 0 if went_idle else min((now - self._started) / 8, _LONGEST_SEND_PERIOD)
         return now - self._sent >= max(period, _SHORTEST_SEND_PERIOD)
 
-    def _sample(self, now: float, skip: int) -> tuple[bool, int]:
-        """Returns whether a phase began or ended, and how many threads have moved."""
+    def _sample(self, now: float, skip: int) -> tuple[float, int]:
+        """Returns when a phase changed, if one did, and how many threads have moved."""
         cpu = clock_gettime(CLOCK_PROCESS_CPUTIME_ID)
         stacks, moving = self._read_stacks(skip)
         main = stacks.pop(self._main, ())
@@ -155,7 +155,7 @@ class Sampler:
         if self.tracer:
             self.tracer.observe(cpu, interpreting=moving > 0)
         threads = self._with_cpu(stacks) if stacks or self._thread_cpu else []
-        return self._slicer.add(now, cpu, main, threads), moving
+        return self._slicer.add(now, cpu, self._pace.pause, main, threads), moving
 
     def _read_stacks(self, skip: int) -> tuple[dict[int, Stack], int]:
         """Frames go no further than this, since holding one keeps its variables alive."""

@@ -55,29 +55,46 @@ class Slicer:
         self._rate = edges_per_second
         self._allowance = float(_BURST if edges_per_second else 0)
         self._start = self._last = now
-        self._cpu = cpu
+        self._cpu, self._cores = cpu, 0.0
+        self._stack: Stack = ()
         self._main: Times = {}
         self._threads: Times = {}
         self._slices: list[Slice] = []
 
-    def add(self, now: float, cpu: float, main: Stack, threads: list[tuple[Stack, float]]) -> bool:
-        """Charge the time since the last sample to this one. True at the edge of a phase."""
-        seconds, main_cpu = now - self._last, cpu - self._cpu
-        edge = False
-        if self._rate:
-            self._allowance = min(_BURST, self._allowance + seconds * self._rate)
-            edge = self._phases.is_edge(main, self._last) and self._allowance >= 1
-            if edge:
-                self._cut()
-        edge = (self.regions.update() and self._allowance >= 1) or edge
-        self._allowance -= edge
+    def add(
+        self, now: float, cpu: float, pause: float, main: Stack, threads: list[tuple[Stack, float]]
+    ) -> float:
+        """Charge the time since the last sample. Returns when a phase changed in it, or else 0."""
         for stack, thread_cpu in threads:
-            _charge(self._threads, stack, seconds, thread_cpu)
-        # The main thread answers for native threads too, such as those of BLAS.
-        _charge(self._main, main, seconds, main_cpu)
+            _charge(self._threads, stack, now - self._last, thread_cpu)
+        self._allowance = min(_BURST, self._allowance + (now - self._last) * self._rate)
+        edge = self.regions.update()
+        if self._rate:
+            edge = self._phases.is_edge(main, self._last) or edge
+        edge = edge and self._allowance >= 1
+        if edge:
+            self._allowance -= 1
+            self._finish_phase(min(pause, now - self._last) / 2, cpu)
+        changed_at = self._last if edge else 0.0
+        self._advance(main, now, cpu)
         self.has_data = self.has_data or bool(main)
-        self._last, self._cpu = now, cpu
-        return edge
+        return changed_at
+
+    def _finish_phase(self, seconds: float, cpu: float) -> None:
+        """On average it went on for half the pause, as busy as it had been.
+
+        Any longer wait was for the GIL, which the line that is sampled now was holding.
+        """
+        used = min(self._cores * seconds, cpu - self._cpu)
+        self._advance(self._stack, self._last + seconds, self._cpu + used)
+        self._cut()
+
+    def _advance(self, stack: Stack, now: float, cpu: float) -> None:
+        # The main thread answers for native threads too, such as those of BLAS.
+        _charge(self._main, stack, now - self._last, cpu - self._cpu)
+        if now > self._last:
+            self._cores = (cpu - self._cpu) / (now - self._last)
+        self._stack, self._last, self._cpu = stack, now, cpu
 
     def take(self) -> list[Slice]:
         self._cut()

@@ -12,6 +12,7 @@ RECORDS = "records"
 PINGS = "pings"
 MARKED = "marked"  # published once any process meets a @profile mark
 MAGIC = b"\xffhpc"  # then four bytes of length, then that much marshal data
+PING_BYTES = 8  # nanoseconds on the monotonic clock
 HEADER_BYTES = len(MAGIC) + 4
 
 _MARSHAL_VERSION = 4  # the same in every Python 3 that is supported
@@ -51,12 +52,12 @@ class Spool:
         except OSError:
             pass
 
-    def ping(self) -> None:
-        """Ask the agent to read the whole job's CPU time now."""
+    def ping(self, edge: float) -> None:
+        """Ask the agent to read the whole job's CPU time, for a phase that changed at ``edge``."""
         try:
             fd = open_fd(f"{self.folder}/{PINGS}", O_WRONLY | O_NONBLOCK)
             try:
-                write(fd, b".")
+                write(fd, int(edge * 1e9).to_bytes(PING_BYTES, "little"))
             finally:
                 close(fd)
         except OSError:

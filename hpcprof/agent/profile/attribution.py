@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from hpcprof.agent.profile.readings import Reading, moved_to_edge
 from hpcprof.agent.profile.tables import Stack, Tables, Times
 
 # Probes report once a second, or later when a C call holds the GIL.
@@ -26,12 +27,6 @@ class Slice(NamedTuple):
     stacks: Times
     regions: Mapping[str, list[float]]  # count, seconds and CPU seconds
     cpu_seconds: float
-
-
-class Reading(NamedTuple):
-    time: float
-    job_cpu: float
-    process_cpu: Mapping[int, float]
 
 
 class Reporter:
@@ -111,6 +106,7 @@ class Attribution:
             limit = max(min([limit - _USUAL_DELAY, *heard]), limit - _LONGEST_DELAY)
         while len(self._readings) > 1 and self._readings[1].time <= limit:
             before = self._readings.popleft()
+            self._readings[0] = moved_to_edge(before, self._readings)
             self._share_out(before, self._readings[0], final)
         self._replaced = [reporter for reporter in self._replaced if reporter.slices]
         for pid, reporter in list(self._reporters.items()):

@@ -8,7 +8,7 @@ import os
 from collections.abc import Container, Iterator
 from typing import Any
 
-from hpcprof.probe.spool import HEADER_BYTES, MAGIC, PINGS, RECORDS
+from hpcprof.probe.spool import HEADER_BYTES, MAGIC, PING_BYTES, PINGS, RECORDS
 
 _ROTATE_BYTES = 1 << 20
 
@@ -21,9 +21,12 @@ class Inbox:
         self.pings = os.open(os.path.join(folder, PINGS), os.O_RDWR | os.O_NONBLOCK)
         self._files = [_RecordFile(self._path)]
 
-    def drain_pings(self) -> None:
-        with contextlib.suppress(BlockingIOError):
-            os.read(self.pings, 1 << 16)
+    def read_pings(self) -> float | None:
+        """The time of the latest change of phase."""
+        try:
+            return int.from_bytes(os.read(self.pings, 1 << 16)[-PING_BYTES:], "little") / 1e9
+        except BlockingIOError:
+            return None
 
     def read(self) -> Iterator[dict[str, Any]]:
         for file in self._files:

@@ -9,10 +9,11 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 from hpcprof import rundir
-from hpcprof.agent.profile.attribution import Attribution, Reading, Reporter, Slice
+from hpcprof.agent.profile.attribution import Attribution, Reporter, Slice
 from hpcprof.agent.profile.environment import spool_folder
 from hpcprof.agent.profile.hits import Hits
 from hpcprof.agent.profile.inbox import Inbox
+from hpcprof.agent.profile.readings import Reading
 from hpcprof.agent.profile.tables import Tables, Times
 from hpcprof.recording import Recording
 
@@ -44,6 +45,7 @@ class ProfileRecorder:
         self._attribution = Attribution(self._tables, origin)
         self._living: set[int] = set()
         self._parents: dict[int, int] = {}
+        self._edge: float | None = None
         self._write_at = 0.0
 
     def fileno(self) -> int:
@@ -51,11 +53,12 @@ class ProfileRecorder:
         return self._inbox.pings
 
     def acknowledge(self) -> None:
-        self._inbox.drain_pings()
+        self._edge = self._inbox.read_pings()
 
     def observe(self, now: float, job_cpu_seconds: float, processes: Mapping[int, Tracked]) -> None:
         own = {pid: process.cpu_seconds for pid, process in processes.items()}
-        self._attribution.add_reading(Reading(now, job_cpu_seconds, own))
+        self._attribution.add_reading(Reading(now, job_cpu_seconds, own, self._edge))
+        self._edge = None
         self._parents.update((pid, process.parent_pid) for pid, process in processes.items())
         self._living = set(processes)
 

@@ -1,0 +1,81 @@
+"""Finding other Pythons, and running programs under the probe."""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from hpcprof.agent.profile.environment import create_spool, with_probe
+from hpcprof.analysis.code import summarize_code
+from hpcprof.collect.run import read_run
+from hpcprof.recording import Recording
+from tests.support import hpcprof
+
+_DESCRIBE = """
+import os, sys
+found = any(os.path.isdir(os.path.join(entry, "line_profiler")) for entry in sys.path)
+print("%d %d %d %s" % (sys.version_info[0], sys.version_info[1], found, sys.executable))
+"""
+
+
+@functools.cache
+def _pythons():
+    """(version, whether it has line_profiler, path) for this one, and those on PATH or in pyenv."""
+    names = ["python2.7", *(f"python3.{minor}" for minor in range(6, 20))]
+    on_path = [path for path in map(shutil.which, names) if path and "/shims/" not in path]
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    found = {}
+    for path in [sys.executable, *on_path, *sorted(pyenv.glob("versions/*/bin/python"))]:
+        done = subprocess.run([path, "-c", _DESCRIBE], capture_output=True, text=True)
+        if done.returncode == 0:
+            major, minor, traces, executable = done.stdout.strip().split(" ", 3)
+            found.setdefault(((int(major), int(minor)), traces == "1"), executable)
+    return sorted((*key, path) for key, path in found.items())
+
+
+def pythons(since=(3, 8), before=(4, 0), tracing=None):
+    """Paths by version, oldest first."""
+    return {
+        ".".join(map(str, version)): path
+        for version, traces, path in _pythons()
+        if since <= version < before and tracing in (None, traces)
+    }
+
+
+def probe_environment(profiler, **recording):
+    """The probe with a spool but no agent, which is all that the program can notice."""
+    spool = str(Path(".spool").absolute())
+    create_spool(spool, "local")
+    environ = with_probe(dict(os.environ), Recording(profiler, **recording), spool, [])
+    return environ | {"HPCPROF_JOB": "local"}
+
+
+def record(*args, **options):
+    """Run a job under hpcprof, and return what it found in the code."""
+    shutil.rmtree("hpcprof-results", ignore_errors=True)
+    hpcprof("run", *args, **options)
+    return newest_code()
+
+
+def newest_run():
+    return read_run(max(Path("hpcprof-results").iterdir()).absolute())
+
+
+def newest_code():
+    return summarize_code(newest_run())
+
+
+def line(code, text):
+    """The one line of the table whose source holds ``text``."""
+    (found,) = [each for each in code.lines if text in (each.source or "")]
+    return found
+
+
+SPIN = """
+import time
+def spin(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end: sum(range(2000))  # spinning
+"""

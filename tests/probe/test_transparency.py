@@ -1,0 +1,250 @@
+"""A program does under the probe exactly what it does without it."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.probe.helpers import probe_environment, pythons
+from tests.support import need_modules, write
+
+PROGRAMS = {
+    "language": """
+        import asyncio, contextlib, gc, pickle, sys, threading, time, weakref
+
+        def numbers():
+            yield 1
+            return "returned"
+
+        def outer():
+            print((yield from numbers()))
+
+        @contextlib.contextmanager
+        def forgiving():
+            try:
+                yield
+            except KeyError as error:
+                print("saw", error)
+
+        async def later(value):
+            await asyncio.sleep(0.01)
+            return value
+
+        async def both():
+            return await asyncio.gather(later(1), later(2))
+
+        class Point:
+            pass
+
+        def short_lived():
+            point = Point()
+            time.sleep(0.03)
+            return weakref.ref(point)
+
+        print(list(outer()), asyncio.run(both()), short_lived()())
+        with forgiving():
+            {}["key"]
+        print(type(pickle.loads(pickle.dumps(Point()))), pickle.dumps(numbers))
+        print(__name__, __file__, sys.argv, sys.path, sorted(globals()))
+        print(threading.enumerate()[1:], gc.get_threshold(), sys.getswitchinterval())
+        try:
+            profile
+        except NameError:
+            profile = "mine"
+        print(profile, "sitecustomize" in sys.modules)
+        sys.exit(3)
+    """,
+    "failure": """
+        import os, sys
+        os.chdir("/")
+        def load():
+            import broken
+        load()
+    """,
+    "exit": """
+        import atexit, os, pickle
+        atexit.register(print, "never")
+        print(sorted(os.listdir("/proc/self/fd")), flush=True)
+        print("lost in the buffer")
+        pickle.loads(pickle.dumps(os._exit))(7)
+    """,
+    "exec": """
+        import os, sys
+        code = "import signal; print(signal.pthread_sigmask(0, [])); raise SystemExit(5)"
+        os.execv(sys.executable, [sys.executable, "-c", code])
+    """,
+    "signals": """
+        import os, signal, time
+        print([signal.getsignal(number) for number in range(1, 32)])
+        def wake(number, frame):
+            raise TimeoutError(number, frame.f_code.co_name)
+        signal.signal(signal.SIGALRM, wake)
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        try:
+            time.sleep(60)
+        except TimeoutError as error:
+            print(error)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+        os.kill(os.getpid(), signal.SIGUSR1)
+        time.sleep(0.03)
+        print(signal.sigwait([signal.SIGUSR1]))
+        signal.signal(signal.SIGTERM, lambda *_: print("checkpoint", flush=True))
+        os.kill(os.getpid(), signal.SIGTERM)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        os.kill(os.getpid(), signal.SIGTERM)
+    """,
+    "fork": """
+        import os, subprocess, time
+        def fork():
+            pid = os.fork()
+            if pid == 0:
+                os._exit(4)
+            return os.waitpid(pid, 0)[1]
+        print({fork() for _ in range(10)})
+        count = lambda: os.write(1, b"%d" % len(os.listdir("/proc/self/task")))
+        subprocess.run(["true"], preexec_fn=count)
+        import threading
+        threading.Thread(target=time.sleep, args=(9,), daemon=True).start()
+        import warnings
+        warnings.showwarning = lambda message, kind, file, line, *_: print(kind, file, line)
+        fork()
+    """,
+    "finalizers": """
+        import _thread, time
+        threads = set()
+        class Cycle:
+            def __init__(self):
+                self.me = self
+            def __del__(self):
+                threads.add(_thread.get_ident())
+        end = time.monotonic() + 0.2
+        while time.monotonic() < end:
+            Cycle()
+        print(len(threads))
+    """,
+    "own profiler": """
+        import cProfile, pstats, time
+        profiler = cProfile.Profile()
+        profiler.runcall(time.sleep, 0.06)
+        print(sorted(name for _, _, name in pstats.Stats(profiler).stats))
+    """,
+}
+ALL = pythons()
+EXTREMES = {version: ALL[version] for version in (next(iter(ALL)), next(reversed(ALL)))}
+SETUPS = [
+    *(pytest.param(path, "sample", id=f"sample-{name}") for name, path in EXTREMES.items()),
+    *(
+        pytest.param(path, "kernprof", id=f"kernprof-{name}")
+        for name, path in pythons(tracing=True).items()
+    ),
+]
+
+
+def outcome(command, environ=None):
+    done = subprocess.run(command, env=environ, capture_output=True, text=True)
+    return done.stdout, done.stderr, done.returncode
+
+
+def assert_unchanged(command, profiler):
+    plain = outcome(command)
+    assert outcome(command, probe_environment(profiler)) == plain
+    return plain
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize(("python", "profiler"), SETUPS)
+def test_program_is_unchanged(python, profiler, name):
+    write("broken.py", "def f(:\n")
+    script = write("program.py", PROGRAMS[name])
+    _, _, status = assert_unchanged([python, script, "-c", "x", "-m", "y"], profiler)
+    statuses = {"language": 3, "failure": 1, "exit": 7, "exec": 5, "signals": -signal.SIGTERM}
+    assert status == statuses.get(name, 0)
+
+
+@pytest.mark.parametrize("python", pythons(since=(3, 12)).values())
+def test_fork_gives_no_new_warning_about_threads(python):
+    assert assert_unchanged([python, write("program.py", PROGRAMS["fork"])], "auto")[2] == 0
+
+
+@pytest.mark.parametrize("python", pythons(since=(3, 12)).values())
+def test_unshare_sees_one_thread(python):
+    program = "import os; os.unshare(os.CLONE_THREAD); print('alone'); os.unshare(-1)"
+    assert_unchanged([python, "-c", program], "sample")
+
+
+@pytest.mark.parametrize("python", pythons(since=(2, 7)).values())
+def test_existing_sitecustomize_runs_in_any_python(python, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(write("site/sitecustomize.py", "VALUE = 42").parent))
+    program = "import sys; print(sys.modules['sitecustomize'].VALUE); print(sys.path)"
+    assert assert_unchanged([python, "-c", program], "kernprof")[0].startswith("42\n")
+
+
+@pytest.mark.parametrize("python", pythons(since=(2, 7), before=(3, 8)).values())
+def test_silently_absent_in_an_old_python(python):
+    assert_unchanged([python, "-c", "import sys; print(sorted(sys.modules))"], "auto")
+
+
+def test_users_modules_are_not_hidden_by_what_the_tracer_imports():
+    for name in ("startup", "sampler", "argparse", "tempfile"):
+        write(f"{name}.py", "print(__name__, 'is mine')")
+    script = write("program.py", "import startup, sampler, argparse, tempfile")
+    assert assert_unchanged([sys.executable, script], "kernprof")[0].count("is mine") == 4
+
+
+def test_appending_to_an_empty_pythonpath_still_finds_the_working_folder(monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    write("settings.py", "print('found')")
+    script = f"PYTHONPATH=$PYTHONPATH:lib {sys.executable} {write('src/a.py', 'import settings')}"
+    assert assert_unchanged(["sh", "-c", script], "auto")[0] == "found\n"
+
+
+def test_script_from_a_pipe_is_left_for_python_to_read():
+    script = f"{sys.executable} <(echo 'print(1)'); echo 'print(2)' | {sys.executable} -"
+    assert assert_unchanged(["bash", "-c", script], "auto")[0] == "1\n2\n"
+
+
+def test_numba_compiles_marked_and_traced_functions():
+    need_modules("numba")
+    program = """
+        import numba
+        @numba.njit
+        @profile
+        def total(n):
+            s = 0
+            for i in range(n):
+                s += i
+            return s
+        @profile
+        @numba.njit
+        def twice(n):
+            return 2 * total(n)
+        print(twice(10))
+    """
+    command = [sys.executable, write("program.py", program)]
+    assert outcome(command, probe_environment("kernprof")) == ("90\n", "", 0)
+
+
+@pytest.mark.parametrize("profiler", ["auto", "sample", "none"])
+def test_marked_code_runs_even_with_no_spool(profiler):
+    write("helper.py", "@profile\ndef answer(): return 42")
+    environ = probe_environment(profiler) | {"HPCPROF_SPOOL": "/nonexistent"}
+    command = [sys.executable, "-c", "import helper; print(helper.answer())"]
+    assert outcome(command, environ) == ("42\n", "", 0)
+
+
+def test_absent_from_a_job_that_the_job_submits():
+    program = "import sys; print('_hpcprof_probe' in sys.modules)"
+    environ = probe_environment("auto")
+    assert outcome([sys.executable, "-c", program], environ)[0] == "True\n"
+    assert outcome([sys.executable, "-c", program], environ | {"SLURM_JOB_ID": "9"})[0] == "False\n"
+
+
+def test_an_inherited_probe_is_replaced(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", "/mine")
+    for name, value in probe_environment("kernprof", trace_for=5).items():
+        monkeypatch.setenv(name, value)
+    environ = probe_environment("sample")
+    assert environ["PYTHONPATH"].split(os.pathsep)[1:] == ["/mine"]
+    assert "HPCPROF_TRACE_FOR" not in environ
