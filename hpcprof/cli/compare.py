@@ -48,8 +48,8 @@ def main(argv: Sequence[str]) -> int:
 
 def _load(word: str, results: Path) -> Summary:
     from hpcprof.analysis.model import Summary
-    from hpcprof.cli.subject import load_subject
     from hpcprof.collect.locate import ArrayFolders, StudyFolder, locate
+    from hpcprof.report.subject import load_subject
 
     target = locate([word], results)
     if isinstance(target, ArrayFolders):

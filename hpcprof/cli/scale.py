@@ -59,9 +59,9 @@ def main(argv: Sequence[str]) -> int:
     folder = Path(job.recording.results, f"scale-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")
     report_command = f"hpcprof report {shlex.quote(str(folder))}"
     if options.local:
-        from hpcprof.cli.scale_local import check_local, run_local
+        from hpcprof.cli.scale_local import run_local, warn_local
 
-        check_local(job)
+        warn_local(job)
         _start_all(job, options, folder, run_local)
     else:
         submitted = _submit_all(job, options, folder)

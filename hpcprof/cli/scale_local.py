@@ -6,21 +6,21 @@ import os
 import signal
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 
 from hpcprof.agent.cpus import usable_cpus
 from hpcprof.cli.job_options import tell
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm.job import JobSpec
-from hpcprof.slurm.scriptfile import read_script
+from hpcprof.slurm.render import render
+from hpcprof.slurm.scriptfile import to_bytes
 from hpcprof.text import plural
 
 
-def check_local(job: JobSpec) -> None:
-    if job.modules or job.conda or job.venv or job.setup:
-        raise HpcprofError(
-            "--local runs in this shell's environment, without the modules, conda, venv or setup "
-            "of a spec or config. Activate them here, and name the script without them."
-        )
+def warn_local(job: JobSpec) -> None:
     if job.flags:
         tell(f"--local has no use for --{', --'.join(job.flags)}.")
     if "SLURM_JOB_ID" in os.environ:
@@ -37,18 +37,29 @@ def run_local(job: JobSpec, cpus: int) -> None:
     tell(f"running on {plural(cpus, 'CPU')}")
     options = [*job.recording._replace(time_limit=None).to_args(), f"--cpus-per-task={cpus}"]
     options += [f"--python={job.python}"] if job.python else []
-    command = [sys.executable, "-m", "hpcprof", "run", "--quiet", *options, "--", *_words(job)]
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, env=os.environ | job.env) as run:
-        status = run.wait()
+    run = [sys.executable, "-m", "hpcprof", "run", "--quiet", *options, "--"]
+    with (
+        _command(job) as words,
+        subprocess.Popen([*run, *words], stdin=subprocess.DEVNULL) as child,
+    ):
+        status = child.wait()
     if status == -signal.SIGINT:
         raise KeyboardInterrupt
     if not os.path.isdir(job.recording.results):
         raise HpcprofError(f"`hpcprof run` ended with status {status} and left no record.")
 
 
-def _words(job: JobSpec) -> list[str]:
-    if job.source is None:
-        return [*job.program, *job.args]
-    first_line = read_script(job.source)[0].partition("\n")[0]
-    interpreter = first_line[2:].strip().split(None, 1) if first_line.startswith("#!") else ["sh"]
-    return [*interpreter, str(job.source), *job.args]
+@contextmanager
+def _command(job: JobSpec) -> Iterator[list[str]]:
+    """A job with surroundings to set up runs as the script that Slurm would have been given."""
+    if not (job.source or job.modules or job.conda or job.venv or job.env or job.setup):
+        yield [*job.program, *job.args]
+        return
+    text = render(replace(job, launcher=())).text
+    script = Path(job.recording.results).with_suffix(".sh")
+    script.write_bytes(to_bytes(text))
+    try:
+        # As the kernel would, but also where the folder's file system forbids running programs.
+        yield [*text.partition("\n")[0].removeprefix("#!").strip().split(None, 1), str(script)]
+    finally:
+        script.unlink()

@@ -14,7 +14,7 @@ def task(number, seconds=600, cores=1, gibibytes=1, count=20, **job):
 
 
 def array(*special, numbers=range(20), **fields):
-    runs = {number: task(number, 600 + number, **fields) for number in numbers}
+    runs = {number: task(number, 600 + number % 20, **fields) for number in numbers}
     runs |= {run.job.array_task_id: run for run in special}
     return summarize_array("77", iter(runs.values()))
 
