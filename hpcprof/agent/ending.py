@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import signal
 import time
@@ -14,7 +15,7 @@ from hpcprof.agent.plan import Plan, Scope
 _ASK_AFTER_SECONDS = 45.0
 # Slurm checks limits every 30 s, so a job is never ended much before its time.
 _DEADLINE_SLACK_SECONDS = 3.0
-_CONT_TO_TERM_SECONDS = 2.0
+_CONT_TO_TERM_SECONDS = 1.0
 _STOPPED_BY_USER = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 
 
@@ -46,7 +47,7 @@ class Termination:
         self.time_limit: float | None = None
         self._plan = plan
         self._deadline: float | None = None
-        self._continued_at = -_CONT_TO_TERM_SECONDS
+        self._received: dict[int, float] = {}
         self._may_ask = plan.scope is Scope.BATCH_JOB
         if not self._may_ask:
             return
@@ -63,13 +64,20 @@ class Termination:
         self.time_limit, self._deadline = limit, time.monotonic() + left
 
     def notice(self, number: int) -> None:
-        """Slurm sends CONT and then TERM to every process; a script's own `kill 0` has no CONT."""
-        now = time.monotonic()
-        if number == signal.SIGCONT:
-            self._continued_at = now
-        elif number == signal.SIGTERM and now - self._continued_at < _CONT_TO_TERM_SECONDS:
+        """Slurm sends CONT and TERM to every process; a script's own `kill 0` has no CONT."""
+        now = self._received[number] = time.monotonic()
+        # Python runs the handlers of signals that came together in any order.
+        if self._just_received(signal.SIGCONT) and self._just_received(signal.SIGTERM):
             late = self._deadline is not None and now > self._deadline - _DEADLINE_SLACK_SECONDS
             self.state = self.state or ("TIMEOUT" if late else "CANCELLED")
+
+    def settle(self) -> None:
+        """The job may get its TERM, and end, before Slurm has come round to us."""
+        while not self.state and self._just_received(signal.SIGCONT):
+            time.sleep(0.01)
+
+    def _just_received(self, number: int) -> bool:
+        return time.monotonic() - self._received.get(number, -math.inf) < _CONT_TO_TERM_SECONDS
 
     def learn_limit(self, now: float) -> None:
         """Ask Slurm, once in a job's life: a default or a flag may have set the limit."""

@@ -76,6 +76,7 @@ class _Head:
         return logger
 
     def finish(self, logger: Logger | None, ending: Ending | None) -> None:
+        self._termination.settle()
         state = self._termination.state
         if self._peers:
             self._peers.ask_to_finish()

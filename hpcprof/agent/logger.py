@@ -59,7 +59,7 @@ class Logger:
 
         for number in (signal.SIGCONT, signal.SIGTERM):
             signal.signal(number, on_signal)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, signals.RELAYED)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, signals.RELAYED | {signal.SIGCONT})
 
     def run_until_readable(self, orders: int) -> None:
         # Early readings catch a job that is over within one interval.

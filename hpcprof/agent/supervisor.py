@@ -89,7 +89,7 @@ class _Supervisor:
         self._orders = os.pipe()
 
     def run(self) -> int:
-        handled = signals.RELAYED | {signal.SIGCHLD}
+        handled = signals.RELAYED | {signal.SIGCHLD, signal.SIGCONT}
         # Held back until each of the three processes is ready for them.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, handled)
         children_ignored = signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN

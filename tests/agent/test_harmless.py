@@ -1,0 +1,211 @@
+"""The job sees no difference, whatever happens to the recording."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.agent.helpers import (
+    RESULTS,
+    SUPERVISE,
+    TRUTH,
+    cpu_seconds,
+    first_state,
+    is_alive,
+    only_run,
+    record,
+    started,
+)
+from tests.support import HPCPROF, hpcprof, report_json, unavailable, wait_until, write
+
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+COUNT_SIGNALS = """
+import signal, sys
+for name in ("SIGTERM", "SIGINT", "SIGUSR1"):
+    signal.signal(getattr(signal, name), lambda *_, name=name: print(name, flush=True))
+print("ready", flush=True)
+sys.stdin.read()
+"""
+
+
+def warnings_in(stderr):
+    return [line for line in stderr.splitlines() if line.startswith("hpcprof: warning")]
+
+
+def in_own_mounts(script):
+    if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
+        unavailable("mounting a private file system needs root")
+    return subprocess.run(
+        ["unshare", "--mount", "sh", "-c", script], text=True, capture_output=True
+    )
+
+
+def test_input_output_and_status_pass_through():
+    done = hpcprof("run", "sh", "-c", "cat; exit 7", input=b"a\0\xff", text=False, status=7)
+    assert done.stdout == b"a\0\xff"
+    assert b"FAILED" in done.stderr
+    assert (only_run().job.state, only_run().job.exit_code) == ("FAILED", 7)
+
+
+@pytest.mark.parametrize("number", [signal.SIGSEGV, signal.SIGKILL, signal.SIGPIPE])
+def test_death_by_signal_passes_through(number):
+    job = record("sh", "-c", f"kill -{number.value} $$", status=-number).job
+    assert (job.state, job.signal, job.exit_code) == ("FAILED", number, 128 + number)
+
+
+def test_environment_signals_and_descriptors_are_the_callers():
+    show = (
+        "env | grep -v -e ^HPCPROF_ -e ^PYTHONPATH= | sort; "
+        "grep ^Sig[BI] /proc/self/status; ls /proc/self/fd"
+    )
+    outer = 'trap "" HUP INT; exec 7</dev/null; exec "$@"'
+    plain, supervised = (
+        subprocess.check_output(
+            ["sh", "-c", outer, "sh", *prefix, "sh", "-c", show], env={"PATH": os.environ["PATH"]}
+        )
+        for prefix in ([], [*SUPERVISE, "--"])
+    )
+    assert supervised == plain
+
+
+def test_a_users_module_in_the_working_folder_does_not_reach_hpcprof():
+    write("json.py", "raise SystemExit('imported')")
+    assert record("true").job.state == "COMPLETED"
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to the script", "to everybody"])
+def test_a_signal_reaches_the_job_exactly_once(send):
+    with started(*SUPERVISE, "--", sys.executable, "-c", COUNT_SIGNALS, **PIPES) as job:
+        assert job.stdout.readline() == "ready\n"
+        first_state()
+        for name in ("SIGTERM", "SIGUSR1", "SIGINT"):
+            send(job.pid, getattr(signal, name))
+            assert job.stdout.readline() == f"{name}\n"
+        time.sleep(0.6)
+        assert job.communicate()[0] == ""
+    assert job.returncode == 0
+
+
+def test_an_unwritable_results_folder_gives_one_warning():
+    write("file", "")
+    script = write("marked.py", "@profile\ndef main(): print('ran')\nmain(); exit(5)")
+    done = hpcprof("run", "--results", "file/results", script, status=5)
+    assert done.stdout == "ran\n"
+    assert len(warnings_in(done.stderr)) == len(done.stderr.splitlines()) == 1
+
+
+@pytest.mark.parametrize("fill", ["before", "during"])
+def test_a_full_disk_gives_one_warning(fill):
+    filler = "cat /dev/zero >disk/filler 2>/dev/null"
+    done = in_own_mounts(
+        "mkdir disk; mount -t tmpfs -o size=64k none disk; "
+        f"{filler if fill == 'before' else 'true'}; {' '.join(HPCPROF)} run --results disk "
+        f"sh -c 'sleep 0.6; {filler}; echo ran; exit 5'"
+    )
+    assert (done.returncode, done.stdout) == (5, "ran\n")
+    assert len(warnings_in(done.stderr)) == len(done.stderr.splitlines()) == 1
+    assert "No space left" in done.stderr
+
+
+def test_a_quota_gives_one_warning():
+    def quota():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    done = hpcprof("run", "--interval", ".02", "sh", "-c", "sleep 1", preexec_fn=quota)
+    assert len(warnings_in(done.stderr)) == len(done.stderr.splitlines()) == 1
+
+
+def test_a_broken_psutil_gives_one_warning(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(write("broken/psutil.py", "1 / 0").parent))
+    done = hpcprof("run", "sh", "-c", "echo ran; exit 5", status=5)
+    assert done.stdout == "ran\n"
+    assert len(warnings_in(done.stderr)) == len(done.stderr.splitlines()) == 1
+    assert report_json()["cpu"]["efficiency"] is None
+
+
+def test_the_job_outlives_a_crash_of_the_logger():
+    with started(*SUPERVISE, "--", "sh", "-c", "cat; exit 5", **PIPES) as job:
+        os.kill(first_state()["logger"]["pid"], signal.SIGKILL)
+        time.sleep(1)
+        out, err = job.communicate("still here")
+    assert (job.returncode, out) == (5, "still here")
+    assert len(warnings_in(err)) == len(err.splitlines()) == 1
+    run = only_run()
+    assert (run.job.exit_code, run.nodes[0].complete) == (5, False)
+    assert "stops after" in " ".join(run.notes)
+
+
+def test_the_logger_does_not_outlive_its_supervisor():
+    with started(*SUPERVISE, "--", "sleep", "60") as job:
+        logger = first_state()["logger"]["pid"]
+        assert only_run().job.state == "RUNNING"
+        job.kill()
+        wait_until(lambda: not is_alive(logger))
+    assert only_run().job.state == "INTERRUPTED"
+
+
+def test_killing_everything_loses_only_the_last_flush():
+    with started(*SUPERVISE, "--", *TRUTH, "serial", "60") as job:
+        state = first_state()
+        wait_until(lambda: first_state()["written_at"] > state["written_at"])
+        family = psutil.Process(job.pid).children(recursive=True)
+        used = max(sum(process.cpu_times()[:2]) for process in family)
+    wait_until(lambda: not is_alive(state["logger"]["pid"]))
+    run = only_run()
+    assert run.job.elapsed_seconds < state["latest"]["seconds"] + 5.9
+    assert cpu_seconds(run) == pytest.approx(used, abs=1)
+    assert report_json()["job"]["state"] == "INTERRUPTED"
+
+
+def test_it_works_as_an_ordinary_user_under_hidepid(tmp_path):
+    # Nobody else can enter root's folders, so the user keeps the one capability that opens them.
+    ordinary = (
+        "setpriv --reuid=65534 --regid=65534 --clear-groups "
+        "--inh-caps=+dac_override --ambient-caps=+dac_override"
+    )
+    done = in_own_mounts(
+        "mount -t proc -o hidepid=1 proc /proc; "
+        f"{ordinary} cat /proc/1/stat && exit 9; "
+        f"TRUTH_FILE=truth {ordinary} {' '.join([*SUPERVISE, '--', *TRUTH])} workers 0.6"
+    )
+    assert (done.returncode, warnings_in(done.stderr)) == (0, [])
+    truth = sum(map(float, Path("truth").read_text().split()))
+    assert cpu_seconds(only_run()) == pytest.approx(truth, abs=0.05)
+    assert len(only_run().nodes[0].processes) == 3
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ([], "name the script"),
+        (["nosuch.py"], "nosuch.py does not exist"),
+        (["nosuch"], "no command 'nosuch'"),
+        (["-c", "9999", "true"], "choose from 1 to"),
+        (["-c", "0", "true"], "choose from 1 to"),
+        (["--interval", "-1", "true"], "not a length of time"),
+        (["--interval", "1ms", "true"], "shortest interval"),
+    ],
+)
+def test_bad_input_gets_one_message_and_runs_nothing(args, message):
+    stderr = hpcprof("run", *args, status=2).stderr
+    assert message in stderr
+    assert len(stderr.splitlines()) == 1
+    assert not RESULTS.exists()
+
+
+def test_run_binds_the_job_and_leaves_its_arguments_alone():
+    script = write(
+        "show.py",
+        """
+        import os, sys
+        print(len(os.sched_getaffinity(0)), os.environ["SLURM_CPUS_PER_TASK"], *sys.argv[1:])
+        """,
+    )
+    done = hpcprof("run", "-q", "-c", "1", script, "-c", "x", "--", "--help")
+    assert done.stdout == "1 1 -c x -- --help\n"

@@ -1,0 +1,148 @@
+"""The whole job on a real Slurm: steps, nodes, arrays, requeues and kills."""
+
+import shlex
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from hpcprof.collect.run import read_run
+from tests.agent.helpers import (
+    RESULTS,
+    SUPERVISE,
+    TRUTH,
+    confessed,
+    cpu_seconds,
+    first_state,
+    is_alive,
+    only_run,
+)
+from tests.support import HPCPROF, need_modules, report_json, wait_until, write
+
+BURN = shlex.join([*TRUTH, "serial"])
+TWO_NODES = ("-p", "wide", "-N", "2", "-n", "2")
+
+
+def submit(slurm, body, *flags, supervise=()):
+    script = write("body.sh", f"export TRUTH_FILE=truth\n{body}")
+    command = shlex.join([*SUPERVISE, *supervise, "--", "bash", str(script)])
+    return slurm.sbatch("-o", "out", *flags, "--wrap", f"exec {command}")
+
+
+def test_srun_tasks_count_although_they_are_not_descendants(slurm):
+    body = f"srun {BURN} 1.3; srun -n1 {BURN} 0.6; times >times"
+    submit(slurm, body, "-n", "2", "--mem", "300")
+    slurm.wait()
+    run = only_run()
+    srun_itself = sum(float(word[2:-1]) for word in Path("times").read_text().split())
+    assert cpu_seconds(run) == pytest.approx(confessed() + srun_itself, abs=0.2)
+    ranks = sorted((p.step, p.rank) for p in run.nodes[0].processes if p.rank is not None)
+    assert ranks == [("0", 0), ("0", 1), ("1", 0)]
+    assert (run.request.cpus, run.request.memory_bytes, run.job.batch) == (2, 300 << 20, True)
+    assert Path("out").read_text().startswith("hpcprof: for this job's report")
+
+
+def test_each_node_has_one_logger_that_blocks_no_step(slurm):
+    submit(slurm, f"sleep 1; srun --exclusive {BURN} 0.8", *TWO_NODES, "-c", "2")
+    slurm.wait()
+    run = only_run()
+    assert [(n.name, n.allocated_cpus, n.complete) for n in run.nodes] == [
+        ("n2", 2, True),
+        ("n3", 2, True),
+    ]
+    for rank, node in enumerate(run.nodes):
+        assert [p.rank for p in node.processes if p.rank is not None] == [rank]
+        assert node.samples.cpu_seconds[-1] == pytest.approx(confessed() / 2, abs=0.2)
+    assert len(Path("out").read_text().splitlines()) == 1
+
+
+def test_a_node_with_no_logger_is_unobserved_not_idle(slurm, monkeypatch):
+    broken = write("bin/srun", "#!/bin/sh\necho 'srun: error: not here'; exit 1")
+    broken.chmod(0o755)
+    monkeypatch.setenv("PATH", str(broken.parent), prepend=":")
+    submit(slurm, "sleep 0.5", *TWO_NODES)
+    slurm.wait()
+    report = report_json()
+    assert [node["observed"] for node in report["nodes"]] == [True, False]
+    assert "not here" in " ".join(report["notes"])
+    assert "unused-nodes" not in [finding["id"] for finding in report["findings"]]
+
+
+def test_mpi_ranks_are_seen(slurm):
+    need_modules("mpi4py")
+    code = "from mpi4py import MPI; import time; MPI.COMM_WORLD.Barrier(); time.sleep(1.5)"
+    body = f"OMPI_MCA_btl=self,vader srun --mpi=pmix {sys.executable} -c '{code}'"
+    submit(slurm, body, "-n", "2", supervise=["--interval=0.2"])
+    slurm.wait()
+    ranks = {(p.rank, p.mpi) for p in only_run().nodes[0].processes if p.name.startswith("python")}
+    assert ranks == {(0, True), (1, True)}
+
+
+def test_two_jobs_on_one_node_are_kept_apart(slurm):
+    busy = slurm.sbatch("--wrap", f"srun {BURN} 60")
+    wait_until(lambda: slurm.call("squeue", "-h", "-s", "-j", busy, "-o", "%i").count(".0"))
+    submit(slurm, "sleep 1.2")
+    wait_until(lambda: list(RESULTS.glob("*/end.json")))
+    assert cpu_seconds(only_run()) < 0.1
+
+
+def test_run_inside_a_job_counts_only_its_own_command(slurm):
+    run = shlex.join([*HPCPROF, "run", "-q", "--profiler", "none"])
+    slurm.sbatch("-n", "2", "--wrap", f"{BURN} 60 & TRUTH_FILE=truth {run} srun -n1 {BURN} 0.8")
+    wait_until(lambda: list(RESULTS.glob("*/end.json")))
+    assert cpu_seconds(only_run()) == pytest.approx(confessed(), abs=0.2)
+    assert not only_run().job.batch
+
+
+@pytest.mark.parametrize(
+    ("limit", "state"), [([], "CANCELLED"), (["--time-limit=1"], "TIMEOUT")], ids=["early", "late"]
+)
+def test_slurm_ending_the_job_loses_nothing(slurm, limit, state):
+    # Slurm sends the same signals at the time limit, which would take a minute to reach.
+    child = write(
+        "child.py",
+        """
+        import time
+        while time.process_time() < 0.6: pass
+        open("burnt", "w")
+        time.sleep(60)
+        """,
+    )
+    job = submit(slurm, f"{sys.executable} {child}; true", *TWO_NODES, supervise=limit)
+    wait_until(lambda: Path("burnt").exists() and len(list(RESULTS.glob("*/*/*/state.json"))) == 2)
+    loggers = [first_state(node)["logger"]["pid"] for node in ("n2", "n3")]
+    slurm.call("scancel", job)
+    slurm.wait()
+    assert only_run().job.state == state
+    assert cpu_seconds(only_run()) == pytest.approx(0.6, abs=0.08)
+    wait_until(lambda: not any(map(is_alive, loggers)))
+
+
+def test_a_job_that_ignores_term_until_it_is_killed_is_still_cancelled(slurm):
+    job = submit(slurm, "trap '' TERM; touch ready; sleep 60")
+    wait_until(Path("ready").exists)
+    first_state()
+    slurm.call("scancel", job)
+    slurm.wait()
+    assert only_run().job.state == "CANCELLED"
+
+
+def test_requeued_attempts_are_kept_apart(slurm):
+    job = submit(slurm, '[ -n "$SLURM_RESTART_COUNT" ] || sleep 60', "--requeue")
+    first_state()
+    slurm.call("scontrol", "requeue", job)
+    wait_until(lambda: slurm.call("squeue", "-h", "-j", job, "-o", "%T") == "PENDING")
+    time.sleep(2)  # slurmd refuses a launch in the second in which it ended the last one
+    slurm.call("scontrol", "update", f"job={job}", "StartTime=now")
+    slurm.wait()
+    first, second = (read_run(RESULTS / name).job for name in (job, f"{job}.attempt2"))
+    assert (first.state, second.state, second.attempt) == ("CANCELLED", "COMPLETED", 2)
+    assert report_json(job)["job"]["state"] == "COMPLETED"
+
+
+def test_each_task_of_an_array_has_its_own_run(slurm):
+    job = submit(slurm, "exit $SLURM_ARRAY_TASK_ID", "-p", "wide", "--array", "0,3")
+    slurm.wait()
+    assert sorted(path.name for path in RESULTS.iterdir()) == [f"{job}_0", f"{job}_3"]
+    assert report_json(f"{job}_3")["job"]["exit_code"] == 3
