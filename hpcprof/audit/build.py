@@ -62,9 +62,10 @@ def audit(sources: Sequence[Path], options: Options | None = None) -> Audit:
     first_day, last_day = totals.period()
     _note_gaps(table, by, rankings)
     _note_floor(table, by, rankings, int(jobs.under_floor.sum()), policy)
+    skipped = table.skipped()
     return Audit(
         by=by,
-        verdict=verdict(total, rankings["user"], unknown, exempted),
+        verdict=verdict(total, rankings["user"], unknown, exempted, skipped),
         first_day=first_day,
         last_day=last_day,
         total=total,
@@ -76,7 +77,7 @@ def audit(sources: Sequence[Path], options: Options | None = None) -> Audit:
         unknown=unknown,
         flags=totals.flags(),
         exempted=exempted,
-        skipped=table.skipped(),
+        skipped=skipped,
         duplicate_jobs=found.duplicates,
         currency=policy.currency,
         notes=tuple(table.notes),
@@ -91,9 +92,9 @@ def _gather(sources: Sequence[Path], options: Options) -> _Gathered:
     files = [path for path in sources if path not in folders]
     for path in options.progress(files, "Reading dumps") if len(files) > 1 else files:
         readers.read_file(path, table, options.fields)
-    whole_period = options.ask_sacct or not sources
-    if whole_period:
-        readers.read_period(options.selection, table, options.progress)
+    outside = np.zeros(0, np.int64)
+    if options.ask_sacct or not sources:
+        outside = readers.read_period(options.selection, table, options.progress)
     runs = []
     if folders:
         from hpcprof.audit import runs as run_folders  # slow to load, and often not needed
@@ -111,6 +112,7 @@ def _gather(sources: Sequence[Path], options: Options) -> _Gathered:
     profiled = run_folders.join(runs, table, ~duplicate) if runs else {}
     included = options.selection.chosen(table)
     included[: len(duplicate)] &= ~duplicate
+    included[np.setdiff1d(outside, np.array(list(profiled), np.int64))] = False
     if look_up:  # sacct answers for an array's other tasks too
         included &= np.isin(np.arange(len(table)), list(profiled))
     # sacct's own answers overlap as a matter of course, which is no news.

@@ -25,6 +25,7 @@ FLAGS = {
     "impossible": "impossible figures, kept out of every sum",
     "memory-over-request": "more memory than was requested, kept out of the memory sums",
     "first-node-only": "on several nodes without srun, so Slurm may have seen only the first",
+    "first-node-memory": "memory of only the first of several nodes, kept out of the memory sums",
     "sampled-cpu": "CPU time from Slurm's samples, since TotalCPU missed it",
     "partial": "dumps disagree on the CPU time, since sacct -S and -E leave steps out",
     "measured": "figures from a run folder, not from Slurm",
@@ -140,6 +141,13 @@ class Measures:
         return self._has_run & ~self._running & ~self._impossible
 
     @cached_property
+    def _steps_on_one_node(self) -> Mask:
+        """It had several nodes, and no step on record that ran beyond the first."""
+        jobs = self.jobs
+        lone: Mask = (jobs["nodes"] > 1) & jobs["has_steps"] & ~jobs["has_srun"] & ~jobs["measured"]
+        return lone
+
+    @cached_property
     def peak_memory(self) -> Floats:
         peak = self.jobs["peak_memory"]
         return np.where((peak > 0) & ~self._running, peak, np.nan)
@@ -153,7 +161,7 @@ class Measures:
     def gib_hours(self) -> Floats:
         """Requested, by the jobs whose use of them is known. A sample can miss a fatal peak."""
         known = self._finished & (self.memory_efficiency <= _OVERSHOOT)
-        known &= ~self._rules.out_of_memory[self.jobs["state"]]
+        known &= ~self._rules.out_of_memory[self.jobs["state"]] & ~self._steps_on_one_node
         return np.where(known, self.jobs["requested_memory"] / GIB * self.elapsed / 3600, np.nan)
 
     @cached_property
@@ -192,11 +200,11 @@ class Measures:
     def flags(self) -> dict[str, Mask]:
         jobs = self.jobs
         one_node_at_most = self.cpu_efficiency * jobs["nodes"] <= _OVERSHOOT
-        unseen = (jobs["nodes"] > 1) & jobs["has_steps"] & ~jobs["has_srun"] & ~jobs["measured"]
         return {
             "impossible": self._impossible,
             "memory-over-request": self.memory_efficiency > _OVERSHOOT,
-            "first-node-only": unseen & one_node_at_most,
+            "first-node-only": self._steps_on_one_node & one_node_at_most,
+            "first-node-memory": self._steps_on_one_node & (self.peak_memory > 0),
             "sampled-cpu": self._from_samples & self.rated,
             "partial": jobs["partial"] & ~jobs["measured"],
             "measured": jobs["measured"],

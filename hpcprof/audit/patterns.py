@@ -55,7 +55,7 @@ def _excess_memory(jobs: Measures) -> Mask:
     unused = jobs.jobs["requested_memory"] - jobs.peak_memory
     low = jobs.memory_efficiency < jobs.thresholds.memory_efficiency
     excess: Mask = low & (unused >= jobs.thresholds.min_unused_memory) & (jobs.gib_hours > 0)
-    return excess & ~jobs.flags["first-node-only"]
+    return excess
 
 
 def _excess_time(jobs: Measures) -> Mask:

@@ -14,6 +14,7 @@ from hpcprof.audit.table import JobTable, Mask
 from hpcprof.errors import HpcprofError
 
 _AGO = re.compile(r"(?:now ?- ?)?(\d{1,5}) ?(seconds?|minutes?|h|hours?|d|days?|w|weeks?)(?: ago)?")
+_USUAL_PERIOD = timedelta(days=7)
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
@@ -32,16 +33,29 @@ class Selection:
         given = {"user": self.users, "account": self.accounts, "partition": self.partitions}
         return {field: names for field, names in given.items() if names}
 
+    def period(self, now: datetime) -> tuple[datetime, datetime]:
+        """What to ask Slurm for."""
+        until = min(self.until or now, now)
+        since = self.since or until - _USUAL_PERIOD
+        if since > until:
+            raise HpcprofError(f"--since is {since:%Y-%m-%d %H:%M}, which is in the future.")
+        return since, until
+
     def chosen(self, table: JobTable) -> Mask:
         jobs = table.jobs
-        chosen = self._in_period(table) if self.since or self.until else np.ones(len(jobs), bool)
+        chosen = self.in_period(table) if self.since or self.until else np.ones(len(jobs), bool)
         for field, names in self.names.items():
             if len(jobs) and not jobs[field].any():
                 raise HpcprofError(f"--{field} cannot choose jobs: the input names no {field}.")
-            chosen &= table.labels[field].where(names.__contains__)[jobs[field]]
+            # Slurm keeps accounts in lower case, and takes them in any.
+            wanted = {*names, *(name.lower() for name in names if field == "account")}
+            found = table.labels[field].where(wanted.__contains__)
+            if found.sum() < len(set(names)):
+                table.note(f"A name given to --{field} matches no job.")
+            chosen &= found[jobs[field]]
         return chosen
 
-    def _in_period(self, table: JobTable) -> Mask:
+    def in_period(self, table: JobTable) -> Mask:
         jobs = table.jobs
         start = np.where(jobs["start"] > 0, jobs["start"], jobs["submit"])
         inside = np.ones(len(jobs), bool)

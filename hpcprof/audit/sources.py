@@ -6,15 +6,17 @@ import io
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from hpcprof.audit.dump import stream
 from hpcprof.audit.dump.reader import read_dump
 from hpcprof.audit.model import Skipped
 from hpcprof.audit.selection import Selection
-from hpcprof.audit.table import JobTable
+from hpcprof.audit.table import Ints, JobTable
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm import sacct
 
@@ -22,7 +24,6 @@ from hpcprof.slurm import sacct
 Progress = Callable[[Sequence[Any], str], Iterable[Any]]
 
 STDIN = Path("-")
-USUAL_PERIOD = timedelta(days=7)
 
 
 def no_progress(items: Sequence[Any], _label: str) -> Iterable[Any]:
@@ -45,18 +46,17 @@ def read_file(path: Path, table: JobTable, fields: Sequence[str]) -> None:
         table.unreadable.append(Skipped(table.source, f"cannot be read: {error.strerror}.", None))
 
 
-def read_period(selection: Selection, table: JobTable, progress: Progress) -> None:
-    now = datetime.now()
-    until = min(selection.until or now, now)
-    since = selection.since or until - USUAL_PERIOD
-    if since > until:
-        raise HpcprofError(f"--since is {since:%Y-%m-%d %H:%M}, which is in the future.")
+def read_period(selection: Selection, table: JobTable, progress: Progress) -> Ints:
+    """Returns the positions of jobs from outside the period, which came for sharing an id."""
+    since, until = selection.period(datetime.now())
+    first = len(table)
     filters = [f"--{field}={','.join(names)}" for field, names in selection.names.items()]
     previous: set[int] = set()
     for start, end in progress(sacct.time_slices(since, until), "Asking sacct"):
         ids = sacct.job_ids(start, end, filters)
         read_jobs(sorted(ids - previous), table)
         previous = ids
+    return first + np.flatnonzero(~Selection(since, until).in_period(table)[first:])
 
 
 def read_jobs(ids: Sequence[int], table: JobTable) -> None:

@@ -69,4 +69,6 @@ def only_job(*contents, **options):
 
 
 def document(*contents, **options):
-    return json.loads(b"".join(as_json(audited(*contents, by="job", **options))))
+    """Rounded, since the last digits of a sum depend on the order of its terms."""
+    content = b"".join(as_json(audited(*contents, by="job", **options)))
+    return json.loads(content, parse_float=lambda figure: float(f"{float(figure):.10g}"))

@@ -52,7 +52,7 @@ def test_memory_follows_current_seff(name):
 
 
 @pytest.mark.parametrize("name", WHOLE_DUMPS[1:])
-def test_every_layout_of_the_same_jobs_gives_the_same_audit(name, monkeypatch):
+def test_every_layout_of_the_same_jobs_gives_the_same_audit(name):
     ours, theirs = (document(SACCT / file) for file in (name, WHOLE_DUMPS[0]))
     for row in (*ours["rows"], *theirs["rows"]):
         row["start"] = row["start"] is not None  # JSON's depends on the time zone here
@@ -60,7 +60,7 @@ def test_every_layout_of_the_same_jobs_gives_the_same_audit(name, monkeypatch):
     assert "a|b c é名" in [row["name"] for row in ours["rows"]]
 
 
-def test_all_layouts_together_count_each_job_once(monkeypatch):
+def test_all_layouts_together_count_each_job_once():
     names = ["allocations-only.psv", "fixed-width.txt", *WHOLE_DUMPS[:3]]
     together, alone = audited(*(SACCT / name for name in names)), audited(SACCT / WHOLE_DUMPS[0])
     assert together.total.rated_jobs == alone.total.rated_jobs
@@ -141,8 +141,13 @@ def test_samples_stand_in_where_total_cpu_missed_the_work(cells):
 
 def test_a_job_on_several_nodes_without_srun_is_flagged():
     cells = {"NNodes": 4, "AllocCPUS": 64, "TotalCPU": "15:00:00"}
-    assert only_job(dump(job(**cells))).flags == ("first-node-only",)
+    assert only_job(dump(job(**cells))).flags == ("first-node-only", "first-node-memory")
     assert only_job(dump(job(steps=("batch", "0"), **cells))).flags == ()
+
+
+def test_one_nodes_memory_is_not_held_against_the_request_of_all():
+    row = only_job(dump(job(NNodes=4, AllocCPUS=64, TotalCPU="60:00:00", ReqMem="400G")))
+    assert (row.flags, row.wasted_gib_hours, row.patterns) == (("first-node-memory",), None, ())
 
 
 @pytest.mark.parametrize(

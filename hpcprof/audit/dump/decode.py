@@ -210,7 +210,8 @@ def _read_request(jobs: Records, rows: _Rows, allocated: Floats) -> None:
     nodes = _otherwise(nodes, lambda: rows.optional("nodelist", _node_counts))
     memory = _otherwise(memory, lambda: _requested_memory(rows, jobs["cpus"], nodes))
     if np.isnan(gpus).any() or not (memory > 0).all():
-        _, _, asked_memory, asked_gpus = rows.resources("reqtres")
+        _, asked_nodes, asked_memory, asked_gpus = rows.resources("reqtres")
+        nodes = _otherwise(nodes, lambda: asked_nodes)
         memory = _otherwise(memory, lambda: asked_memory)
         gpus = np.where(np.isnan(gpus), asked_gpus, gpus)
     if "allocgres" in rows:

@@ -96,7 +96,9 @@ class _Text:
             self._held = content
             return
         starts = (start for start, line in _last_lines(content) if self._layout.is_row(line))
-        cut = next(starts, len(content))
+        cut = next(starts, 0 if content.count(b"\n") < MAX_ROW_LINES else len(content))
+        if len(content) - cut > stream.MAX_LINE_BYTES:
+            cut = len(content)
         self._held = content[cut:]
         yield from self._rows(content[:cut])
 

@@ -98,7 +98,8 @@ class _Rows:
                 return row, end
         cells = self._lines[index].split(SEPARATOR)
         end = index + 1
-        while not (row := self._fitted(cells)):
+        # Lines put together may have the right number of cells by chance.
+        while not (row := self._fitted(cells)) or (end > index + 1 and not self._all_fit(row)):
             # A row goes on only from inside a text, and never takes in a good row.
             if not self._free or len(cells) <= self._free[0] or not self._may_go_on(index, end):
                 return None, index + 1
@@ -114,8 +115,11 @@ class _Rows:
             return False
         cells = self._lines[end].split(SEPARATOR)
         if self._regular[end]:
-            return not all(map(columns.fits, self._names, cells))
+            return not self._all_fit(cells)
         return not (self.has_id(self._lines[end]) and self._fitted(cells))
+
+    def _all_fit(self, cells: Row) -> bool:
+        return all(map(columns.fits, self._names, cells))
 
     def _quoted(self, index: int) -> tuple[Row | None, int]:
         def following() -> Iterator[str]:

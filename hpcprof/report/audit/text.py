@@ -27,10 +27,10 @@ _SKIPPED = 10
 
 def blocks(audit: Audit, top: int) -> Iterator[Block]:
     total = audit.total
-    period = f" of {audit.first_day} to {audit.last_day}" if audit.first_day else ""
+    days = dict.fromkeys(str(day) for day in (audit.first_day, audit.last_day) if day)
     yield Title(
         [
-            f"Audit{period}",
+            f"Audit of {' to '.join(days)}" if days else "Audit",
             plural(total.jobs, "job"),
             f"CPU efficiency {format_percent(total.cpu_efficiency)}",
         ]
@@ -52,7 +52,8 @@ def blocks(audit: Audit, top: int) -> Iterator[Block]:
     for sentence in sentences:
         first, *commands = sentence.split("\n")
         yield Paragraph(first)
-        yield Code(commands)
+        if commands:
+            yield Code(commands)
 
 
 def caveats(audit: Audit) -> list[str]:
@@ -80,8 +81,11 @@ def amount(figure: float | None) -> str:
     )
 
 
-def cost(figure: float | None, currency: str) -> str:
-    return "" if figure is None else f"{figure:,.{0 if figure >= 1000 else 2}f} {currency}".strip()
+def cost(figure: float | None, currency: str, largest: float = 0) -> str:
+    """Beside a large figure, a small one loses its decimals too."""
+    if figure is None:
+        return ""
+    return f"{figure:,.{0 if max(figure, largest) >= 1000 else 2}f} {currency}".strip()
 
 
 def _share(fraction: float | None) -> str:
@@ -102,29 +106,30 @@ def _other_waste(total: Usage, currency: str) -> Iterator[str]:
 
 def _usage_grid(first: str, rows: Sequence[tuple[str, Usage]], currency: str) -> Grid:
     most = max((usage.wasted_core_hours or 0 for _, usage in rows), default=0)
+    dearest = max((usage.wasted_cost or 0 for _, usage in rows), default=0)
     columns = [
         Column(first, "text"),
-        Column("Wasted"),
+        Column("Idle core-h"),
         Column("Cost"),
-        Column("CPU"),
-        Column("Memory"),
-        Column("Time"),
+        Column("CPU used"),
+        Column("Mem used"),
+        Column("Limit used"),
         Column("Jobs"),
-        Column("Allocated", optional=True),
         Column(optional=True),
+        Column("Core-h", optional=True),
         Column("Unused GiB-h", optional=True),
     ]
     cells: list[list[Cell]] = [
         [
             name,
             Span(amount(usage.wasted_core_hours), "strong"),
-            cost(usage.wasted_cost, currency),
+            cost(usage.wasted_cost, currency, dearest),
             format_percent(usage.cpu_efficiency),
             _share(usage.memory_efficiency),
             _share(usage.time_efficiency),
             f"{usage.jobs:,}",
+            Bar((usage.wasted_core_hours or 0) / most) if most and len(rows) > 1 else "",
             amount(usage.core_hours),
-            Bar((usage.wasted_core_hours or 0) / most) if most else "",
             amount(usage.wasted_gib_hours),
         ]
         for name, usage in rows
@@ -136,13 +141,13 @@ def _groups(audit: Audit, top: int) -> Iterator[Block]:
     ranked = [row for row in audit.rankings[audit.by] if row.rank]
     if not ranked:
         return
-    shown = f"; {top} of {len(ranked):,}" if len(ranked) > top else ""
-    yield Heading(f"By {audit.by}", f"core-hours, and the share of each request used{shown}")
+    shown = f"the first {top} of {len(ranked):,}; --top shows more" if len(ranked) > top else ""
+    yield Heading(f"By {audit.by}", shown)
     rows = [(row.name or "unknown", row.usage) for row in ranked[:top]]
     yield _usage_grid(audit.by.capitalize(), rows, audit.currency)
 
 
-def job_label(job: JobRow) -> str:
+def _job_label(job: JobRow) -> str:
     return f"{job.job_id} ({job.tasks:,})" if job.tasks > 1 else job.job_id
 
 
@@ -150,27 +155,27 @@ def _jobs(audit: Audit, top: int) -> Iterator[Block]:
     jobs = audit.top_jobs[:top]
     if not jobs:
         return
-    folded = "; an array is one row (with its tasks)" * any(job.tasks > 1 for job in jobs)
-    yield Heading("Worst jobs", f"core-hours{folded}")
+    folded = any(job.tasks > 1 for job in jobs)
+    yield Heading("Worst jobs", "an array is one row, with its number of tasks" if folded else "")
     columns = [
         Column("Job", "label"),
         Column("User", "text"),
-        Column("Wasted"),
+        Column("Idle core-h"),
         Column("Cost", optional=True),
-        Column("CPU"),
+        Column("CPU used"),
         Column("CPUs"),
         Column("Elapsed", optional=True),
         Column("Pattern", "label", optional=True),
-        Column("Memory", optional=True),
+        Column("Mem used", optional=True),
         Column("State", "label", optional=True),
         Column("Name", "text", optional=True),
     ]
     cells: list[list[Cell]] = [
         [
-            job_label(job),
+            _job_label(job),
             job.user or "",
             Span(amount(job.wasted_core_hours), "strong"),
-            cost(job.wasted_cost, audit.currency),
+            cost(job.wasted_cost, audit.currency, jobs[0].wasted_cost or 0),
             format_percent(job.cpu_efficiency),
             f"{job.cpus:,}",
             format_duration(job.elapsed_seconds),
@@ -188,7 +193,7 @@ def _patterns(audit: Audit) -> Iterator[Block]:
     if audit.patterns:
         yield Heading("Patterns")
     for pattern in audit.patterns:
-        most = f" Most: {', '.join(pattern.users)}." if pattern.users else ""
+        most = f" Worst: {', '.join(pattern.users)}." if pattern.users else ""
         size = f"{plural(pattern.jobs, 'job')}, {amount(pattern.amount)} {pattern.unit}."
         yield Paragraph(f"{size}{most} {pattern.fix}", label=f"{pattern.title}:")
 
@@ -198,7 +203,7 @@ def _weeks(audit: Audit) -> Iterator[Block]:
         last = f"; the last {_WEEKS}" if len(audit.weeks) > _WEEKS else ""
         yield Heading("By week", f"a job counts in the week that it ended{last}")
         rows = [(str(week.monday), week.usage) for week in audit.weeks[-_WEEKS:]]
-        yield _usage_grid("From", rows, audit.currency)
+        yield _usage_grid("Monday", rows, audit.currency)
 
 
 def _profiled(jobs: Sequence[JobRow], top: int) -> Iterator[Block]:
@@ -212,7 +217,7 @@ def _profiled(jobs: Sequence[JobRow], top: int) -> Iterator[Block]:
             cpu += f" (Slurm: {format_percent(run.slurm_cpu_efficiency)})"
         if run.slurm_peak_memory_bytes is not None:
             memory += f" (Slurm: {format_bytes(run.slurm_peak_memory_bytes)})"
-        sentences = (f"Measured CPU {cpu}, memory {memory}.", run.difference, run.cause)
+        sentences = (f"Measured CPU {cpu}, memory {memory}.", run.difference, run.cause, run.fix)
         yield Paragraph(" ".join(filter(None, sentences)), label=f"Job {job.job_id}:")
 
 
