@@ -5,18 +5,18 @@ from __future__ import annotations
 import os
 import sys
 
-from .stacks import function_name, line_of
+from .other_threads import TracedThreads, call_in_main_thread
+from .stacks import file_of, function_name, line_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, FrameType
-    from typing import Any, Callable, Dict, Tuple
+    from typing import Any, Dict, Tuple
 
     # (file, first line, function, line) -> (hits, nanoseconds). Line 0 stands for the function.
     Counts = Dict[Tuple[str, int, str, int], Tuple[int, int]]
 
 _MONITORING_TOOL = 4  # not the profilers' own, which the user's cProfile may want
-_callbacks: list[object] = []  # C code holds no reference to them
 
 
 def import_line_profiler() -> Any:
@@ -45,7 +45,7 @@ class _Function:
 
 
 class Engine:
-    def __init__(self) -> None:
+    def __init__(self, will_stop: bool) -> None:
         core = import_line_profiler()
         # With sys.monitoring, a tool and state of its own keep it apart from the user's profilers.
         monitors = sys.version_info >= (3, 12) and not getattr(core, "USE_LEGACY_TRACE", True)
@@ -55,22 +55,24 @@ class Engine:
         self._watched: list[CodeType] = []
         self._added: dict[tuple[str, CodeType], CodeType] = {}
         self._stopped = False
+        self._threads = TracedThreads() if will_stop else None
 
-    def add(self, code: CodeType, replaceable: bool) -> CodeType:
+    def add(self, code: CodeType) -> CodeType:
         """Returns the code to run: line_profiler pads bytecode to tell twins apart."""
         key = (code.co_filename, code)
         if key not in self._added:
             function = _Function(code)
-            if replaceable:
-                self.profiler.add_function(function)
-            else:
-                self._add_unpadded(function)
+            self.profiler.add_function(function)
             self._added[key] = self._added[key[0], function.__code__] = function.__code__
-        if replaceable:
-            code = self._added[key]
-        if not self.slows_other_code:
-            self._watch(code)
-        return code
+        self._watch(self._added[key])
+        return self._added[key]
+
+    def add_in_place(self, code: CodeType, file: str) -> None:
+        """For code that it is too late to replace."""
+        if (file, code) not in self._added:
+            self._add_unpadded(_Function(code.replace(co_filename=file)))
+            self._added[file, code] = code
+        self._watch(code)
 
     def _add_unpadded(self, function: _Function) -> None:
         bytecode = function.__code__.co_code
@@ -83,7 +85,7 @@ class Engine:
         paddings[bytecode] = padding
 
     def _watch(self, code: CodeType) -> None:
-        if sys.version_info >= (3, 12):
+        if sys.version_info >= (3, 12) and not self.slows_other_code:
             monitoring, events = sys.monitoring, sys.monitoring.events
             wanted = 0 if self._stopped else events.LINE | events.PY_RETURN | events.PY_YIELD
             if monitoring.get_local_events(_MONITORING_TOOL, code) != wanted:
@@ -103,7 +105,8 @@ class Engine:
 
         threading.settrace(self._enable_thread)
         if threading.current_thread() is not threading.main_thread():
-            _call_in_main_thread(self._enable_thread)
+            self._enable_thread()
+            call_in_main_thread(self._enable_thread)
 
     def _enable_thread(self, *_: object) -> None:
         sys.settrace(None)
@@ -111,6 +114,8 @@ class Engine:
             # A thread's id can be that of an ended one, which line_profiler takes to be enabled.
             self.profiler.disable()
             self.profiler.enable()
+            if self._threads:
+                self._threads.join()
 
     def stop(self, from_sampler: bool) -> None:
         self._stopped = True
@@ -122,21 +127,11 @@ class Engine:
             return
         sys.modules["threading"].settrace(None)
         if from_sampler:
-            _call_in_main_thread(self.profiler.disable)
+            call_in_main_thread(self.profiler.disable)
+            if self._threads:
+                self._threads.untrace()
         else:
             self.profiler.disable()
-
-
-def _call_in_main_thread(function: Callable[[], object]) -> None:
-    """Only a thread itself can change its trace function."""
-    import ctypes
-
-    def call(_: object) -> int:
-        function()
-        return 0
-
-    _callbacks.append(ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(call))
-    ctypes.pythonapi.Py_AddPendingCall(_callbacks[-1], None)
 
 
 def read_counts(profiler: Any) -> Counts:
@@ -144,17 +139,18 @@ def read_counts(profiler: Any) -> Counts:
     stats = profiler.get_stats()
     scale = stats.unit * 1e9
     counts: Counts = {}
-    for function, rows in stats.timings.items():
-        counts[(*function, 0)] = (0, 0)
+    for (file, first_line, name), rows in stats.timings.items():
+        counts[file, first_line, name, 0] = (0, 0)
         for line, hits, ticks in rows:
-            counts[(*function, line)] = (hits, round(ticks * scale))
+            counts[file, first_line, name, line] = (hits, round(ticks * scale))
     for innermost in sys._current_frames().values():
         frame: FrameType | None = innermost
         while frame is not None:
             code = frame.f_code
+            file = file_of(code, frame.f_globals)
             for name in {function_name(code), code.co_name}:
-                if (code.co_filename, code.co_firstlineno, name) in stats.timings:
-                    key = (code.co_filename, code.co_firstlineno, name, line_of(frame))
+                if (file, code.co_firstlineno, name) in stats.timings:
+                    key = (file, code.co_firstlineno, name, line_of(frame))
                     hits, nanoseconds = counts.get(key, (0, 0))
                     counts[key] = (hits + 1, nanoseconds)
             frame = frame.f_back

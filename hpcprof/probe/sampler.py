@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from _thread import RLock, get_ident  # type: ignore[attr-defined]
+from _thread import RLock, get_ident
 from gc import get_threshold, set_threshold
 from posix import getpid, getppid
 from sys import _current_frames

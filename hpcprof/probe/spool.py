@@ -29,7 +29,7 @@ class Spool:
         self._backlog = b""
 
     def queue(self, record: dict[str, object]) -> None:
-        data = marshal.dumps(record, _MARSHAL_VERSION)  # type: ignore[arg-type]
+        data = marshal.dumps(record, _MARSHAL_VERSION)
         if len(self._backlog) < _MAX_BACKLOG_BYTES:
             self._backlog += MAGIC + len(data).to_bytes(4, "little") + data
 

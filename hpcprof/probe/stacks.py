@@ -16,12 +16,19 @@ if TYPE_CHECKING:
     Stack = Tuple[Frame, ...]
 
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
+NAMELESS = "<dynamic-code>"  # the file of a function that cloudpickle sent, as joblib and Dask do
 _NAME = "co_qualname" if sys.version_info >= (3, 11) else "co_name"
 
 
 def function_name(code: CodeType) -> str:
     name: str = getattr(code, _NAME)
     return name
+
+
+def file_of(code: CodeType, namespace: dict[str, object]) -> str:
+    """``namespace`` is the globals that the code runs with."""
+    file = namespace.get("__file__") if code.co_filename == NAMELESS else None
+    return file if isinstance(file, str) else code.co_filename
 
 
 def line_of(frame: FrameType) -> int:
@@ -56,7 +63,8 @@ class StackReader:
         caller = None
         for frame in frames:
             code = frame.f_code
-            path = ownership[code.co_filename]
+            name = code.co_filename
+            path = ownership[file_of(code, frame.f_globals) if name == NAMELESS else name]
             if path:
                 line = line_of(frame)
                 if caller and caller[0] == path:
@@ -70,9 +78,9 @@ class StackReader:
                 stack.append(caller)
             elif caller:
                 caller = None
-                if not code.co_filename.startswith(PROBE_FOLDER):
+                if not name.startswith(PROBE_FOLDER):
                     first = code.co_firstlineno
-                    stack.append((code.co_filename, first, function_name(code), first, False))
+                    stack.append((name, first, function_name(code), first, False))
         return _without_recursion(stack)
 
     def _count_inherited(self, frames: list[FrameType]) -> int:

@@ -12,6 +12,7 @@ from .engine import Engine, import_line_profiler, read_counts
 from .handshake import Handshake
 from .lifecycle import Quietly
 from .spool import MARKED
+from .stacks import NAMELESS, file_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -57,17 +58,19 @@ class Tracer:
 
     def mark(self, target: object) -> None:
         engine = self._start(marks=True)
+        if engine is None:
+            return
         with self._sampler.lock:
-            for function in _functions_in(target) if engine else ():
+            for function in _functions_in(target):
                 code = function.__code__
                 if _MARK not in code.co_consts:
                     code = code.replace(co_consts=(*code.co_consts, _MARK))
-                function.__code__ = engine.add(code, replaceable=True)
+                function.__code__ = engine.add(code)
 
     def on_import(self, code: CodeType) -> CodeType:
         engine = self._start(marks=False) if self.traces_everything else None
         with self._sampler.lock:
-            return _add_with_inner_code(engine, code, replaceable=True) if engine else code
+            return _with_inner_code_added(engine, code) if engine else code
 
     def _on_audit(self, event: str, args: tuple[Any, ...]) -> None:
         if event in _EVENTS and not self._loading:
@@ -84,6 +87,8 @@ class Tracer:
     def _on_code(self, code: CodeType, executed: bool) -> None:
         """A script about to run, or a function being unpickled: too late to replace either."""
         name = code.co_filename
+        if name == NAMELESS:  # the caller of the audit hook is then cloudpickle's _make_function
+            name = file_of(code, sys._getframe(2).f_locals["globals"])
         marked = not executed and _MARK in code.co_consts
         if not (marked or (self.traces_everything and self._ownership[name])):
             return
@@ -93,10 +98,10 @@ class Tracer:
             self._ran.add(name)
         engine = self._start(marks=marked)
         with self._sampler.lock:
-            if engine and marked:
-                engine.add(code, replaceable=False)
-            elif engine:
-                _add_with_inner_code(engine, code, replaceable=False)
+            waiting = [code]
+            while engine and waiting:
+                engine.add_in_place(each := waiting.pop(), name)
+                waiting += () if marked else filter(_is_traceable, each.co_consts)
 
     def _start(self, marks: bool) -> Engine | None:
         if marks and (self.traces_everything or not self._engine):
@@ -125,7 +130,7 @@ class Tracer:
         try:
             if sys.gettrace() is not None:
                 raise RuntimeError("a debugger or coverage tool is tracing already")
-            engine = Engine()
+            engine = Engine(will_stop=self._deadline < float("inf"))
             engine.start()
         except Exception as error:
             self._sampler.note(_why_not_traced(error))
@@ -200,15 +205,18 @@ class Tracer:
         return changes
 
 
-def _add_with_inner_code(engine: Engine, code: CodeType, replaceable: bool) -> CodeType:
-    """Lambdas and comprehensions are left out: their hits would be added to their line's own."""
+def _with_inner_code_added(engine: Engine, code: CodeType) -> CodeType:
     constants = tuple(
-        _add_with_inner_code(engine, value, replaceable)
-        if isinstance(value, type(code)) and not value.co_name.startswith(("<", "__annotate"))
-        else value
+        _with_inner_code_added(engine, value) if _is_traceable(value) else value
         for value in code.co_consts
     )
-    return engine.add(code.replace(co_consts=constants) if replaceable else code, replaceable)
+    return engine.add(code.replace(co_consts=constants))
+
+
+def _is_traceable(constant: Any) -> bool:
+    """Lambdas and comprehensions are left out: their hits would be added to their line's own."""
+    is_code = isinstance(constant, type(_is_traceable.__code__))
+    return is_code and not constant.co_name.startswith(("<", "__annotate"))
 
 
 def _functions_in(target: Any, depth: int = 0) -> list[Any]:
