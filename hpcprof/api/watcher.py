@@ -38,11 +38,12 @@ class _Subject:
         self._old_peaks = {each: _peak(each) for each in (pid, *self._ledger.living)}
 
     def read(self) -> tuple[float, ...] | None:
-        stat, now = processes.stat(self._root.pid), time.monotonic()
+        stat = processes.stat(self._root.pid)
         if stat is None or stat.state == "Z" or stat.started != self._root.started:
             return None
         self._root.stat = stat
-        self._ledger.read(now)
+        self._ledger.read(time.monotonic())
+        now = time.monotonic()  # after the counters, so that a row never holds later work
         living = {self._root.pid: self._root, **self._ledger.living}
         peaks = {pid: peak for pid in living if (peak := _peak(pid)) > self._old_peaks.get(pid, 0)}
         running = [each.stat.threads for each in living.values() if each.stat.state != "Z"]

@@ -64,4 +64,5 @@ def gist(error: BaseException) -> str:
     after = lines[lines.index(raised[0]) :] if raised else lines
     line = next((line for line in after if not noise.match(line)), type(error).__name__)
     line = re.sub(r"^(\w+Error: |\[ONNXRuntimeError\] : \d+ : \w+ : )", "", line)
+    line = line.removesuffix(" in")  # where ONNX goes on to list all that it does have
     return line if len(line) <= 300 else line[:300] + "..."

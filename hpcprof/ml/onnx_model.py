@@ -12,12 +12,26 @@ import onnx
 import onnxruntime
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 
 from hpcprof.errors import HpcprofError
 from hpcprof.ml.frameworks import gist
 from hpcprof.ml.shapes import OpenShape, Shapes, describe_inputs, pin_shapes
 
 Feeds = dict[str, NDArray[Any]]
+
+
+class ZipMap(OpRun):  # type: ignore[misc]
+    """A converted classifier ends with this operator, which the reference evaluator lacks."""
+
+    op_domain = "ai.onnx.ml"
+
+    def _run(
+        self, scores: NDArray[Any], classlabels_int64s: Any = None, classlabels_strings: Any = None
+    ) -> tuple[list[dict[object, float]]]:
+        labels = classlabels_strings or classlabels_int64s
+        return ([dict(zip(labels, row, strict=True)) for row in scores.tolist()],)
 
 
 class OnnxModel:
@@ -85,10 +99,10 @@ class OnnxModel:
             raise HpcprofError(f"onnxruntime cannot load it: {gist(error)}") from error
 
     def reference(self) -> Callable[[None, Feeds], Any]:
-        from onnx.reference import ReferenceEvaluator
-
         load = onnx.load if isinstance(self._source, str) else onnx.load_from_string
-        run: Callable[[None, Feeds], Any] = ReferenceEvaluator(load(self._source)).run
+        run: Callable[[None, Feeds], Any] = ReferenceEvaluator(
+            load(self._source), new_ops=[ZipMap]
+        ).run
         return run
 
     def _dtype(self, name: str) -> np.dtype[Any]:

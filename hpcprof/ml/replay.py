@@ -61,7 +61,8 @@ class Replay:
         return scope.operations
 
     def _add(self, node: Any, scope: _Scope) -> None:
-        name = scope.path + node.name
+        # In a loop or branch that was traced from Python, a node's name has its path already.
+        name = scope.path + node.name.removeprefix(scope.path)
         references = [reference for reference in node.input if not reference.startswith("^")]
         inputs = [scope.tensors.get(reference) for reference in references]
         labels: Sequence[str] = ()

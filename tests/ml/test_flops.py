@@ -133,6 +133,7 @@ def test_nested_loops_multiply(tf, traced):
         return x
 
     (product,) = traced(power, (4, 4)).operations
+    assert product.name == "while/while/matmul"
     assert (product.calls, product.flops) == (15, 15 * 2 * 4**3)
 
 

@@ -97,8 +97,8 @@ def test_a_classifier_agrees_on_labels_and_probabilities(method):
     x = WEIGHTS[:, :4]
     original = LogisticRegression().fit(x, np.where(x[:, 0] > 0, "up", "down"))
     others = {"original": getattr(original, method)}
-    timing = api.time_model(to_onnx(original, x), x, others=others, reference=False, **QUICK)
-    assert timing.runtimes.agrees[1]
+    timing = api.time_model(to_onnx(original, x), x, others=others, reference=True, **QUICK)
+    assert timing.runtimes.agrees[1:].tolist() == [True, True], str(timing)
 
 
 def test_the_example(capsys, monkeypatch):
