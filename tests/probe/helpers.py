@@ -44,6 +44,10 @@ def pythons(since=(3, 8), before=(4, 0), tracing=None):
     }
 
 
+_SUPPORTED = list(pythons().items())
+EXTREMES = dict([_SUPPORTED[0], _SUPPORTED[-1]])
+
+
 def probe_environment(profiler, **recording):
     """The probe with a spool but no agent, which is all that the program can notice."""
     spool = str(Path(".spool").absolute())

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from tests.probe.helpers import probe_environment, pythons
-from tests.support import need_modules, write
+from tests.probe.helpers import EXTREMES, probe_environment, pythons
+from tests.support import hpcprof, need_modules, write
 
 PROGRAMS = {
     "language": """
@@ -131,8 +131,6 @@ PROGRAMS = {
         print(sorted(name for _, _, name in pstats.Stats(profiler).stats))
     """,
 }
-ALL = pythons()
-EXTREMES = {version: ALL[version] for version in (next(iter(ALL)), next(reversed(ALL)))}
 SETUPS = [
     *(pytest.param(path, "sample", id=f"sample-{name}") for name, path in EXTREMES.items()),
     *(
@@ -248,3 +246,22 @@ def test_an_inherited_probe_is_replaced(monkeypatch):
     environ = probe_environment("sample")
     assert environ["PYTHONPATH"].split(os.pathsep)[1:] == ["/mine"]
     assert "HPCPROF_TRACE_FOR" not in environ
+
+
+@pytest.mark.parametrize("profiler", ["sample", "kernprof"])
+def test_output_arrives_byte_for_byte(profiler):
+    program = r"""
+        import os, sys, time
+        for number in range(300):
+            print(number, "é" * number, end="\r\n\0"[number % 3])
+            time.sleep(0.001)
+        sys.stderr.write("no newline")
+        if os.fork():  # both flush what is still in the buffer
+            os.wait()
+        sys.stdout.buffer.write(b"\xff last\n")
+    """
+    command = [sys.executable, write("program.py", program)]
+    plain = subprocess.run(command, capture_output=True)
+    profiled = hpcprof("run", "--profiler", profiler, "--", *command, text=False)
+    assert profiled.stdout == plain.stdout
+    assert profiled.stderr.startswith(plain.stderr)

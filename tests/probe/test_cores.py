@@ -1,0 +1,77 @@
+"""Cores per line, against what the job measured for itself."""
+
+import json
+import os
+import sys
+
+import pytest
+
+from tests.probe.helpers import SPIN, line, newest_code, record
+from tests.support import WORKLOADS, hpcprof, report_json, unavailable, write
+
+CORES_ERROR, SHARE_ERROR = 0.15, 0.03
+
+
+@pytest.fixture(autouse=True)
+def two_cpus():
+    if len(os.sched_getaffinity(0)) < 2:
+        unavailable("this machine has one CPU")
+
+
+def test_phases_shorter_than_the_logging_interval():
+    truth = json.loads(hpcprof("run", "-c", 2, WORKLOADS / "measured_phases.py", 6).stdout)
+    code, report = newest_code(), report_json()
+    phases = [line(code, f"# phase {number}") for number in range(4)]
+    total = sum(seconds for seconds, _ in truth)
+    assert [each.cores_busy for each in phases] == pytest.approx(
+        [cores for _, cores in truth], abs=CORES_ERROR
+    )
+    assert [each.wall_seconds / total for each in phases] == pytest.approx(
+        [seconds / total for seconds, _ in truth], abs=SHARE_ERROR
+    )
+
+    idle = 2 * report["job"]["elapsed_seconds"] - report["cpu"]["seconds"]
+    charged = sum(each["idle_core_seconds"] or 0 for each in report["lines"])
+    assert charged + code.idle_outside_python_seconds == pytest.approx(idle, abs=0.01)
+    in_phases = sum(seconds * (2 - cores) for seconds, cores in truth)
+    assert in_phases - 0.3 < charged <= idle + 0.01
+    # Idle time goes to the innermost line, so a line that only calls has next to none.
+    assert phases[2].idle_core_seconds == pytest.approx(2 * truth[2][0], rel=0.1)
+    assert phases[0].idle_core_seconds < 0.2 * phases[0].wall_seconds
+
+
+def test_a_line_that_waits_for_other_programs_shows_their_cores():
+    program = """
+        import os, subprocess, time
+        time.sleep(0.5)  # alone
+        busy = "i=0; while [ $i -lt 400000 ]; do i=$((i+1)); done"
+        began = time.monotonic()
+        subprocess.run(["sh", "-c", f"({busy}) & {busy}; wait"])
+        print(sum(os.times()[2:4]) / (time.monotonic() - began))
+        time.sleep(0.2)
+    """
+    cores = float(hpcprof("run", "-c", 2, write("job.py", program)).stdout)
+    code = newest_code()
+    assert line(code, "subprocess.run").cores_busy == pytest.approx(cores, abs=CORES_ERROR)
+    assert line(code, "# alone").cores_busy < CORES_ERROR
+
+
+def test_idle_time_outside_python_is_the_remainder():
+    write("job.py", "import time\ntime.sleep(0.5)")
+    code = record("-c", 2, "--", "sh", "-c", f"sleep 1; {sys.executable} job.py")
+    assert line(code, "time.sleep").idle_core_seconds == pytest.approx(1, rel=0.3)
+    assert code.idle_outside_python_seconds > 1.9
+
+
+def test_a_call_that_holds_the_gil_gets_its_time():
+    program = """
+began = time.monotonic()
+spin(0.3)
+middle = time.monotonic()
+sum(range(30_000_000))
+print(middle - began, time.monotonic() - middle)
+"""
+    spinning, held = map(float, hpcprof("run", write("job.py", SPIN + program)).stdout.split())
+    code = newest_code()
+    found = [line(code, text).seconds for text in ("spin(0.3)", "30_000_000")]
+    assert found == pytest.approx([spinning, held], abs=0.15 * (spinning + held))
