@@ -84,9 +84,22 @@ class Entry:
 
     def items(self) -> list[Entry]:
         """A list's items. One value alone counts as a list of one."""
-        if not self.is_list:
-            return [] if self.is_empty else [self]
-        return [Entry(self.file, _line(node), self.key, node) for node in self.node.value]
+        if self.is_list:
+            return [Entry(self.file, _line(node), self.key, node) for node in self.node.value]
+        if self.is_empty:
+            return []
+        if not isinstance(self.node, yaml.ScalarNode) or self.node.style:
+            return [self]
+        if _line(self.node) <= self.line:
+            return [self]
+        # Lines under a key with no dashes or |, which YAML would run together as one.
+        start, end = self.node.start_mark, self.node.end_mark
+        lines = (start.buffer or "")[start.pointer : end.pointer].split("\n")
+        return [
+            Entry(self.file, number, self.key, yaml.ScalarNode(self.node.tag, text, start, end))
+            for number, text in enumerate(map(str.strip, lines), start=_line(self.node))
+            if text
+        ]
 
     def pairs(self) -> dict[str, Entry]:
         """A mapping whose keys are the user's own, such as names of variables."""

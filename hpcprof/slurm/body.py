@@ -12,6 +12,7 @@ from hpcprof.slurm.directives import Script
 from hpcprof.slurm.options import Options
 from hpcprof.slurm.problem import Problem
 from hpcprof.slurm.shebang import Shebang
+from hpcprof.slurm.shell import quoted_lines, without_comments
 
 LAUNCHERS = re.compile(
     r"(?<![\w-])(srun|mpirun|mpiexec|mpprun|orterun|prterun|aprun|ibrun|jsrun|charmrun|horovodrun"
@@ -24,8 +25,8 @@ ACTIVATION = re.compile(
 )
 # Signs that tasks are started some other way: by hand, from a variable, or by a program itself.
 _OTHER_LAUNCH = re.compile(
-    r"SLURM_(NTASKS|NPROCS|JOB_NODELIST|NODELIST|TASKS_PER_NODE|JOB_NUM_NODES|NNODES|CPUS_ON_NODE)"
-    r"|\$\{?\w*(MPI|LAUNCH|RUN)\w*|(?<![&>|])&\s*(;|done|$)|\s-np\s"
+    r"(?m)SLURM_(NTASKS|NPROCS|JOB_NODELIST|NODELIST|TASKS_PER_NODE|JOB_NUM_NODES|NNODES|CPUS_ON_NODE)"
+    r"|\$\{?\w*(MPI|LAUNCH|RUN)\w*|(?<![&>|])& *(;|done|$)|\s-np\s"
     r"|(?<![\w.-])(parallel|xargs|torchrun|accelerate|orca|fluent|abaqus|comsol|lightning)\b(?!\.)"
     r"|(^|[;&]\s*)((ba|z)?sh\s+\S+|\S+\.(ba)?sh\b|make\b)"
 )
@@ -34,6 +35,9 @@ _THREADS = re.compile(
     r"""(\d{1,9}\b|\$\{?SLURM_\w+\}?(?![:-]))"""
 )
 _SETS_PYTHONPATH = re.compile(r"(?<![\w$])PYTHONPATH=|\b(setenv|unset|unsetenv)\s+PYTHONPATH\b")
+_PRINTS = re.compile(r"(echo|printf)\s[^;&|]*$")
+_SIZES_TASKS = re.compile(r"\bsrun\b.*\s(-c|--cpus-per-task)|\bPE=")
+_TESTS_CPUS_PER_TASK = re.compile(r"""(-[nzv] "?\$?\{?|\$\?)SLURM_CPUS_PER_TASK""")
 _TASK_OPTIONS = ("ntasks", "nodes", "ntasks-per-node")
 
 
@@ -43,22 +47,30 @@ def most_tasks(request: Options) -> int:
     return _count(request, "ntasks") or (_count(request, "nodes") or 1) * per_node
 
 
+def passes_environment(export: str | None) -> bool:
+    """Whether this value of --export keeps the variables that it does not name."""
+    return "ALL" in (export or "ALL").upper().split(",")
+
+
 def body_problems(script: Script, request: Options) -> Iterator[Problem]:
-    commands = {
-        number: re.sub(r"(^|\s)#.*", "", line).strip()
-        for number, line in enumerate(script.lines, start=1)
-        if number > script.header_length
-    }
-    yield from _no_launcher(script, request, commands)
+    lines = enumerate(map(without_comments, script.lines), start=1)
+    body = {number: line.strip() for number, line in lines if number > script.header_length}
+    # Text that the script prints or writes may excuse it, but is never blamed.
+    quoted = quoted_lines(script.lines)
+    commands = {n: line for n, line in body.items() if n not in quoted and not _PRINTS.match(line)}
+    text = "\n".join(body.values())
+    yield from _no_launcher(script, request, text)
     if len(script.components) == 1:
-        yield from _thread_counts(request, commands)
+        yield from _thread_counts(request, commands, text)
     if Shebang.parse(script.lines[0]).family != "python":
-        yield from _hidden_from_profiler(request, commands)
+        yield from _hidden_from_profiler(request, commands, text)
 
 
-def _no_launcher(script: Script, request: Options, commands: dict[int, str]) -> Iterator[Problem]:
+def _no_launcher(script: Script, request: Options, text: str) -> Iterator[Problem]:
     tasks, nodes = most_tasks(request), _count(request, "nodes") or 1
-    if tasks == 1 or _any(LAUNCHERS, commands) or _any(_OTHER_LAUNCH, commands):
+    if tasks == 1 or LAUNCHERS.search(text) or _OTHER_LAUNCH.search(text):
+        return
+    if request.get("nodes") == "1" and _asks_for_threads(tasks, text):
         return
     name = "nodes" if nodes > 1 else next(n for n in _TASK_OPTIONS if (_count(request, n) or 1) > 1)
     cpus = tasks * (_count(request, "cpus-per-task") or 1)
@@ -74,23 +86,25 @@ def _no_launcher(script: Script, request: Options, commands: dict[int, str]) -> 
     )
 
 
-def _thread_counts(request: Options, commands: dict[int, str]) -> Iterator[Problem]:
+def _thread_counts(request: Options, commands: dict[int, str], text: str) -> Iterator[Problem]:
     if request.keys() & {"exclusive", "cpus-per-gpu", "mincpus"}:
         return
     per_task = _count(request, "cpus-per-task")
     cpus = per_task or 1
-    # With no launcher, one process has the CPUs of every task to itself.
-    available = cpus if _any(LAUNCHERS, commands) else cpus * most_tasks(request)
+    # With no launcher, or one that sizes its own tasks, a process may have every task's CPUs.
+    as_requested = LAUNCHERS.search(text) and not _SIZES_TASKS.search(text)
+    available = cpus if as_requested else cpus * most_tasks(request)
+    unset = per_task is None and not _TESTS_CPUS_PER_TASK.search(text)
     for number, command in commands.items():
         for variable, value in _THREADS.findall(command):
             follow = f"set {variable} to $SLURM_CPUS_PER_TASK"
-            if "CPUS_PER_TASK" in value and per_task is None:
+            if "CPUS_PER_TASK" in value and unset:
                 message = f"{value} is not set in a job without --cpus-per-task."
                 fix = "Add #SBATCH --cpus-per-task=N."
             elif value.isdigit() and int(value) > available:
                 message = f"{variable} is {value}, but --cpus-per-task is {cpus}."
                 fix = f"Request --cpus-per-task={value}, or {follow}."
-            elif value.isdigit() and int(value) < cpus and _leaves_idle(int(value), commands):
+            elif value.isdigit() and int(value) < cpus and _leaves_idle(int(value), cpus, text):
                 message = f"{variable} is {value}, so some of the {cpus} CPUs may stay idle."
                 fix = f"Unless several processes share them, {follow}."
             else:
@@ -98,18 +112,24 @@ def _thread_counts(request: Options, commands: dict[int, str]) -> Iterator[Probl
             yield Problem("thread-count", "warning", number, message, fix)
 
 
-def _leaves_idle(threads: int, commands: dict[int, str]) -> bool:
-    # One thread each is the right setting for a pool of processes, as a Python job may have.
-    may_have_pool = re.compile(r"python|\.py\b|Rscript|julia|torchrun|SLURM_CPUS")
-    if _any(_OTHER_LAUNCH, commands):
+def _leaves_idle(threads: int, cpus: int, text: str) -> bool:
+    if _OTHER_LAUNCH.search(text) or _asks_for_threads(cpus, text):
         return False
-    return threads > 1 or not _any(may_have_pool, commands)
+    # One thread each is the right setting for a pool of processes, as a Python job may have.
+    return threads > 1 or not re.search(r"python|\.py\b|Rscript|julia|SLURM_CPUS", text)
 
 
-def _hidden_from_profiler(request: Options, commands: dict[int, str]) -> Iterator[Problem]:
-    export = (request.get("export") or "ALL").upper()
-    restored = _any(re.compile("SLURM_EXPORT_ENV|SRUN_EXPORT_ENV"), commands)
-    put_back = max((n for n, text in commands.items() if "HPCPROF_PYTHONPATH" in text), default=0)
+def _asks_for_threads(count: int, text: str) -> bool:
+    option = r"_NUM_THREADS|\s-[jt@]|\s-[\w-]*(cores|cpus|threads|jobs|workers)"
+    return bool(re.search(rf"({option})[= ]?{count}\b", text))
+
+
+def _hidden_from_profiler(
+    request: Options, commands: dict[int, str], text: str
+) -> Iterator[Problem]:
+    restored = re.search("SLURM_EXPORT_ENV|SRUN_EXPORT_ENV", text)
+    export = None if restored else request.get("export")
+    put_back = max((n for n, line in commands.items() if "HPCPROF_PYTHONPATH" in line), default=0)
     for number, command in commands.items():
         keeps_old = number <= put_back or re.search(r"\$\{?PYTHONPATH", command)
         if _SETS_PYTHONPATH.search(command) and not keeps_old:
@@ -118,17 +138,13 @@ def _hidden_from_profiler(request: Options, commands: dict[int, str]) -> Iterato
             yield Problem("pythonpath", "warning", number, message, fix)
         if not re.search(r"(?<![\w-])srun\s", command):
             continue
-        own = re.search(r"--export[= ][\"']?(\w+)", command)
-        if not (own[1].upper() if own else "ALL" if restored else export).startswith("ALL"):
+        own = re.search(r"--export[= ](\S+)", command)
+        if not passes_environment(own[1].strip("\"'") if own else export):
             message = (
                 "Because of --export, srun starts its tasks without the script's environment: "
                 "no modules, no venv and no line profile."
             )
             yield Problem("srun-export", "warning", number, message, "Write srun --export=ALL.")
-
-
-def _any(pattern: re.Pattern[str], commands: dict[int, str]) -> bool:
-    return any(map(pattern.search, commands.values()))
 
 
 def _count(request: Options, name: str) -> int | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import getpass
 import os
 import re
 import shlex
@@ -16,13 +18,18 @@ from hpcprof.slurm.problem import Problem
 from hpcprof.slurm.prologue import blank_prologue
 from hpcprof.slurm.scriptfile import read_script, to_bytes
 from hpcprof.slurm.shebang import Shebang
+from hpcprof.slurm.shell import quoted_lines
+from hpcprof.slurm.values import parse_memory, parse_time_limit
 
 # Not `# sbatch -c 2 job.sh`, which is a comment on how to submit.
-_NEAR_MISS = re.compile(r"\s*(#(?i:sbatch)|[#$]? *!?(?:SBATCH|SBTACH|SBACTH|SBATH)|#S?BATCH)\s*-")
+_NEAR_MISS = re.compile(
+    r"\s*(#(?i:sbatch)|[#$]? *!?(?:SBATCH|SBTACH|SBACTH|SBATH)|#S?BATCH)\s*--?\w"
+)
 _FILE_OPTIONS = ("output", "error", "input", "chdir")
 _HARMLESS_AS_TEXT = ("job-name", "comment", "output", "error", "mail-user", "export", "wrap")
 # Refusals that may not hold in an hour's time.
 _PASSING = re.compile("not available|dependency|limit|policy|temporarily|busy", re.IGNORECASE)
+_MAKES_OUTPUT_FOLDERS = (23, 2)
 
 
 def check_file(path: Path, *, ask_cluster: bool) -> list[Problem]:
@@ -36,7 +43,11 @@ def check_file(path: Path, *, ask_cluster: bool) -> list[Problem]:
     ]
     would_be_read = not problems
     refused = {problem.line for problem in problems if problem.id not in ("crlf", "bom")}
-    problems += [problem for problem in job_problems(script, {}) if problem.line not in refused]
+    mistakes = job_problems(script, {})
+    explained = {problem.line for problem in mistakes if problem.id == "variable"}
+    folders = _folders(script, ask_cluster and client.release() >= _MAKES_OUTPUT_FOLDERS)
+    mistakes += [problem for problem in folders if problem.line not in explained]
+    problems += [problem for problem in mistakes if problem.line not in refused]
     if ask_cluster and would_be_read:
         problems += _cluster_refusal(text, script)
     return sorted(problems, key=lambda problem: problem.line or 0)
@@ -45,29 +56,31 @@ def check_file(path: Path, *, ask_cluster: bool) -> list[Problem]:
 def job_problems(script: Script, flags: Options) -> list[Problem]:
     """What sbatch accepts, but does not do as it was meant."""
     request = script.request(os.environ, flags)
-    problems = [*_ignored_lines(script), *_overruled(script, flags), *_literals(script, request)]
-    explained = {problem.line for problem in problems if problem.id == "variable"}
-    problems += [problem for problem in _folders(script, request) if problem.line not in explained]
-    return problems + list(body_problems(script, request))
+    return [
+        *_ignored_lines(script),
+        *_overruled(script, flags),
+        *_literals(script, request),
+        *_interpreter(script),
+        *body_problems(script, request),
+    ]
 
 
 def missing_folders(request: Options) -> Iterator[tuple[str, Path]]:
     """The output options whose folder does not exist, with that folder."""
     for name in ("output", "error"):
-        folder = Path(request.get("chdir") or ".", os.path.dirname(request.get(name) or ""))
-        if os.path.dirname(request.get(name) or "") and not os.path.isdir(folder):
+        written = os.path.dirname(request.get(name) or "")
+        with contextlib.suppress(KeyError, OSError):  # a user with no name
+            written = written.replace("%u", getpass.getuser())
+        written = written.replace("%x", request.get("job-name") or "%x")
+        folder = Path(request.get("chdir") or ".", written)
+        if written and not os.path.isdir(folder):
             yield name, folder
 
 
 def _ignored_lines(script: Script) -> Iterator[Problem]:
-    in_document = None
+    quoted = quoted_lines(script.lines)
     for number, line in enumerate(script.lines, start=1):
-        # A here-document or a Python string may hold another job's script.
-        if in_document:
-            in_document = None if re.search(in_document, line) else in_document
-            continue
-        in_document = _document_end(line) if number > script.header_length else None
-        if problem := _ignored(script, number, line):
+        if number not in quoted and (problem := _ignored(script, number, line)):
             yield problem
 
 
@@ -91,25 +104,15 @@ def _ignored(script: Script, number: int, line: str) -> Problem | None:
     return None
 
 
-def _document_end(line: str) -> str | None:
-    if line.lstrip().startswith("#"):
-        return None
-    if match := re.search(r"""(?<!<)<<-?\s*['"\\]?([A-Za-z_]\w*)""", line):
-        return rf"^\s*{match[1]}\s*$"
-    if re.search(r"""\b(echo|printf)\s[^"]*"[^"]*$|="[^"]*$""", line) and line.count('"') == 1:
-        return '"'
-    return next((mark for mark in ('"""', "'''") if line.count(mark) == 1), None)
-
-
 def _overruled(script: Script, flags: Options) -> Iterator[Problem]:
     from_environment = options_from_environment(os.environ)
     for name, directive in script.components[0].items():
         if name in flags:
             continue
-        if from_environment.get(name, directive.value) != directive.value:
+        if _differ(name, from_environment.get(name, directive.value), directive.value):
             message = f"An SBATCH_ variable in your shell sets --{name}, and beats this line."
             fix = "`env | grep ^SBATCH_` shows it; unset it."
-        elif script.directives[name].value != directive.value:
+        elif _differ(name, script.directives[name].value, directive.value):
             message = f"sbatch also obeys line {script.line_of(name)}, which beats this --{name}."
             fix = "Remove one of the two, or add #SBATCH --ignore-pbs."
         else:
@@ -118,6 +121,14 @@ def _overruled(script: Script, flags: Options) -> Iterator[Problem]:
     for name, earlier, later in script.repeats:
         message = f"Line {later} sets --{name} again, so this value is not used."
         yield Problem("overruled", "warning", earlier, message, "Keep one of the two.")
+
+
+def _differ(name: str, one: str | None, other: str | None) -> bool:
+    parse = {"time": parse_time_limit, "mem": parse_memory}.get(name, str)
+    try:
+        return parse(one or "") != parse(other or "")
+    except ValueError:
+        return one != other
 
 
 def _literals(script: Script, request: Options) -> Iterator[Problem]:
@@ -141,13 +152,14 @@ def _literals(script: Script, request: Options) -> Iterator[Problem]:
                 )
 
 
-def _folders(script: Script, request: Options) -> Iterator[Problem]:
+def _folders(script: Script, slurm_makes_them: bool) -> Iterator[Problem]:
+    request = script.request(os.environ, {})
     working = request.get("chdir")
     if working and not os.path.isdir(working):
         message = f"The working folder {working} does not exist, so the job cannot start there."
         yield Problem("missing-folder", "error", script.line_of("chdir"), message, _mkdir(working))
         return
-    for name, folder in missing_folders(request):
+    for name, folder in () if slurm_makes_them else missing_folders(request):
         line = script.line_of(name)
         if "%" in str(folder):
             message = f"Before Slurm 23.02 the job fails, with no output, unless {folder} exists."
@@ -159,6 +171,9 @@ def _folders(script: Script, request: Options) -> Iterator[Problem]:
                 "before Slurm 23.02 the job fails at once, with no output."
             )
             yield Problem("missing-folder", "error", line, message, _mkdir(str(folder)))
+
+
+def _interpreter(script: Script) -> Iterator[Problem]:
     program = Shebang.parse(script.lines[0]).argv[0]
     if script.lines[0].startswith("#!") and not os.path.isfile(program):
         message = f"There is no interpreter {program} on this machine."

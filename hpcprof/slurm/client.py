@@ -53,7 +53,7 @@ def call(
             "or `hpcprof run` to profile on this machine."
         )
     # Defaults that would change what is printed, hide jobs, or keep sbatch from returning.
-    hidden = ("SQUEUE_", "SACCT_", "SINFO_", "SBATCH_WAIT=")
+    hidden = ("SQUEUE_", "SACCT_", "SINFO_", "SBATCH_WAIT=", "SLURM_TIME_FORMAT=")
     environ = {k: v for k, v in os.environ.items() if not f"{k}=".startswith(hidden)}
     try:
         done = subprocess.run(
@@ -69,10 +69,12 @@ def call(
     return subprocess.CompletedProcess(command, 0, out, err)
 
 
-def sbatch(text: str, options: Sequence[str], beside: Path | None) -> Submitted:
+def sbatch(
+    text: str, options: Sequence[str], beside: Path | None, args: Sequence[str]
+) -> Submitted:
     try:
         with _script_file(text, beside) as path:
-            done = call("sbatch", "--parsable", *options, path, timeout=None)
+            done = call("sbatch", "--parsable", *options, path, *args, timeout=None)
     except Refused as error:
         raise Refused(f"sbatch refused the job:\n{error}") from None
     except Unreachable as error:
@@ -82,6 +84,15 @@ def sbatch(text: str, options: Sequence[str], beside: Path | None) -> Submitted:
         said = done.stdout + done.stderr or "nothing"
         raise HpcprofError(f"sbatch gave no job id, so look in `squeue --me`. It said: {said}")
     return Submitted(ids[-1][0], ids[-1][1] or None, done.stderr)
+
+
+def release() -> tuple[int, ...]:
+    """Slurm's release, such as (22, 5), or () where it does not say."""
+    try:
+        version = call("sbatch", "--version", timeout=5).stdout
+    except HpcprofError:
+        return ()
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))
 
 
 @functools.cache

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import subprocess
 import tempfile
@@ -78,8 +77,7 @@ def _slurm() -> Iterator[Check]:
         yield Check("slurm", "problem", message, fix)
         return
     yield Check("slurm", "ok", f"{version} answers; its partitions are {', '.join(partitions)}.")
-    release = re.search(r"(\d+)\.(\d+)", version)
-    if release and (int(release[1]), int(release[2])) < _OVERLAP_RELEASE:
+    if () < client.release() < _OVERLAP_RELEASE:
         message = "This Slurm has no srun --overlap, so only a job's first node is recorded."
         yield Check("several-nodes", "note", message, "Profile on one node.")
     try:

@@ -19,6 +19,7 @@ from hpcprof.slurm.quoting import bash_word
 from hpcprof.slurm.rendered import Rendered, directive_lines, effective_recording, working_folder
 from hpcprof.slurm.scriptfile import read_script
 from hpcprof.slurm.shebang import Shebang
+from hpcprof.slurm.shell import without_comments
 
 _MENDS = {"crlf": "Windows line ends (CRLF)", "bom": "a byte order mark (BOM)"}
 
@@ -35,10 +36,12 @@ def render_existing(job: JobSpec, source: Path) -> Rendered:
         "The profiled copy is mended; your file is unchanged."
         for problem in mended
     ]
+    if len(script.components) > 1:
+        rendered.notes.append("only the first part of a heterogeneous job is recorded.")
     shebang = Shebang.parse(script.lines[0])
     lines = script.lines if shebang.family else _wrapper(script, shebang, source, rendered)
     text = "\n".join(_with_flags(lines, script, job.flags))
-    files = [source] if shebang.family == "python" else _python_files(text, script, job)
+    files = [source] if shebang.family == "python" else _python_files(source, script, job)
     marked = next(filter(interpreter.has_marks, files), None)
     problems = recording_problems(job.recording, _known_python(script, shebang), marked)
     rendered.notes += [problem.sentence for problem in problems]
@@ -65,7 +68,8 @@ def _wrapper(script: Script, shebang: Shebang, source: Path, rendered: Rendered)
 def _with_flags(lines: list[str], script: Script, flags: Options) -> list[str]:
     """The last repeat of an option wins, so flags follow each component's directives."""
     asked = [name for name in MEMORY_OPTIONS if name in flags]
-    for name in script.directives.keys() & set(MEMORY_OPTIONS) - set(asked) if asked else ():
+    name = next((name for name in MEMORY_OPTIONS if name in script.directives), None)
+    if asked and name and name not in asked:
         raise HpcprofError(
             f"--{asked[0]} cannot be used with the script's --{name} (line "
             f"{script.directives[name].line}). Give --{name}, or edit that line."
@@ -83,13 +87,16 @@ def _known_python(script: Script, shebang: Shebang) -> str | None:
     """The script's Python, where nothing that the script does could change it."""
     if shebang.family == "python":
         return shutil.which(shebang.interpreter) if "python" in shebang.interpreter else None
-    body = re.sub(r"(?m)(^|\s)#.*", "", "\n".join(script.lines))
+    body = without_comments("\n".join(script.lines))
     called = re.search(r"(?<!\S)(/[\w./-]*/)?python[\d.]*(?=\s)", body)
     if not called or shebang.reads_startup_files or ACTIVATION.search(body):
         return None
     return shutil.which(called[0])
 
 
-def _python_files(text: str, script: Script, job: JobSpec) -> list[Path]:
-    folder = working_folder(script.request(os.environ, job.flags))
-    return [folder / name for name in set(re.findall(r"(?<![\w./-])[\w./-]{1,200}\.py\b", text))]
+def _python_files(source: Path, script: Script, job: JobSpec) -> list[Path]:
+    """Where the files that it names may be, since it may `cd` or start a path with a variable."""
+    folders = {working_folder(script.request(os.environ, job.flags)), source.parent}
+    names = set(re.findall(r"(?<![\w./-])[\w./-]{1,200}\.py\b", "\n".join(script.lines)))
+    names |= {name.partition("/")[2] for name in names if "/" in name}
+    return [folder / name for folder in folders for name in names]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
+import itertools
 import json
 import os
 import re
@@ -18,6 +19,8 @@ from pathlib import Path
 from hpcprof.recording import Recording
 
 _ACTIVE_ENVIRONMENT = ("VIRTUAL_ENV", "CONDA_PREFIX")
+_MARK = re.compile(rb"(?m)^[ \t]*@(line_profiler\.)?profile\b")
+_MOST_FILES_OF_A_PACKAGE = 200
 # It finds modules without importing them, and must run on whatever Python it is given.
 _QUESTION = """
 import sys
@@ -67,7 +70,8 @@ def choose_python(script: Path, recording: Recording) -> str:
         return own
     if any(os.environ.get(name) for name in _ACTIVE_ENVIRONMENT):
         return os.path.abspath(on_path)
-    imports, tool = _imports(script), profiler_module(recording, script)
+    imports = tuple(name for name in _imports(script) if not _neighbour(script, name))
+    tool = profiler_module(recording, script)
     wanted = (*imports, tool) if tool else imports
     theirs = inspect_python(on_path, *wanted)
     if theirs is None or theirs.version < (3,):
@@ -101,11 +105,21 @@ def profiler_module(recording: Recording, script: Path | None) -> str | None:
 
 
 def has_marks(script: Path) -> bool:
-    return bool(re.search(rb"(?m)^[ \t]*@(line_profiler\.)?profile\b", _source(script)))
+    """Whether @profile is in the script, or in what it imports from its own folder."""
+    imported = (file for name in _imports(script) for file in _neighbour(script, name))
+    return any(_MARK.search(_source(file)) for file in itertools.chain([script], imported))
 
 
-def _imports(script: Path) -> tuple[str, ...]:
-    """The packages that the script imports on its way in, apart from its neighbours."""
+def _neighbour(script: Path, name: str) -> list[Path]:
+    """The files of the module or package of this name that lies beside the script."""
+    module = script.parent / f"{name}.py"
+    if os.path.isfile(module):
+        return [module]
+    return list(itertools.islice((script.parent / name).rglob("*.py"), _MOST_FILES_OF_A_PACKAGE))
+
+
+def _imports(script: Path) -> list[str]:
+    """The packages that the script imports on its way in."""
     names: set[str] = set()
     with contextlib.suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -114,8 +128,7 @@ def _imports(script: Path) -> tuple[str, ...]:
                 names.update(alias.name.partition(".")[0] for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
                 names.add(node.module.partition(".")[0])
-    beside = {n for n in names for end in ("", ".py") if (script.parent / f"{n}{end}").exists()}
-    return tuple(sorted(names - beside))
+    return sorted(names)
 
 
 def _source(script: Path) -> bytes:

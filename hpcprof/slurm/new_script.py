@@ -9,8 +9,8 @@ from pathlib import Path
 
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm import interpreter
-from hpcprof.slurm.body import ACTIVATION, LAUNCHERS, most_tasks
-from hpcprof.slurm.directives import parse_script
+from hpcprof.slurm.body import ACTIVATION, LAUNCHERS, most_tasks, passes_environment
+from hpcprof.slurm.directives import VARIABLE, parse_script
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.options import Options
 from hpcprof.slurm.preflight import recording_problems
@@ -18,9 +18,11 @@ from hpcprof.slurm.prologue import add_prologue
 from hpcprof.slurm.quoting import PLACEHOLDER, bash_word, bash_word_with_variables
 from hpcprof.slurm.rendered import Rendered, directive_lines, effective_recording, working_folder
 from hpcprof.slurm.shebang import Shebang
+from hpcprof.slurm.shell import without_comments
 from hpcprof.slurm.templates import fill
 
-_WRAPPERS = ("bash", "env", "nice", "sh", "time", "timeout", "zsh")
+_SHELLS = ("bash", "sh", "zsh")
+_WRAPPERS = (*_SHELLS, "env", "nice", "time", "timeout")
 
 
 def render_new(job: JobSpec) -> Rendered:
@@ -34,14 +36,13 @@ def render_new(job: JobSpec) -> Rendered:
     else:
         options = job.request
     python = None
-    script = _python_file(words, options)
-    if words[0].endswith(".py"):
-        script = working_folder(options) / words[0]
+    script = next((_locate(word, options) for word in words if word.endswith(".py")), None)
+    if script and words[0].endswith(".py"):
         python = _python(job, script)
         words = [python, str(script) if script.is_file() else words[0], *words[1:]]
         if not script.is_file() and not PLACEHOLDER.search(words[1]):
             rendered.missing.append(f"there is no file {script}")
-    elif job.python and re.fullmatch(r"python[\d.]*", words[0]):
+    elif job.python and _is_python(words[0]) and "/" not in words[0]:
         python = words[0] = job.python
     _check_programs(job, words[0], options, rendered)
     known = _known_python(job, python or words[0])
@@ -72,12 +73,20 @@ def _fill(job: JobSpec, options: Options, words: list[str], *, may_lose_python: 
         setup=job.setup,
         may_change_pythonpath=bool(_prepares_itself(job) or "PYTHONPATH" in job.env),
         uses_srun=os.path.basename((*launcher, *words)[0]) == "srun",
-        # Under exec the program gets the job's signals itself, but a trap would be lost.
-        can_exec=not any(re.search(r"\btrap\b|\(\)|\bfunction\b", line) for line in job.setup),
+        can_exec=_can_exec(job, (*launcher, *words)[0]),
         own_python=own_python,
         launcher=" ".join(map(bash_word_with_variables, launcher)),
         command=" ".join(['"$python"', *command[1:]] if own_python else command),
     )
+
+
+def _can_exec(job: JobSpec, program: str) -> bool:
+    """Under exec the program gets the job's signals itself, but a trap or a function is lost."""
+    # A module that wraps a container gives its commands as shell functions.
+    is_a_file = "/" in program or _is_python(program) or LAUNCHERS.fullmatch(program)
+    if (job.modules or job.setup) and not is_a_file:
+        return False
+    return not any(re.search(r"\btrap\b|\(\)|\bfunction\b", line) for line in job.setup)
 
 
 def _launcher(job: JobSpec, options: Options, words: list[str]) -> tuple[str, ...]:
@@ -86,8 +95,7 @@ def _launcher(job: JobSpec, options: Options, words: list[str]) -> tuple[str, ..
     if most_tasks(options) == 1 or _launches_itself(words, options):
         return ()
     # srun inherits --export, and would start the tasks without the script's environment.
-    restricted = not (options.get("export") or "ALL").upper().startswith("ALL")
-    return ("srun", "--export=ALL") if restricted else ("srun",)
+    return ("srun",) if passes_environment(options.get("export")) else ("srun", "--export=ALL")
 
 
 def _launches_itself(words: list[str], options: Options) -> bool:
@@ -96,7 +104,7 @@ def _launches_itself(words: list[str], options: Options) -> bool:
         words = words[:1]
     scripts = [working_folder(options) / word for word in words if word.endswith(".sh")]
     texts = [path.read_text(errors="replace") for path in scripts if os.path.isfile(path)]
-    return any(LAUNCHERS.search(re.sub(r"(?m)(^|\s)#.*", "", text)) for text in (*words, *texts))
+    return any(LAUNCHERS.search(without_comments(text)) for text in (*words, *texts))
 
 
 def _python(job: JobSpec, script: Path) -> str:
@@ -112,7 +120,7 @@ def _python(job: JobSpec, script: Path) -> str:
 
 def _known_python(job: JobSpec, program: str) -> str | None:
     """The job's Python, where what it has installed does not depend on the job's own set-up."""
-    if not re.fullmatch(r"python[\d.]*", os.path.basename(program)):
+    if not _is_python(program):
         return None
     if job.modules or job.conda or job.setup or job.env.keys() & {"PATH", "PYTHONPATH"}:
         return None
@@ -122,6 +130,11 @@ def _known_python(job: JobSpec, program: str) -> str | None:
 def _check_programs(job: JobSpec, program: str, options: Options, rendered: Rendered) -> None:
     if job.venv and not os.path.exists(f"{_venv(job)}/bin/activate"):
         rendered.missing.append(f"{_venv(job)} is not a venv: it has no bin/activate")
+    if job.conda and not (job.modules or shutil.which(os.environ.get("CONDA_EXE") or "conda")):
+        rendered.notes.append(
+            f"conda is not on PATH, so the job may fail to activate {job.conda}. "
+            "Name its module under modules, or activate it in setup."
+        )
     if _prepares_itself(job) or "PATH" in job.env or PLACEHOLDER.search(program):
         return
     here = working_folder(options) / program
@@ -137,19 +150,32 @@ def _prepares_itself(job: JobSpec) -> bool:
 
 def _unexpanded(job: JobSpec) -> list[str]:
     """People expect some of these to be expanded, and should not learn otherwise from a job."""
-    in_words = re.findall(r"\$\{?(SLURM_\w+)", " ".join((*job.program, *job.args)))
+    words = (*job.program, *job.args)
+    # The words of `bash -c '...'` are for a shell, which does expand them.
+    for_a_shell = "-c" in words and any(os.path.basename(word) in _SHELLS for word in words)
+    in_words = [] if for_a_shell else re.findall(r"\$\{?([A-Z_]\w+)", " ".join(words))
     in_env = re.findall(r"\$\{?([A-Za-z_]\w*)", " ".join(job.env.values()))
     written = {f"${name}": name for name in in_words + in_env}
-    if any(text.startswith("~/") for text in (*job.program, *job.args, *job.env.values())):
+    if any(text.startswith("~/") for text in (*words, *job.env.values())):
         written["~"] = "HOME"
     return [
         f"{text} is passed as plain text. For its value, write ${{{{{name}}}}}."
         for text, name in written.items()
+    ] + [
+        f"sbatch does not expand {variable[0]}: --{name} gets it as plain text."
+        for name, value in job.request.items()
+        if (variable := VARIABLE.search(value or ""))
     ]
 
 
-def _python_file(words: list[str], options: Options) -> Path | None:
-    return next((working_folder(options) / word for word in words if word.endswith(".py")), None)
+def _is_python(program: str) -> bool:
+    return bool(re.fullmatch(r"python[\d.]*", os.path.basename(program)))
+
+
+def _locate(script: str, options: Options) -> Path:
+    """In the job's working folder, or else here, where sbatch would look for its script."""
+    there = working_folder(options) / script
+    return Path(script).absolute() if os.path.isfile(script) and not there.exists() else there
 
 
 def _venv(job: JobSpec) -> str:

@@ -51,7 +51,7 @@ class Shebang:
     def reads_startup_files(self) -> bool:
         if self.family in ("zsh", "csh"):
             return not self.has("f")
-        return self.family != "python" and (self.has("l") or "--login" in self.options)
+        return self.family != "python" and (self.has("[il]") or "--login" in self.options)
 
     def without_startup_files(self) -> str | None:
         """A first line that starts the same shell bare, or None where none can be written."""

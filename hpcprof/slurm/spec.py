@@ -40,6 +40,7 @@ _OPTION_ALIASES = {
     "workdir": "chdir",
 }
 _PATH_OPTIONS = ("chdir", "error", "input", "output")
+_SHELL_SYNTAX = re.compile(r"((?<!\S)(\|\|?|&&?|<|[12&]?>\S*)|;)(?!\S)")
 
 DEFAULT_KEYS = (*_OPTIONS, "resources", "sbatch", *_SURROUNDINGS, *_RECORDING)
 ALIASES = _OPTION_ALIASES | {"environment": "env", "module": "modules"}
@@ -52,9 +53,9 @@ def read_spec(path: Path, defaults: JobSpec) -> JobSpec:
     if "script" in entries and "command" in entries:
         raise entries["command"].error("a job has a script or a command. Remove one of the two.")
     if "script" in entries:
-        job = replace(job, program=(_find(entries["script"], job),))
+        job = replace(job, program=_script(entries["script"], job))
     if "command" in entries:
-        job = replace(job, program=_words(entries["command"]))
+        job = replace(job, program=_command(entries["command"]))
     return replace(job, args=_words(entries["args"])) if "args" in entries else job
 
 
@@ -71,7 +72,7 @@ def apply_defaults(entries: Mapping[str, Entry], job: JobSpec) -> JobSpec:
     if "python" in entries:
         job = replace(job, python=os.path.expanduser(entries["python"].text()))
     if "modules" in entries:
-        job = replace(job, modules=_names(entries["modules"]))
+        job = replace(job, modules=_modules(entries["modules"]))
     if "launcher" in entries:
         words = _words(entries["launcher"])
         job = replace(job, launcher=() if words == ("none",) else words)
@@ -184,13 +185,51 @@ def _variables(section: Entry) -> dict[str, str]:
         if item.is_mapping or "=" not in item.text():
             pairs = [(name, entry.text(), entry) for name, entry in item.pairs().items()]
         else:
-            name, _, value = item.text().partition("=")
-            pairs = [(name, value, item)]
+            # A list's item is one variable, and other text is read as `export` reads it.
+            words = [item.text()] if section.is_list else _words(item)
+            assignments = (word.removeprefix("export ") for word in words if word != "export")
+            pairs = [(*_assignment(text, item), item) for text in assignments]
         for name, value, entry in pairs:
             if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
                 raise entry.error(f"'{name}' cannot name a variable. Use letters, digits and _.")
             variables[name] = value
     return variables
+
+
+def _assignment(text: str, entry: Entry) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise entry.error(f"'{text}' has no value. Write each variable as `NAME: value`.")
+    return name, value
+
+
+def _modules(entry: Entry) -> tuple[str, ...]:
+    names = re.sub(r"(?<!\S)(module (load|add)|ml load) ", "", " ".join(_names(entry))).split()
+    for name in names:
+        if name == "module":
+            raise entry.error("these are names to load. Put other module commands under setup.")
+        if name.startswith("-"):
+            raise entry.error(f"'{name}' is not a name. In a list, put a space after each dash.")
+    return tuple(names)
+
+
+def _script(entry: Entry, job: JobSpec) -> tuple[str, ...]:
+    found = _find(entry, job)
+    if re.search(r"\.py\s", found) and not found.endswith(".py"):
+        raise entry.error("this is a file's name alone. Use args for the rest, or command for all.")
+    if re.match(r"python[\d.]*\s", found):
+        raise entry.error("this is a file's name alone. Use command for a whole line.")
+    # A shell would look for a bare name on PATH only.
+    here = Path(job.request.get("chdir") or ".", found)
+    is_bare = "/" not in found and not found.endswith(".py") and os.path.isfile(here)
+    return (f"./{found}" if is_bare else found,)
+
+
+def _command(entry: Entry) -> tuple[str, ...]:
+    lines = "" if entry.is_list else "\n".join(item.text() for item in entry.items())
+    if re.search(r"\S\s*\n\s*[^\s-]", _without_quotes(lines.replace("\\\n", " "))):
+        raise entry.error("a job has one command, on one line. Put any others under setup.")
+    return _words(entry)
 
 
 def _names(entry: Entry) -> tuple[str, ...]:
@@ -206,7 +245,7 @@ def _words(entry: Entry) -> tuple[str, ...]:
         words = tuple(shlex.split(text))
     except ValueError:
         raise entry.error("a quote is not closed. Close it, or list the words in [ ].") from None
-    if shell := re.search(r"(?<!\S)(\|\|?|&&?|;|<|[12&]?>\S*)(?!\S)", _without_quotes(text)):
+    if shell := _SHELL_SYNTAX.search(_without_quotes(text)):
         raise entry.error(
             f"no shell reads this line, so {shell[0]} would be a plain argument. "
             "Write `command: [bash, -c, 'THE LINE']`."

@@ -6,12 +6,13 @@ import contextlib
 import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm import client
 from hpcprof.slurm.check import job_problems, missing_folders
 from hpcprof.slurm.client import Submitted
-from hpcprof.slurm.directives import Script, parse_script
+from hpcprof.slurm.directives import parse_script
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.options import Options, as_words
 from hpcprof.slurm.render import render
@@ -19,22 +20,25 @@ from hpcprof.slurm.render import render
 
 def submit(job: JobSpec, tell: Callable[[str], None]) -> Submitted:
     """Submit ``job``, giving ``tell`` each thing that the user should hear."""
-    rendered = render(job)
+    # Given to sbatch, a script's arguments do not reach a job that it submits with `sbatch $0`.
+    args = job.args if job.source else ()
+    rendered = render(replace(job, args=()) if args else job)
     if rendered.missing and not job.setup:
         raise HpcprofError(f"{rendered.missing[0]}, so the job would fail. Check the path.")
     for note in rendered.notes + [f"{gap}, unless setup makes it." for gap in rendered.missing]:
         tell(note)
     script = rendered.original or parse_script(rendered.text)
     request = script.request(os.environ, job.flags)
-    _make_output_folders(request, tell)
     flags = dict(job.flags)
     if job.source:
-        _warn(script, job, tell)
+        for problem in job_problems(script, job.flags):
+            tell(problem.located(str(job.source)))
         if "job-name" not in request:
             # sbatch would name the job, and so %x, after the profiled copy.
             flags["job-name"] = job.source.name
+    _make_output_folders(request | flags, tell)
     # On the command line too, where they beat SBATCH_* variables and #PBS lines.
-    submitted = client.sbatch(rendered.text, as_words(flags), job.source)
+    submitted = client.sbatch(rendered.text, as_words(flags), job.source, args)
     for line in submitted.remarks.splitlines():
         tell(line)
     # So that `report --follow` has something to watch. The job warns if it cannot be made.
@@ -58,9 +62,3 @@ def _make_output_folders(request: Options, tell: Callable[[str], None]) -> None:
             tell(f"cannot make {folder} for --{name} ({error.strerror}), so the job may fail.")
         else:
             tell(f"made the folder {folder} for --{name}.")
-
-
-def _warn(script: Script, job: JobSpec, tell: Callable[[str], None]) -> None:
-    for problem in job_problems(script, job.flags):
-        if problem.id != "missing-folder":
-            tell(problem.located(str(job.source)))

@@ -45,7 +45,12 @@ def save(text, name="profiled.sbatch"):
 def execute(*command, **variables):
     """Start a script as slurmstepd does: by its own first line."""
     return subprocess.run(
-        command, input="from stdin\n", capture_output=True, text=True, env=os.environ | variables
+        command,
+        input="from stdin\n",
+        capture_output=True,
+        text=True,
+        env=os.environ | variables,
+        start_new_session=True,
     )
 
 

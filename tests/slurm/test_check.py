@@ -1,13 +1,21 @@
+import getpass
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
 import pytest
 
+from hpcprof.slurm import client
 from hpcprof.slurm.check import check_file
 from tests.slurm.helpers import save
 from tests.support import hpcprof, write
+
+_, *PARTS = re.split(
+    r"(?m)^=== (.*)\n", Path(__file__).with_name("correct-scripts.txt").read_text()
+)
+CORRECT = dict(zip(PARTS[::2], PARTS[1::2], strict=True))
 
 
 def check(text, *, ask_cluster=False):
@@ -24,6 +32,8 @@ def check(text, *, ask_cluster=False):
         ("#SBATCH --exclusive user", "syntax error 2", "--exclusive=VALUE"),
         ("#SBATCH --mem=1G\n#SBATCH --mem-per-cpu=1G", "conflict error 3", "Keep one"),
         ("set -e\n#SBATCH -c 2", "ignored error 3", "above line 2"),
+        ("# it's\necho \"it's\" $# $((1<<2))\n#SBATCH -J 'a'", "ignored error 4", "above line 3"),
+        ("cat <<END\nit's\nEND\n#SBATCH -J 'a'", "ignored error 5", "above line 2"),
         ("  #SBATCH -c 2", "ignored error 2", "first column"),
         ("# SBATCH -c 2", "ignored warning 2", "##SBATCH"),
         ("#sbatch --mem=4G", "ignored warning 2", "#SBATCH"),
@@ -37,8 +47,10 @@ def check(text, *, ask_cluster=False):
         ("#SBATCH -o ~/x.log", "variable error 2", os.path.expanduser("~/x.log")),
         ("#SBATCH -o logs/%j.out", "missing-folder error 2", "mkdir -p logs"),
         ("#SBATCH -e %j/err", "missing-folder warning 2", "file's name"),
+        ("#SBATCH -J fit -o %x/out", "missing-folder error 2", "mkdir -p fit"),
         ("#SBATCH -D gone", "missing-folder error 2", "mkdir -p gone"),
         ("#SBATCH -n 8\npython a.py # srun", "no-launcher warning 2", "--cpus-per-task=8"),
+        ("#SBATCH -N 1 -n 4\npython a.py --epochs 4", "no-launcher warning 2", "--ntasks=1"),
         ("#SBATCH -t 5\n#SBATCH -N 2\n./a && ./b", "no-launcher warning 3", "--nodes=1"),
         ("#SBATCH -c 4\nexport OMP_NUM_THREADS=16", "thread-count warning 3", "=16"),
         ("#SBATCH -c 8\nOMP_NUM_THREADS=2 ./a", "thread-count warning 3", "SLURM_CPUS_PER_TASK"),
@@ -81,6 +93,20 @@ def test_a_mistake_is_found_once_with_its_line_and_fix(text, expected, fix):
 def test_a_correct_script_gets_no_word(text):
     Path("logs/out").mkdir(parents=True)
     assert check(text) == []
+
+
+@pytest.mark.parametrize("name", CORRECT)
+def test_a_script_as_people_write_it_gets_no_word(name):
+    Path("logs", getpass.getuser(), "fit").mkdir(parents=True)
+    problems = check_file(save(CORRECT[name]), ask_cluster=False)
+    assert [problem for problem in problems if problem.id != "interpreter"] == []
+
+
+def test_an_output_folder_is_left_to_a_slurm_that_makes_it(slurm, monkeypatch):
+    assert len(client.release()) == 2
+    for release, ids in (((22, 5), ["missing-folder"]), ((23, 2), [])):
+        monkeypatch.setattr(client, "release", lambda release=release: release)
+        assert [p.id for p in check("#SBATCH -o logs/%j.out", ask_cluster=True)] == ids
 
 
 def test_a_variable_in_the_shell_that_beats_the_script(monkeypatch):

@@ -1,5 +1,6 @@
 """``--from``: a profiled script behaves as the original did."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -75,6 +76,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.delenv("ZDOTDIR", raising=False)
     startup = "echo starting; from_startup() { echo defined; }; export PYTHONPATH=/site\n"
     write(".bash_profile", startup)
+    write(".bashrc", startup)
     write(".zshenv", startup)
     write(".tcshrc", "echo starting\nset from_startup = defined\nsetenv PYTHONPATH /site\n")
 
@@ -106,9 +108,10 @@ def test_it_behaves_as_before_with_and_without_hpcprof(shebang, home):
     assert len(recorded_runs()) == 1
 
 
-@pytest.mark.parametrize("shebang", ["/bin/bash -l", "/bin/zsh", "/bin/tcsh"])
+@pytest.mark.parametrize("shebang", ["/bin/bash -l", "/bin/bash -i", "/bin/zsh", "/bin/tcsh"])
 def test_start_up_files_do_not_lose_the_probe(shebang, home):
     done = execute(save(generate("--from", original(shebang, "printenv PYTHONPATH\n"))))
+    assert done.stdout.count("starting") == 1
     probe, site = done.stdout.splitlines()[-1].split(":")
     assert (Path(probe, "sitecustomize.py").is_file(), site) == (True, "/site")
 
@@ -176,7 +179,9 @@ def test_flags_beat_the_script_and_the_config_leaves_it_alone():
 @pytest.mark.parametrize("divider", ["#SBATCH hetjob\n#SBATCH", "#SBATCH hetjob"])
 def test_flags_apply_to_each_part_of_a_heterogeneous_job(divider):
     save(f"#!/bin/sh\n#SBATCH -c 2\n{divider} -c 3\ndate\n", "job")
-    parts = parse_script(generate("-c", "4", "--from", "job")).components
+    rendered = render(job("-c", "4", "--from", "job"))
+    assert "only the first part" in rendered.notes[0]
+    parts = parse_script(rendered.text).components
     assert [part["cpus-per-task"].value for part in parts] == ["4", "4"]
 
 
@@ -203,8 +208,10 @@ def test_a_job_submitted_by_a_profiled_job_is_recorded_itself():
     assert execute(script, HPCPROF_JOB="7", SLURM_JOB_ID="8").stdout == "8\n"
 
 
-def test_marks_in_a_script_that_it_runs_survive_a_missing_hpcprof():
-    write("a.py", "@profile\ndef work():\n    print('ran')\nwork()\n")
-    python = need_program("python3")
-    text = generate("--from", original("/bin/sh -eu", f"{python} a.py\n"))
-    assert execute(save(without_hpcprof(text))).stdout == "ran\n"
+@pytest.mark.parametrize("shebang", ["/bin/sh -eu", "/bin/bash -l", "/bin/tcsh -e"])
+def test_marks_in_a_script_that_it_runs_survive_a_missing_hpcprof(shebang, home):
+    write("a.py", "from tools import work\nwork.run()\n")
+    write("tools/work.py", "@profile\ndef run():\n    print('ran')\n")
+    python = os.path.realpath(sys.executable)
+    text = generate("--from", original(shebang, f"{python} $HOME/a.py\n"))
+    assert execute(save(without_hpcprof(text))).stdout.endswith("ran\n")

@@ -177,6 +177,25 @@ def test_modules_venv_variables_and_setup_take_effect_in_order(bare_python):
     assert (Path(probe, "sitecustomize.py").is_file(), mine) == (True, "/mine")
 
 
+def test_a_command_that_a_module_gives_as_a_function_runs():
+    write("bash_env", 'module() { blast() { echo "from a container: $1"; }; }')
+    script = save(generate("--spec", write("job.yaml", "modules: blast\ncommand: blast x")))
+    assert execute(script, BASH_ENV=os.path.abspath("bash_env")).stdout == "from a container: x\n"
+
+
+def test_with_chdir_a_script_is_found_there_and_then_here():
+    here, there = write("a.py", ""), write("work/b.py", "")
+    write("b.py", "")
+    for name, path in (("a.py", here), ("b.py", there)):
+        assert generate("-D", "work", name).endswith(f" {path}\n")
+
+
+def test_a_missing_conda_is_pointed_out(monkeypatch):
+    monkeypatch.setenv("CONDA_EXE", "/no/conda")
+    (note,) = render(job("--spec", write("job.yaml", "conda: ml\ncommand: date"))).notes
+    assert "conda is not on PATH" in note
+
+
 def test_conda_is_activated_through_its_own_hook():
     conda = save("#!/bin/sh\necho 'conda() { export ACTIVE=\"$2\"; }'\n", "conda")
     write("job.yaml", "conda: my env\ncommand: printenv ACTIVE")
@@ -184,9 +203,11 @@ def test_conda_is_activated_through_its_own_hook():
 
 
 def test_a_variable_that_stays_text_is_pointed_out():
-    notes = render(job("echo", "$SLURM_ARRAY_TASK_ID", "~/data")).notes
-    assert "write ${{SLURM_ARRAY_TASK_ID}}" in notes[0]
+    notes = render(job("-A", "$LAB", "echo", "$SCRATCH/in", "~/data")).notes
+    assert "write ${{SCRATCH}}" in notes[0]
     assert "write ${{HOME}}" in notes[1]
+    assert "$LAB: --account gets it as plain text" in notes[2]
+    assert render(job("--wrap", "echo $SLURM_JOB_ID")).notes == []
 
 
 def test_marked_code_runs_on_a_node_without_hpcprof():

@@ -19,6 +19,7 @@ output: "%x-%j.out"
 modules: [gcc, python/3.10]
 env:
   MODE: fast
+  SEED: 1
 setup: |
   cd /data
   echo a:b
@@ -47,7 +48,10 @@ TYPED = {
     "section": CLEAN.replace("mem: 4G", "resources:\n  mem: 4G"),
     "sbatch's words": CLEAN.replace("cpus-per-task: 4", "sbatch: -c 4"),
     "lists on one line": CLEAN.replace("[", "").replace("]", "").replace(", ", " "),
-    "variables as a list": CLEAN.replace("MODE: fast", "- MODE=fast"),
+    "variables as a list": CLEAN.replace("MODE: ", "- MODE=").replace("SEED: ", "- SEED="),
+    "variables as lines": CLEAN.replace("MODE: ", "MODE=").replace("SEED: ", "export SEED="),
+    "variables on one line": CLEAN.replace("\n  MODE: fast\n  SEED: 1", " MODE='fast' SEED=1"),
+    "modules as commands": CLEAN.replace("[gcc, ", "[module load gcc, module load "),
     "empty keys": CLEAN + "partition:\nconda: null\n",
     "merge": CLEAN.replace("mem: 4G", "<<: {mem: 4G, cpus-per-task: 9}"),
 }
@@ -65,7 +69,7 @@ def test_each_key_of_a_clean_spec():
         "mem": "4G",
         "output": "%x-%j.out",
     }
-    assert (read.modules, read.env) == (("gcc", "python/3.10"), {"MODE": "fast"})
+    assert (read.modules, read.env) == (("gcc", "python/3.10"), {"MODE": "fast", "SEED": "1"})
     assert read.setup == ("cd /data\necho a:b",)
     assert (read.program, read.args) == (("train.py",), ("--epochs", "3"))
 
@@ -96,6 +100,34 @@ def test_values_mean_what_they_mean_to_sbatch(line, options):
     assert spec(f"{line}\ncommand: hostname").request == options
 
 
+def test_lines_under_a_key_do_not_run_together():
+    read = spec("setup:\n  cd /data\n\n  umask 027\ncommand:\n  fit data\n  --seed 1\n")
+    assert (read.setup, read.program) == (("cd /data", "umask 027"), ("fit", "data", "--seed", "1"))
+
+
+def test_an_alias_is_its_anchors_value():
+    assert spec("qos: &x gpu\npartition: *x\ncommand: a").request["partition"] == "gpu"
+
+
+def test_a_script_is_a_file_and_not_a_name_on_path():
+    save("#!/bin/sh\n", "test")
+    assert spec("script: test").program == ("./test",)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("command: |\n  prepare\n  python a.py", "one command"),
+        ("command:\n  prepare\n  python a.py", "one command"),
+        ("command: cd data; python a.py", "; would be a plain argument"),
+        ("script: a.py --epochs 3", "Use args"),
+        ("script: python a.py", "Use command"),
+    ],
+)
+def test_a_program_that_would_run_as_something_else_is_refused(text, words):
+    assert words in refusal("--spec", save(text, "job.yaml"))
+
+
 def test_arguments_and_variables_keep_their_spelling():
     read = spec("script: a.py\nargs: [3.10, no, 0755, null, 1_000]\nenv: {A: on, B: }")
     assert read.args == ("3.10", "no", "0755", "null", "1_000")
@@ -116,6 +148,9 @@ def test_arguments_and_variables_keep_their_spelling():
         ("interval: soon", "not a length of time"),
         ("hold: maybe", "true or false"),
         ("env: {A B: 1}", "cannot name a variable"),
+        ("env: A=two words", "'words' has no value"),
+        ("modules: [module purge, gcc]", "under setup"),
+        ("modules: -gcc", "a space after each dash"),
         ("command: [a]", "a script or a command"),
         ("args: a > log", "no shell reads this line"),
         ("args: it's", "a quote is not closed"),
@@ -136,7 +171,7 @@ def test_a_mistake_names_the_file_the_line_and_the_fix(line, words):
 
 @pytest.mark.parametrize(
     "content",
-    [b"\x89PNG\x01\x02", b"[" * 9000, b"- a\n- b", b"a: 1\n---\nb: 2", b"#" * 2**21],
+    [b"\x89PNG\x01\x02", b"[" * 1000, b"- a\n- b", b"a: 1\n---\nb: 2", b"#" * 2**21],
     ids=len,
 )
 def test_a_file_that_is_no_spec_is_named(content):

@@ -119,6 +119,13 @@ def test_an_existing_script_keeps_its_name_folder_arguments_and_signals(slurm):
     assert [run.name for run in recorded_runs()] == [job_id]
 
 
+def test_a_script_that_submits_itself_again_chooses_its_own_arguments(slurm):
+    script = '#!/bin/sh\necho "$#" >>counts\n[ -e again ] || { touch again; sbatch "$0"; }\n'
+    submit("--from", save(script), "one\nword")
+    wait_until(lambda: len(recorded_runs()) == 2)
+    assert Path("counts").read_text() == "1\n0\n"
+
+
 def test_awkward_text_reaches_slurm_and_flags_beat_its_variables(slurm, monkeypatch):
     name = "a \"b\" #c 'd' \\ $(e)"
     script = save(generate("-H", "-J", name, "echo", "x\n#PBS -N other"))
