@@ -31,10 +31,17 @@ class Activity:
     runnable: Floats  # demand, or the sampled count of runnable threads if that is higher
     blocked: Floats  # threads waiting for a disk
     io_rate: Floats  # bytes a second
+    watched_cpu_seconds: float  # up to the last look at the processes, whose figures end there
 
     @property
     def duration(self) -> float:
         return float(self.seconds.sum())
+
+    @property
+    def crowding(self) -> float:
+        """Demand over cores busy: 1 unless threads had to queue for a CPU."""
+        busy = self.share(self.cores)
+        return self.share(self.demand) / busy if busy else 1.0
 
     def share(self, weights: Mask | Floats) -> float:
         """The part of the job's time for which something held, or a series' mean."""
@@ -62,20 +69,39 @@ def build_activity(run: Run, workers: Sequence[Worker]) -> Activity | None:
         return None
     seconds = np.diff(edges)
     demand = np.sum([_demand(log, edges) for log in logs], axis=0)
-    # Wait times are read on a budget, and miss workers that come and go between readings.
-    sampled = np.nansum([level(log, log.running_threads, edges) for log in logs], axis=0)
-    ceiling = np.full(len(cores), np.inf)
-    if sum(w.process.cpu_seconds for w in workers) >= 0.6 * np.nansum(cores * seconds) > 0:
-        # On a crowded node helper threads queue too, each time they wake, but want no core.
-        ceiling = threads_alive(workers, edges)
-    demand = np.fmax(np.minimum(demand, ceiling), cores)
-    runnable = np.fmax(np.minimum(sampled, ceiling), demand)
+    snapshots = [level(log, log.running_threads, edges) for log in logs]
+    sampled = np.nansum(snapshots, axis=0)
     blocked = np.nansum([level(log, log.blocked_threads, edges) for log in logs], axis=0)
     io_rate = np.nansum(
         [rate(log, log.read_bytes + log.write_bytes, edges) for log in logs], axis=0
     )
-    columns = (edges[1:], seconds, cores, demand, runnable, blocked, io_rate)
-    return Activity(*(column[logged] for column in columns))
+    # The last reading finds the processes gone, and with them their waits and their traffic.
+    blind_end = len(cores) > 1 and bool(np.isnan(snapshots)[:, -1].all())
+    watched = float(np.nansum((cores * seconds)[: -1 if blind_end else None]))
+    if blind_end:
+        sampled[-1] = sampled[-2]
+        if demand[-2] > 1.1 * cores[-2] + 0.05:  # it was queueing, and is taken to have gone on
+            demand[-1] = max(demand[-1], demand[-2], sampled[-2])
+        blocked[-1], io_rate[-1] = blocked[-2], max(io_rate[-2:])
+    if sum(w.process.cpu_seconds for w in workers) >= 0.6 * watched > 0:
+        # On a crowded node helper threads queue too, each time they wake, but want no core.
+        ceiling = threads_alive(workers, edges)
+        demand, sampled = np.minimum(demand, ceiling), np.minimum(sampled, ceiling)
+    elif len(cores) > 1:
+        # Workers that come and go between readings leave no wait times, only snapshots.
+        demand = np.fmax(demand, np.minimum(sampled, np.append(sampled[1], sampled[:-1])))
+    demand = np.fmax(demand, cores)
+    runnable = np.fmax(sampled, demand)
+    return Activity(
+        ends=edges[1:][logged],
+        seconds=seconds[logged],
+        cores=cores[logged],
+        demand=demand[logged],
+        runnable=runnable[logged],
+        blocked=blocked[logged],
+        io_rate=io_rate[logged],
+        watched_cpu_seconds=watched,
+    )
 
 
 def _demand(log: Samples, edges: Floats) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 from hpcprof.analysis.activity import Activity, build_activity
 from hpcprof.analysis.code_model import CodeSummary, Line
 from hpcprof.analysis.model import CpuUsage, Severity
+from hpcprof.analysis.stretches import Division, Stretch, divide
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.usage import elapsed_seconds, observed
 from hpcprof.analysis.workers import (
@@ -24,17 +25,8 @@ from hpcprof.analysis.workers import (
 from hpcprof.collect.model import Process, Run
 
 # Demand below this is a job doing nothing, and up to _ONE_CORE a job doing one thing at a time.
-ASLEEP = 0.3
+_ASLEEP = 0.3
 _ONE_CORE = 1.3
-
-
-@dataclass(frozen=True)
-class Stretch:
-    """The part of a job with its demand in some range."""
-
-    share: float  # of the job's time
-    cores: float  # mean demand during it
-    line: Line | None  # the line in it that left the most cores idle
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +69,15 @@ class Case:
         """The efficiency that the job would have had with its CPUs to itself."""
         return self.activity.share(np.minimum(self.activity.demand, self.cpus)) / self.cpus
 
-    @cached_property
-    def crowding(self) -> float:
-        """Demand over cores busy: 1 unless something else took the job's CPUs."""
-        busy = self.activity.share(self.activity.cores)
-        return max(self.wanted * self.cpus / busy, 1.0) if busy else 1.0
+    @property
+    def idle_core_seconds(self) -> float:
+        """As measured, like every figure that a finding quotes."""
+        return max(self.cpus - self.activity.share(self.activity.cores), 0) * self.activity.duration
+
+    def share_of_work(self, cpu_seconds: float) -> float:
+        """For CPU time read from processes, which lacks their last moments."""
+        seen = sum(process.cpu_seconds for process in self.processes)
+        return cpu_seconds / (max(seen, self.activity.watched_cpu_seconds) or 1.0)
 
     @property
     def wasteful(self) -> bool:
@@ -128,35 +124,20 @@ class Case:
         return most_at_once(spans, [worker.threads for worker in self.workers])
 
     @cached_property
+    def division(self) -> Division:
+        return divide(self.activity, self.code, self.elapsed)
+
+    @cached_property
     def asleep(self) -> Stretch:
-        return self.stretch(0.0, ASLEEP)
+        return self.division.stretch(0.0, _ASLEEP)
 
     @cached_property
     def serial(self) -> Stretch:
-        return self.stretch(ASLEEP, _ONE_CORE * self.lanes)
+        return self.division.stretch(_ASLEEP, _ONE_CORE * self.lanes)
 
     @cached_property
     def parallel(self) -> Stretch:
-        return self.stretch(_ONE_CORE * self.lanes, np.inf)
-
-    def stretch(self, lowest: float, highest: float) -> Stretch:
-        """The log blurs phases shorter than its interval, and the lines blur phases within one
-        line, so the one that shows the more of this range is the sharper."""
-        activity = self.activity
-        during = (activity.demand >= lowest) & (activity.demand < highest)
-        share, cores = activity.share(during), activity.mean(activity.demand, during)
-        lines = [
-            (line, line.own_wall_seconds, demand)
-            for line in self.code.lines
-            if line.own_wall_seconds
-            and line.own_cores_busy is not None
-            and lowest <= (demand := line.own_cores_busy * self.crowding) < highest
-        ]
-        seconds = sum(seconds for _, seconds, _ in lines)
-        if seconds > share * self.elapsed:
-            share = min(seconds / self.elapsed, 1.0)
-            cores = sum(seconds * demand for _, seconds, demand in lines) / seconds
-        return Stretch(share, cores, idlest([line for line, _, _ in lines], self.elapsed))
+        return self.division.stretch(_ONE_CORE * self.lanes)
 
     def idle_during(self, stretch: Stretch) -> float:
         """Core-seconds."""
@@ -164,7 +145,7 @@ class Case:
 
     @cached_property
     def idlest_line(self) -> Line | None:
-        return idlest(list(self.code.lines), self.elapsed)
+        return self.division.stretch(0.0).line
 
     @cached_property
     def last_line(self) -> Line | None:
@@ -190,12 +171,6 @@ class Case:
 def build_case(run: Run, cpu: CpuUsage, code: CodeSummary, limits: Thresholds) -> Case | None:
     """None without a CPU log, which leaves nothing to diagnose."""
     processes = processes_of(run)
-    workers = find_workers(processes, run.interval_seconds or 1.0)
+    workers = find_workers(processes)
     activity = build_activity(run, workers)
     return Case(run, cpu, code, activity, processes, workers, limits) if activity else None
-
-
-def idlest(lines: list[Line], elapsed: float) -> Line | None:
-    """The line that left the most cores idle, if it ran for long enough to be worth naming."""
-    long = [line for line in lines if (line.own_wall_seconds or 0.0) >= 0.05 * elapsed]
-    return max(long, key=lambda line: line.idle_core_seconds or 0.0, default=None)

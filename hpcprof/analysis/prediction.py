@@ -49,22 +49,18 @@ def _profiles(case: Case) -> list[tuple[Floats, Floats]]:
     # A worker that waits for a disk still holds its place in a pool that is sized to the CPUs.
     profiles = [(case.activity.seconds, _occupied(case))]
     shares = [share for window in case.code.windows for share in window.lines if share.seconds]
-    if shares:
+    # On a crowded node a line's cores busy is not what it wanted.
+    if shares and case.activity.crowding < 1.1:
         seconds = np.array([share.seconds for share in shares])
         cores = np.array([share.cpu_seconds for share in shares]) / seconds
-        profiles.append((seconds, cores * case.crowding))
+        profiles.append((seconds, cores))
     return profiles
 
 
 def _occupied(case: Case) -> Floats:
     activity = case.activity
-    return np.maximum(
-        activity.demand, np.minimum(activity.demand + activity.blocked, _threads(case))
-    )
-
-
-def _threads(case: Case) -> float:
-    return case.most_workers or float(case.activity.blocked.max())
+    threads = case.most_workers or float(activity.blocked.max())
+    return np.clip(threads, activity.demand, activity.demand + activity.blocked, dtype=np.float64)
 
 
 def _delays(case: Case, seconds: Floats, demand: Floats, sizes: list[int]) -> Floats:

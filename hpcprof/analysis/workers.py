@@ -12,12 +12,20 @@ from hpcprof.collect.model import Floats, Process, Run
 
 # A thread this much less busy than the job's busiest is a helper: a queue feeder, a progress bar.
 _HELPER_SHARE = 0.05
+# A thread gives up the GIL every 5 ms when another wants it. Threads that truly run side by side,
+# or one after another, hardly ever give up their CPU.
+_GIL_SWITCHES_PER_CPU_SECOND = 60
 
 
 @dataclass(frozen=True)
 class Worker:
     process: Process
     threads: int  # that did real work
+    takes_turns: bool  # they queue for the GIL, so together they want one core
+
+    @property
+    def width(self) -> int:
+        return 1 if self.takes_turns else self.threads
 
 
 @dataclass(frozen=True)
@@ -46,9 +54,9 @@ def processes_of(run: Run) -> list[Process]:
     return sorted(everyone, key=lambda process: -process.cpu_seconds)
 
 
-def find_workers(processes: Sequence[Process], interval: float) -> list[Worker]:
+def find_workers(processes: Sequence[Process]) -> list[Worker]:
     def lifetime(process: Process) -> float:
-        return max(process.end_seconds - process.start_seconds, interval)
+        return max(process.end_seconds - process.start_seconds, 0.2)
 
     def threads(process: Process) -> tuple[float, ...]:
         return process.thread_cpu_seconds or (process.cpu_seconds,)
@@ -59,13 +67,28 @@ def find_workers(processes: Sequence[Process], interval: float) -> list[Worker]:
         floor = max(_HELPER_SHARE * top_rate * lifetime(process), 0.02)
         if process.cpu_seconds < floor:
             continue
-        listed = threads(process)
-        count = sum(seconds >= floor for seconds in listed)
-        if sum(listed) < 0.7 * process.cpu_seconds or not process.thread_cpu_seconds:
+        count = sum(seconds >= floor for seconds in threads(process))
+        unlisted = process.cpu_seconds - sum(process.thread_cpu_seconds)
+        if unlisted > max(0.3 * process.cpu_seconds, 0.5):
             # The work was done by threads too many or too short-lived to be listed.
             count = process.max_threads
-        workers.append(Worker(process, max(1, min(count, process.max_threads))))
+        count = max(1, min(count, process.max_threads))
+        workers.append(Worker(process, count, count > 1 and _takes_turns(process)))
     return workers
+
+
+def _takes_turns(process: Process) -> bool:
+    threads, seconds = process.thread_cpu_seconds, process.cpu_seconds
+    if not is_python(process) or not threads or threads[0] > 0.7 * sum(threads):
+        return False
+    lifetime = process.end_seconds - process.start_seconds
+    # Waiting for the GIL is sleep, whereas threads that are merely short of CPUs stay runnable.
+    most_runnable = min(1 + len(threads) / 2, 4)
+    return (
+        (process.voluntary_switches or 0) >= _GIL_SWITCHES_PER_CPU_SECOND * sum(threads)
+        and seconds < 1.25 * lifetime
+        and seconds + (process.wait_seconds or 0.0) < most_runnable * lifetime
+    )
 
 
 def find_tasks(processes: Sequence[Process]) -> list[Task]:
@@ -86,11 +109,11 @@ def most_at_once(spans: Iterable[tuple[float, float]], weights: Iterable[int] | 
 
 
 def threads_alive(workers: Sequence[Worker], edges: Floats) -> Floats:
-    """How many working threads existed at some time in each bin."""
+    """How many cores the workers that existed at some time in each bin could want."""
     starts = np.searchsorted(edges[1:], [w.process.start_seconds for w in workers], side="left")
     # A process lives on for up to a bin after it was last seen.
     ends = np.searchsorted(edges[:-1], [w.process.end_seconds for w in workers], side="right")
-    counts = [worker.threads for worker in workers]
+    counts = [worker.width for worker in workers]
     size = len(edges) + 1
     changes = np.bincount(starts, counts, size) - np.bincount(ends + 1, counts, size)
     return np.cumsum(changes, dtype=np.float64)[: len(edges) - 1]

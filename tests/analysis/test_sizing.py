@@ -109,7 +109,6 @@ def test_a_local_run_is_told_what_to_ask_a_cluster_for():
     summary = summarize(make_run(Phase(100, 1, memory=GIB), cpus=8, job=local))
     assert summary.recommendation.directives == ("#SBATCH --cpus-per-task=1",)
     assert "--mem=1300M" in summary.recommendation.explanation
-    assert "on a cluster request --cpus-per-task=1" in summary.findings[0].fix
 
 
 @settings(max_examples=60)

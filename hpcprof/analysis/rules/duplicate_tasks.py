@@ -26,7 +26,7 @@ def check(case: Case) -> Finding | None:
         steps[task.step].append(task)
     tasks = max(steps.values(), key=lambda step: sum(t.cpu_seconds for t in step), default=[])
     seconds = [task.cpu_seconds for task in tasks]
-    if len(tasks) < 2 or sum(seconds) < 0.5 * (case.cpu.seconds or 0.0):
+    if len(tasks) < 2 or case.share_of_work(sum(seconds)) < 0.5:
         return None
     mains = [task.processes[0] for task in tasks]
     # The same work takes unequal times on unequal nodes, and a short task is seen only in part.

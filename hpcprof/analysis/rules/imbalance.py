@@ -35,22 +35,23 @@ def _idle_workers(case: Case) -> Finding | None:
     if not case.wasteful:
         return None
     loads = max(_teams(case), key=_lost_seconds, default=[])
-    lost = _lost_seconds(loads) * case.crowding
-    if not _uneven(case, loads) or lost < 0.5 * (1 - case.wanted) * case.cpus * case.elapsed:
+    # What the workers would have lost with the CPUs to themselves, had they been seen to the end.
+    lost = case.share_of_work(_lost_seconds(loads)) * case.wanted
+    if not _uneven(case, loads) or lost < 0.5 * (1 - case.wanted):
         return None
     fix = (_RANK_FIX if case.tasks > 1 else _POOL_FIX) + phrases.or_fewer(case)
-    lost = min(lost, (1 - case.wanted) * case.cpus * case.elapsed)
-    finding = Finding(
-        "imbalance", case.severity, _message(loads, phrases.idle(lost)), _evidence(loads), fix
-    )
+    cost = phrases.idle(min(lost * case.cpus * case.elapsed, case.idle_core_seconds))
+    finding = Finding("imbalance", case.severity, _message(loads, cost), _evidence(loads), fix)
     return phrases.at(case.idlest_line, finding)
 
 
 def _teams(case: Case) -> list[Loads]:
     """Workers that were started together to share one piece of work."""
     teams: dict[object, list[Process]] = defaultdict(list)
+    parents = {(p.node, p.parent_pid, p.name) for p in case.processes}
     for process in case.processes:
-        teams[process.node, process.parent_pid, process.name].append(process)
+        if (process.node, process.pid, process.name) not in parents:
+            teams[process.node, process.step, process.name].append(process)
     loads = [
         [(label(p), p.cpu_seconds) for p in _together(team)]
         for team in teams.values()
@@ -96,7 +97,7 @@ def _evidence(loads: Loads) -> str:
     seconds = sorted(load for _, load in loads)
     middle = f", with a median of {format_duration(seconds[len(seconds) // 2])}" * (len(loads) > 2)
     return (
-        f"The {len(loads)} workers worked for between {format_duration(seconds[0])} and "
+        f"The {len(loads)} workers were seen to work for between {format_duration(seconds[0])} and "
         f"{format_duration(seconds[-1])}{middle}."
     )
 

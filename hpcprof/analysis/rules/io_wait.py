@@ -14,20 +14,26 @@ from hpcprof.units import MIB, format_bytes
 # Some network file systems put a thread to ordinary sleep, so traffic counts as evidence too.
 # Importing a large library reads less than this in a second.
 _TRAFFIC = 20 * MIB
+# Once a thread has been caught waiting for a disk, a trickle shows that the waiting goes on.
+_TRICKLE = 0.1 * MIB
 
 
 def check(case: Case) -> Finding | None:
     if not case.wasteful:
         return None
     activity = case.activity
-    spare = np.maximum(case.cpus - activity.demand, 0)
-    not_running = np.maximum(1 - activity.demand, 0) * (activity.io_rate >= _TRAFFIC)
+    caught = activity.share(activity.blocked > 0) >= 0.15
+    traffic = activity.io_rate >= (_TRICKLE if caught else _TRAFFIC)
+    not_running = np.maximum(1 - activity.demand, 0) * traffic
     # Thread states are snapshots, which overstate a wait in an interval with the CPUs busy.
-    threads = max(case.most_workers, float(activity.blocked.max()))
+    threads = min(max(case.most_workers, float(activity.blocked.max())), case.cpus)
     blocked = np.minimum(activity.blocked, np.maximum(threads - activity.demand, 0))
-    waiting = activity.share(np.minimum(np.maximum(blocked, not_running), spare))
-    share = waiting / (waiting + activity.share(activity.demand) or 1)
-    if share < case.limits.io_share or waiting < 0.2:
+    waiting = activity.share(np.maximum(blocked, not_running))
+    busy = activity.share(activity.cores)
+    share = waiting / (waiting + busy or 1)
+    if share < case.limits.io_share or waiting < 0.2 / activity.crowding:
+        return None
+    if activity.share((blocked > 0) | traffic) < 0.5 * case.asleep.share:  # it mostly just sleeps
         return None
     logs = [samples for _, samples in observed(case.run)]
     read = sum(total(log.read_bytes) or 0.0 for log in logs)
@@ -38,9 +44,9 @@ def check(case: Case) -> Finding | None:
         case.severity,
         f"The job's threads spend {share:.0%} of their time waiting for files"
         f"{f', most of all at {where(line)}' if line else ''}: "
-        f"{phrases.idle((1 - case.wanted) * case.cpus * case.elapsed)}.",
+        f"{phrases.idle(case.idle_core_seconds)}.",
         f"On average {waiting:.1f} threads waited for storage and "
-        f"{activity.share(activity.cores):.1f} ran. The job read {format_bytes(read)} and wrote "
+        f"{busy:.1f} ran. The job read {format_bytes(read)} and wrote "
         f"{format_bytes(written)}, {format_bytes((read + written) / case.elapsed)} a second.",
         "Read and write in fewer, larger pieces, avoid many small files and fsync, and work on a "
         "local disk ($TMPDIR)" + phrases.or_fewer(case),

@@ -17,17 +17,17 @@ def check(case: Case) -> Finding | None:
     share = min(system / seconds, 1.0)
     worst = max(case.processes, key=lambda process: process.system_seconds, default=None)
     culprit = ""
-    if worst is not None and worst.system_seconds > 0.3 * system:
-        culprit = f"{format_duration(worst.system_seconds)} of that was in {label(worst)}."
-    elif sum(process.cpu_seconds for process in case.processes) < 0.5 * seconds:
+    if case.share_of_work(sum(process.cpu_seconds for process in case.processes)) < 0.5:
         culprit = "Most of the work was done by processes that lasted only a moment."
+    elif worst is not None and case.share_of_work(worst.system_seconds) > 0.3 * share:
+        culprit = f"The largest part was in {label(worst)}."
     lines = case.code.lines
     line = max(lines, key=lambda line: line.own_wall_seconds or 0.0, default=None)
     finding = Finding(
         "kernel-time",
         "warning",
         f"{share:.0%} of the job's CPU time goes to the kernel, not to the program: "
-        "the cores are busy, but much of it is overhead.",
+        "it counts as busy, but much of it is overhead.",
         phrases.sentences(
             f"System time was {format_duration(system)} of {format_duration(seconds)}.", culprit
         ),

@@ -12,7 +12,7 @@ from hpcprof.text import plural
 def check(case: Case) -> Finding | None:
     if not case.wasteful:
         return None
-    line = case.idlest_line
+    line, busy = case.idlest_line, case.activity.share(case.activity.cores)
     if case.most_workers > 1:
         evidence = f"{case.most_workers} threads did work, but they often waited for each other."
         action = "Give each worker larger pieces of work, and pass less data between them"
@@ -22,8 +22,8 @@ def check(case: Case) -> Finding | None:
     finding = Finding(
         "low-efficiency",
         case.severity,
-        f"The job has work for only {case.wanted * case.cpus:.1f} of {plural(case.cpus, 'core')}: "
-        f"{phrases.idle((1 - case.wanted) * case.cpus * case.elapsed)}.",
+        f"The job keeps only {busy:.1f} of {plural(case.cpus, 'core')} busy: "
+        f"{phrases.idle(case.idle_core_seconds)}.",
         phrases.sentences(evidence, f"The most idle time is at {where(line)}." if line else ""),
         action + phrases.or_fewer(case),
     )

@@ -38,7 +38,7 @@ def check(case: Case) -> Finding | None:
         phrases.sentences(evidence, cause),
         fix,
     )
-    return phrases.at(case.stretch(0.8 * min(cpus, demand), float("inf")).line, finding)
+    return phrases.at(case.division.stretch(0.8 * min(cpus, demand)).line, finding)
 
 
 def _cause_and_fix(case: Case) -> tuple[str, str]:

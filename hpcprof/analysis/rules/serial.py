@@ -10,15 +10,14 @@ from hpcprof.analysis.workers import label
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 # Libraries that start a thread for each core on import make any job look parallel for a moment.
-_PARALLEL_SHARE = 0.1
+_PARALLEL_WORK = 0.15
 
 
 def throughout(case: Case) -> Finding | None:
     if case.cpus < 2 or not case.wasteful or case.serial.share < 0.5 or _has_parallel_part(case):
         return None
-    mean = case.activity.share(case.activity.cores)
     evidence = phrases.sentences(
-        f"On average {mean:.2f} cores were busy.",
+        f"On average {case.activity.share(case.activity.cores):.1f} cores were busy.",
         _busiest(case),
         phrases.longest_line(case, case.serial),
         _thread_limit(case),
@@ -31,14 +30,12 @@ def phase(case: Case) -> Finding | None:
     stretch = case.serial
     if case.cpus < 2 or case.wanted >= case.limits.cpu_target or not _has_parallel_part(case):
         return None
-    if stretch.share < case.limits.serial_share or case.most_workers == case.lanes:
+    if stretch.share < case.limits.serial_share:
         return None
     if not case.wasteful and stretch.share * case.elapsed < 2:  # start-up
         return None
     evidence = phrases.sentences(
-        f"The parallel {case.parallel.share:.0%} of the job keeps "
-        f"{min(case.parallel.cores, case.cpus):.1f} cores busy.",
-        phrases.longest_line(case, stretch),
+        phrases.the_rest(case, phrases.blamed(case, stretch)), phrases.longest_line(case, stretch)
     )
     finding = Finding("serial-phase", case.severity, _message(case), evidence, _fix(case))
     return phrases.at(stretch.line, finding)
@@ -46,26 +43,22 @@ def phase(case: Case) -> Finding | None:
 
 def _has_parallel_part(case: Case) -> bool:
     parallel, serial = case.parallel, case.serial
-    work = parallel.share * min(parallel.cores, case.cpus)
-    long_enough = parallel.share * case.elapsed >= 0.4 and case.most_workers != case.lanes
-    return long_enough and work >= 1.5 * _PARALLEL_SHARE * (work + serial.share * serial.cores)
+    work = parallel.share * min(parallel.demand, case.cpus)
+    long_enough = parallel.share * case.elapsed >= 0.3
+    return long_enough and work >= _PARALLEL_WORK * (work + serial.share * serial.demand)
 
 
 def _message(case: Case) -> str:
-    name, stretch = phrases.subject(case, case.serial)
-    count = cores(case.lanes if stretch.cores > 0.8 * case.lanes else stretch.cores)
+    part = phrases.blamed(case, case.serial)
+    count = cores(case.lanes if part.demand > 0.8 * case.lanes else part.cores)
     each = ", one a task," if case.lanes > 1 and count == str(case.lanes) else ""
-    return (
-        f"{name} runs on {count} of {case.cpus} cores{each} {phrases.for_share(name, stretch)}: "
-        f"{phrases.idle(case.idle_during(stretch))}."
-    )
+    return phrases.blame(case, part, f"runs on {count} of {case.cpus} cores{each}")
 
 
 def _busiest(case: Case) -> str:
-    if not case.processes or not case.cpu.seconds or case.lanes > 1:
+    if not case.processes or case.share_of_work(case.processes[0].cpu_seconds) < 0.8:
         return ""
-    share = min(case.processes[0].cpu_seconds / case.cpu.seconds, 1.0)
-    return f"One process, {label(case.processes[0])}, did {share:.0%} of the work." * (share > 0.5)
+    return f"One process, {label(case.processes[0])}, did the work."
 
 
 def _limits_set(case: Case) -> list[str]:
@@ -83,7 +76,7 @@ def _fix(case: Case) -> str:
     if line:
         action = f"Spread {where(line)} over the cores (a process pool, or n_jobs)"
     elif case.serial.share > 0.8:
-        action = "Extra CPUs do not speed up serial code. Turn on the program's threads or workers"
+        action = "Turn on the program's threads or workers if it has any"
     else:
         action = "Parallelise the serial stretch or move it to a job of its own"
     if names := _limits_set(case):

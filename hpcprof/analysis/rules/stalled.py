@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from hpcprof.analysis.case import Case, Stretch
+from hpcprof.analysis.case import Case
 from hpcprof.analysis.model import Finding
 from hpcprof.analysis.rules import io_wait, phrases
+from hpcprof.analysis.stretches import Stretch
 from hpcprof.analysis.wording import where
 from hpcprof.analysis.workers import is_pool_worker, label
 from hpcprof.units import format_duration
@@ -48,17 +49,15 @@ def asleep(case: Case) -> Finding | None:
     # Naps too short for either record to show still leave less than one thread running.
     napping = case.activity.share(np.maximum(1 - case.activity.demand, 0))
     if stretch.share < case.limits.stalled_share <= napping:
-        stretch = Stretch(napping, 0.0, case.idlest_line)
+        stretch = Stretch(napping, 0.0, 0.0, None)
     if not case.wasteful or stretch.share < case.limits.stalled_share:
         return None
-    if case.idle_during(stretch) < 0.6 * case.idle_during(case.serial) and stretch.cores:
+    if stretch is case.asleep and case.idle_during(stretch) < 0.6 * case.idle_during(case.serial):
         return None
-    name, part = phrases.subject(case, stretch) if stretch is case.asleep else ("The job", stretch)
     finding = Finding(
         "stalled",
         case.severity,
-        f"{name} sleeps or waits {phrases.for_share(name, part)}, using no core: "
-        f"{phrases.idle(case.idle_during(part))}.",
+        phrases.blame(case, phrases.blamed(case, stretch), "sleeps or waits"),
         phrases.sentences(
             f"For {format_duration(stretch.share * case.elapsed)} in all, no thread was running "
             "and there is no sign of a wait for a disk.",
@@ -67,7 +66,7 @@ def asleep(case: Case) -> Finding | None:
         "Remove the sleep, or do the waiting (a download, a database, another job) before the "
         "cores are allocated" + phrases.or_fewer(case),
     )
-    return phrases.at(stretch.line, finding)
+    return phrases.at(stretch.line or case.idlest_line, finding)
 
 
 def _lost_worker(case: Case, silent_since: float) -> str:

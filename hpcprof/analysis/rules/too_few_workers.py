@@ -14,7 +14,8 @@ def check(case: Case) -> Finding | None:
     count = round(plateau)
     if not case.wasteful or count <= case.lanes or plateau > case.limits.cpu_warning * case.cpus:
         return None
-    if case.most_workers > max(1.5 * count, count + 1):  # enough workers, but they wait
+    if max(count, case.most_workers) >= case.cpus or case.most_workers > 1.5 * count + 0.5:
+        # There are enough workers, but they wait.
         return None
     return _finding(
         case,
@@ -28,7 +29,7 @@ def single_worker(case: Case) -> Finding | None:
     if case.cpus < 2 or not case.wasteful or not case.processes:
         return None
     busiest = case.processes[0]
-    if not is_pool_worker(busiest) or busiest.cpu_seconds < 0.7 * (case.cpu.seconds or 0.0):
+    if not is_pool_worker(busiest) or case.share_of_work(busiest.cpu_seconds) < 0.7:
         return None
     siblings = [p for p in case.processes if p.parent_pid == busiest.parent_pid]
     pool = [p for p in siblings if p.command == busiest.command]

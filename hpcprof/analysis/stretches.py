@@ -1,0 +1,98 @@
+"""A job's time divided by how many cores it had work for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcprof.analysis.activity import Activity
+from hpcprof.analysis.code_model import CodeSummary, Line
+from hpcprof.collect.model import Floats
+
+# Beyond this, a line's cores busy says more about other people's load than about the line.
+_CROWDED = 1.25
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The part of a job with its demand in some range."""
+
+    share: float  # of the job's time
+    demand: float
+    cores: float  # that were really busy, which is what a report shows
+    line: Line | None  # the line in it that left the most cores idle
+
+
+@dataclass(frozen=True, eq=False)
+class Division:
+    """Pieces that make up the job once, so that the stretches taken from them never overlap."""
+
+    shares: Floats
+    demand: Floats
+    cores: Floats
+    lines: dict[Line, float]  # those long enough to name, each with its demand
+
+    def stretch(self, lowest: float, highest: float = np.inf) -> Stretch:
+        shares = self.shares * ((self.demand >= lowest) & (self.demand < highest))
+        share = float(shares.sum())
+        if not share:
+            return Stretch(0.0, 0.0, 0.0, None)
+        lines = [line for line, demand in self.lines.items() if lowest <= demand < highest]
+        line = max(lines, key=lambda line: line.idle_core_seconds or 0.0, default=None)
+        weights = shares / share
+        return Stretch(share, float(weights @ self.demand), float(weights @ self.cores), line)
+
+
+def divide(activity: Activity, code: CodeSummary, elapsed: float) -> Division:
+    """The log blurs phases shorter than its interval, and the lines blur phases within one line.
+    Blur draws figures towards their mean, so the record with the wider spread is the sharper."""
+    timed = _line_demands(activity, code)
+    long = {line: d for line, d in timed.items() if (line.own_wall_seconds or 0) >= 0.05 * elapsed}
+    log = Division(activity.seconds / activity.duration, activity.demand, activity.cores, long)
+    if not timed:
+        return log
+    shares = np.array([line.own_wall_seconds for line in timed], dtype=float) / elapsed
+    shares /= max(shares.sum(), 1.0)
+    rest = 1 - shares.sum()
+
+    def with_rest(values: list[float], logged: Floats) -> Floats:
+        """The time outside Python has what the lines leave of the log's total."""
+        left = (activity.share(logged) - shares @ values) / max(rest, 1e-9)
+        return np.append(values, np.clip(left, logged.min() / 2, logged.max()))
+
+    lines = Division(
+        np.append(shares, rest),
+        with_rest(list(timed.values()), activity.demand),
+        with_rest([line.own_cores_busy or 0.0 for line in timed], activity.cores),
+        long,
+    )
+    return max(lines, log, key=_spread)
+
+
+def _spread(division: Division) -> float:
+    return float(division.shares @ (division.demand - division.shares @ division.demand) ** 2)
+
+
+def _line_demands(activity: Activity, code: CodeSummary) -> dict[Line, float]:
+    lines = [
+        line for line in code.lines if line.own_wall_seconds and line.own_cores_busy is not None
+    ]
+    if activity.crowding < _CROWDED:
+        return {line: (line.own_cores_busy or 0.0) * activity.crowding for line in lines}
+    times = np.append(0.0, activity.ends)
+    wanted = np.append(0.0, np.cumsum(activity.demand * activity.seconds))
+    sums = np.zeros((len(code.lines), 2))
+    for window in code.windows:
+        start, end = np.interp([window.start_seconds, window.end_seconds], times, wanted)
+        demand = (end - start) / (window.end_seconds - window.start_seconds)
+        for share in window.lines:
+            sums[share.index] += share.seconds, share.seconds * demand
+    logged = {line: row[1] / row[0] for line, row in zip(code.lines, sums, strict=True) if row[0]}
+    busy = activity.share(activity.cores)
+    # A line that uses next to no CPU is asleep, however crowded the node.
+    return {
+        line: cores if (cores := line.own_cores_busy or 0.0) < 0.1 * busy else logged[line]
+        for line in lines
+        if line in logged
+    }
