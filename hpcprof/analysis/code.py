@@ -13,13 +13,13 @@ from hpcprof.analysis.code_lines import Place, build_lines
 from hpcprof.analysis.code_model import (
     CodeSummary,
     Frame,
-    Function,
     LineShare,
     ProcessLines,
     Region,
     Stack,
     Window,
 )
+from hpcprof.analysis.functions import build_functions, function_notes
 from hpcprof.collect.model import Run
 from hpcprof.collect.profile_model import Usage
 from hpcprof.units import format_duration
@@ -38,7 +38,7 @@ def summarize_code(run: Run) -> CodeSummary:
     distorted = _is_distorted(run, cpu_seconds)
     return CodeSummary(
         lines=tuple(lines),
-        functions=_functions(run),
+        functions=build_functions(run),
         stacks=stacks,
         windows=tuple(_windows(run, index)),
         processes=tuple(_processes(run, index)),
@@ -49,7 +49,7 @@ def summarize_code(run: Run) -> CodeSummary:
         cpu_coverage=min(1.0, sampled_cpu / cpu_seconds) if stacks and cpu_seconds else None,
         traced=any(function.lines for function in run.profile.traced),
         distorted=distorted,
-        notes=(*run.profile.notes, *_notes(run, bool(lines), distorted)),
+        notes=(*run.profile.notes, *function_notes(run), *_notes(run, bool(lines), distorted)),
     )
 
 
@@ -69,27 +69,6 @@ def _stacks(run: Run) -> tuple[Stack, ...]:
             tally.add(tuple(frame[:3] for frame in stack.frames), stack.sampled)
     totals = sorted(tally.totals().items(), key=lambda item: -item[1].seconds)
     return tuple(Stack(tuple(Frame(*frame) for frame in path), *usage) for path, usage in totals)
-
-
-def _functions(run: Run) -> tuple[Function, ...]:
-    functions = [
-        Function(f.file, f.name, f.first_line or None, f.calls, f.self_seconds, f.seconds)
-        for f in run.profile.counted
-    ] or list(_sampled_functions(run))
-    return tuple(sorted(functions, key=lambda function: -function.seconds))
-
-
-def _sampled_functions(run: Run) -> Iterator[Function]:
-    total: Tally[tuple[str, str, int]] = Tally()
-    own: dict[tuple[str, str, int], float] = defaultdict(float)
-    for node in run.profile.nodes:
-        for stack in node.stacks:
-            keys = [(frame.file, frame.function, frame.first_line) for frame in stack.frames]
-            own[keys[-1]] += stack.sampled.seconds
-            for key in dict.fromkeys(keys):
-                total.add(key, stack.sampled)
-    for key, usage in total.totals().items():
-        yield Function(*key, None, own[key], usage.seconds, usage.cpu_seconds)
 
 
 def _shares(totals: Mapping[Place, Usage], index: Mapping[Place, int]) -> tuple[LineShare, ...]:
@@ -165,7 +144,7 @@ def _notes(run: Run, has_lines: bool, distorted: bool) -> Sequence[str]:
     if distorted:
         added = format_duration(sum(node.tracing_seconds for node in run.profile.nodes))
         notes.append(
-            f"Tracing slowed the Python code, by at least about {added} of CPU time, which distorts "
+            f"Tracing slowed the Python code, by {added} of CPU time or more, which distorts "
             "the efficiency figure. For a clean one, rerun with --profiler sample, or trace only "
             "the start with --trace-for."
         )

@@ -190,5 +190,5 @@ def _merge_counted(functions: Iterable[CountedFunction]) -> tuple[CountedFunctio
     for each in functions:
         key = (each.file, each.first_line, each.name)
         calls, own, total = merged.get(key, (0, 0.0, 0.0))
-        merged[key] = (calls + each.calls, own + each.self_seconds, total + each.seconds)
+        merged[key] = (calls + (each.calls or 0), own + each.self_seconds, total + each.seconds)
     return tuple(CountedFunction(*key, *totals) for key, totals in merged.items())

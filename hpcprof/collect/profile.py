@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from hpcprof import rundir
 from hpcprof.collect.files import Fields, as_number, read_bytes, read_json
+from hpcprof.collect.functions import read_functions
 from hpcprof.collect.lprof import merge_traced, parse_lprof
 from hpcprof.collect.profile_model import (
     NodeProfile,
@@ -42,7 +43,8 @@ def read_profile(run_folder: Path, node_names: Sequence[str]) -> Profile:
                 traced += parse_lprof(content, run_folder.joinpath(*parts))
         except HpcprofError as error:
             notes.append(f"The hit counts of node {name} are left out: {error}")
-    return Profile(tuple(nodes), merge_traced(traced), notes=tuple(dict.fromkeys(notes)))
+    counted = read_functions(run_folder, node_names, notes)
+    return Profile(tuple(nodes), merge_traced(traced), counted, notes=tuple(dict.fromkeys(notes)))
 
 
 def _node(name: str, data: Fields) -> NodeProfile:

@@ -75,12 +75,12 @@ class TracedFunction:
 
 @dataclass(frozen=True)
 class CountedFunction:
-    """A row of cProfile's table."""
+    """A row of a function profiler's table."""
 
     file: str
     first_line: int
     name: str
-    calls: int
+    calls: int | None  # only cProfile counts them
     self_seconds: float
     seconds: float
 

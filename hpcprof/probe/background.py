@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Callable
 
-_STOP_SECONDS = 1.0
+_PATIENCE_SECONDS = 1.0
 _EXIT_POLL_SECONDS = 0.0001
 
 
@@ -24,12 +24,15 @@ class Background:
         self._work = work
         self._native_id = 0
         self._wanted, self._running = allocate_lock(), allocate_lock()
-        self._wanted.acquire()
-        self._running.acquire()
-        # A new thread inherits the mask. Unblocked, it would take signals meant to wake the program.
+        self._named = allocate_lock()
+        for lock in (self._wanted, self._running, self._named):
+            lock.acquire()
+        # A new thread inherits the mask. Unblocked, it would take signals meant for the program.
         mask = pthread_sigmask(SIG_BLOCK, valid_signals())
         try:
             start_new_thread(self._run, ())
+            # Naming takes a descriptor, and a program that has just forked may close them all.
+            self._named.acquire(True, _PATIENCE_SECONDS)
         finally:
             pthread_sigmask(SIG_SETMASK, mask)
 
@@ -39,21 +42,23 @@ class Background:
     def stop(self) -> None:
         """Returns once the kernel no longer counts the thread."""
         self._wanted.release()
-        if self._running.acquire(True, _STOP_SECONDS):
-            for _ in range(int(_STOP_SECONDS / _EXIT_POLL_SECONDS)):
+        if self._running.acquire(True, _PATIENCE_SECONDS):
+            for _ in range(int(_PATIENCE_SECONDS / _EXIT_POLL_SECONDS)):
                 if not access(f"/proc/self/task/{self._native_id}", F_OK):
                     break
                 sleep(_EXIT_POLL_SECONDS)
 
     def _run(self) -> None:
         self._native_id = get_native_id()
+        _name_this_thread()
+        self._named.release()
         try:
             _call_unobserved(lambda: self._work(self))
         finally:
             self._running.release()
 
 
-def name_this_thread() -> None:
+def _name_this_thread() -> None:
     """The agent leaves a thread of this name out of its evidence."""
     try:
         fd = open_fd("/proc/thread-self/comm", O_WRONLY)

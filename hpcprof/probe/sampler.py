@@ -9,7 +9,7 @@ from posix import getpid, getppid
 from sys import _current_frames
 from time import CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID, CLOCK_THREAD_CPUTIME_ID, clock_gettime
 
-from .background import Background, name_this_thread
+from .background import Background
 from .entry import count_local_ranks, find_rank
 from .pacing import Pace, SwitchInterval
 from .slices import Slicer
@@ -19,6 +19,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
 
+    from .functions.base import FunctionProfiler
     from .ownership import Ownership
     from .spool import Spool
     from .stacks import Stack
@@ -32,7 +33,7 @@ _LONGEST_SEND_PERIOD = 1.0
 class Sampler:
     def __init__(self, spool: Spool, ownership: Ownership, worker: bool) -> None:
         self.lock = RLock()
-        self.tracer: Tracer | None = None
+        self.tracer: Tracer | FunctionProfiler | None = None
         self._spool = spool
         self._reader = StackReader(ownership)
         self._switch = SwitchInterval()
@@ -49,7 +50,7 @@ class Sampler:
         self._slicer = Slicer(now, cpu, 0 if worker else self._edge_rate)
         self._pace = Pace()
         self._thread: Background | None = None
-        self._named = self._finished = self._in_own_code = False
+        self._finished = self._in_own_code = False
         self._positions: dict[int, tuple[int, int]] = {}
         self._thread_cpu: dict[int, float] = {}
         self._notes: list[str] = []
@@ -59,7 +60,6 @@ class Sampler:
 
     def resume(self) -> None:
         if self._thread is None and not self._finished:
-            self._named = False
             try:
                 self._thread = Background(self._run)
             except RuntimeError as error:
@@ -132,9 +132,6 @@ class Sampler:
             self._spool.ping(edge)
         if send:
             self._spool.send()
-            if not self._named:
-                self._named = True
-                name_this_thread()
         if tracer and asked:
             tracer.answer()
         return moving > 0

@@ -202,17 +202,11 @@ def test_a_job_without_lines_is_told_why():
 
 def test_the_thread_names_itself_so_that_the_logger_can_leave_it_out():
     program = """
-        import glob, os, time
-        def names():
-            return sorted(open(path).read().strip() for path in glob.glob("/proc/self/task/*/comm"))
-        def show():
-            while "hpcprof" not in names():
-                time.sleep(0.01)
-            print(*names(), flush=True)
+        import glob, os
         if os.fork():
             os.wait()
-        show()
+        print(*sorted(open(path).read().strip() for path in glob.glob("/proc/self/task/*/comm")))
     """
     command = [sys.executable, write("job.py", program)]
-    names = subprocess.check_output(command, env=probe_environment("sample"), timeout=30, text=True)
+    names = subprocess.check_output(command, env=probe_environment("sample"), text=True)
     assert names == 2 * f"hpcprof {os.path.basename(sys.executable)}\n"

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from hpcprof import rundir
 from hpcprof.agent.profile.attribution import Attribution, Reporter, Slice
 from hpcprof.agent.profile.environment import spool_folder
+from hpcprof.agent.profile.functions.choice import function_recorder
 from hpcprof.agent.profile.hits import Hits
 from hpcprof.agent.profile.inbox import Inbox
 from hpcprof.agent.profile.readings import Reading
@@ -43,6 +44,9 @@ class ProfileRecorder:
         self._folder = node_folder
         self._tables, self._hits = Tables(origin), Hits()
         self._attribution = Attribution(self._tables, origin)
+        self._functions = function_recorder(
+            recording, spool_folder(spool, node), node_folder, self._tables.add_note
+        )
         self._living: set[int] = set()
         self._parents: dict[int, int] = {}
         self._edge: float | None = None
@@ -70,6 +74,8 @@ class ProfileRecorder:
         self._parents = {pid: self._parents[pid] for pid in self._living}
         self._attribution.advance(final)
         self._tables.prune()
+        if self._functions:
+            self._functions.flush(final)
         if final or time.monotonic() >= self._write_at:
             began = time.thread_time()
             self._write()
@@ -79,6 +85,8 @@ class ProfileRecorder:
     def _fold(self, record: dict[str, Any]) -> None:
         for note in record.get("notes", ()):
             self._tables.add_note(note)
+        if self._functions and "functions" in record:
+            self._functions.add(record)
         if "tracing" in record:
             self._tables.add_tracing(record["tracing"])
             marked = "marked" in record
