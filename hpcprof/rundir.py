@@ -19,6 +19,10 @@ CPU_LOG = "cpu.csv"
 NODE_STATE = "state.json"
 PROFILE = "profile.json"
 LPROF = "lines.lprof"
+FUNCTIONS = "functions.json"
+PROF = "functions.prof"
+PYINSTRUMENT_PAGE = "pyinstrument.html"
+FLAME_GRAPH = "flamegraph.svg"
 
 
 def run_name(job_id: str, attempt: int = 1, repeat: int = 1) -> str:

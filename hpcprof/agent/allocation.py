@@ -52,6 +52,7 @@ def manifest(plan: Plan, allocated: Mapping[str, int]) -> dict[str, object]:
             "array_task_id": _integer(environ, "SLURM_ARRAY_TASK_ID"),
             "array_task_count": _integer(environ, "SLURM_ARRAY_TASK_COUNT"),
             "attempt": plan.attempt,
+            "components": _integer(environ, "SLURM_HET_SIZE") if batch else None,
         },
         "request": _request(plan, len(allocated)),
         "nodes": [{"name": name, "allocated_cpus": cpus} for name, cpus in allocated.items()],
@@ -65,7 +66,7 @@ def manifest(plan: Plan, allocated: Mapping[str, int]) -> dict[str, object]:
 def _request(plan: Plan, node_count: int) -> dict[str, float | None]:
     if plan.scope is Scope.PROCESS:
         return {"cpus": plan.cpus, "cpus_per_task": plan.cpus, "tasks": 1}
-    environ = plan.environ
+    environ = _first_component(plan.environ)
     per_task = _integer(environ, "SLURM_CPUS_PER_TASK")
     per_node = _integer(environ, "SLURM_NTASKS_PER_NODE")
     tasks = _integer(environ, "SLURM_NTASKS") or (per_node or 1) * node_count
@@ -79,6 +80,13 @@ def _request(plan: Plan, node_count: int) -> dict[str, float | None]:
         "time_limit_seconds": plan.recording.time_limit if plan.scope is Scope.BATCH_JOB else None,
         "gpus": len(gpus.split(",")) if gpus else _integer(environ, "SLURM_GPUS_ON_NODE"),
     }
+
+
+def _first_component(environ: Mapping[str, str]) -> Mapping[str, str]:
+    """In a heterogeneous job, a variable with no suffix may be any component's."""
+    suffix = "_HET_GROUP_0"
+    first = {name.removesuffix(suffix): v for name, v in environ.items() if name.endswith(suffix)}
+    return first or environ
 
 
 def _integer(environ: Mapping[str, str], name: str) -> int | None:

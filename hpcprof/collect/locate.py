@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,9 +81,9 @@ def locate(words: Sequence[str], results: Path) -> Target:
     raise HpcprofError(f"{path} does not exist. Give a run folder, a job id or a profile file.")
 
 
-def find_runs(folder: Path) -> Iterator[Path]:
+def find_runs(folder: Path, on_error: Callable[[OSError], None] | None = None) -> Iterator[Path]:
     """Every run folder at or below ``folder``. Links to folders are not followed."""
-    for parent, subfolders, files in os.walk(folder):
+    for parent, subfolders, files in os.walk(folder, onerror=on_error):
         subfolders.sort()
         if rundir.MANIFEST in files and _looks_like_run(Path(parent)):
             subfolders.clear()

@@ -51,6 +51,11 @@ def read_run(folder: Path) -> Run:
     nodes, head = tuple(node for node, _ in read), read[0][1]
     job = _job(manifest.child("job"), end, head, nodes)
     notes += _notes_on_gaps(job, end, nodes)
+    if (components := manifest.child("job").integer("components") or 1) > 1:
+        notes.append(
+            f"This is a heterogeneous job, and only the first of its {components} components "
+            "was recorded. The figures and the advice are for that one alone."
+        )
     try:
         sources = read_sources(folder)
     except HpcprofError as error:
@@ -165,6 +170,7 @@ def _notes_on_gaps(job: Job, end: Fields, nodes: Sequence[Node]) -> list[str]:
             if job.elapsed_seconds - recorded > 0.05 * job.elapsed_seconds:
                 notes.append(
                     f"The record of node {node.name} stops after {format_duration(recorded)} of "
-                    f"the job's {format_duration(job.elapsed_seconds)}; its figures cover that part."
+                    f"the job's {format_duration(job.elapsed_seconds)}; "
+                    "its figures cover that part."
                 )
     return notes

@@ -146,3 +146,21 @@ def test_each_task_of_an_array_has_its_own_run(slurm):
     slurm.wait()
     assert sorted(path.name for path in RESULTS.iterdir()) == [f"{job}_0", f"{job}_3"]
     assert report_json(f"{job}_3")["job"]["exit_code"] == 3
+
+
+def test_a_heterogeneous_job_is_reported_as_its_first_component(slurm):
+    script = write(
+        "job.sbatch",
+        f"""
+        #!/bin/sh
+        #SBATCH -p wide -n 1 -c 2 --mem 300
+        #SBATCH hetjob
+        #SBATCH -p wide -n 3 -c 1 --mem 100
+        exec {shlex.join(SUPERVISE)} -- true
+        """,
+    )
+    slurm.sbatch(script)
+    slurm.wait()
+    run = only_run()
+    assert (run.request.cpus, run.request.tasks, run.request.memory_bytes) == (2, 1, 300 << 20)
+    assert "first of its 2 components" in " ".join(run.notes)
