@@ -6,6 +6,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from hpcprof import __version__
 from hpcprof.errors import HpcprofError
@@ -22,6 +23,7 @@ COMMANDS = {
     "audit": "rank the waste across many jobs",
     "model": "count a model's FLOPs and time its operators",
     "doctor": "check what works on this cluster",
+    "completion": "print a script for Tab completion in your shell",
 }
 
 _HELP = """\
@@ -70,7 +72,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(args: list[str]) -> int:
-    if not args or args[0] in ("-h", "--help", "help"):
+    if args[:1] == ["help"]:
+        args = [*args[1:2], "--help"]
+    if not args or args[0] in ("-h", "--help"):
         rows = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
         print(_HELP.format(commands=rows))
         return 0
@@ -83,8 +87,12 @@ def _dispatch(args: list[str]) -> int:
         nearest = difflib.get_close_matches(args[0], COMMANDS, n=1)
         fix = f"Did you mean '{nearest[0]}'?" if nearest else "`hpcprof --help` lists them."
         raise HpcprofError(f"there is no command '{args[0]}'. {fix}")
-    status: int = importlib.import_module(f"hpcprof.cli.{args[0]}").main(args[1:])
+    status: int = load_command(args[0]).main(args[1:])
     return status
+
+
+def load_command(name: str) -> ModuleType:
+    return importlib.import_module(f"hpcprof.cli.{name}")
 
 
 def _fail(message: str) -> int:
