@@ -13,8 +13,10 @@ from .sampler import Sampler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .functions.base import FunctionProfiler
     from .tracer import Tracer
 
+_FUNCTION_PROFILERS = ("cprofile", "pyinstrument", "py-spy")
 _PACKAGE_PREFIX = "package-"
 
 
@@ -30,13 +32,19 @@ def start(folder: str) -> None:
 
     def get_tracer() -> Tracer:
         with sampler.lock:
-            if sampler.tracer is None:
-                from .tracer import Tracer
+            from .tracer import Tracer
 
+            if not isinstance(sampler.tracer, Tracer):
                 sampler.tracer = Tracer(sampler, channel, ownership)
             return sampler.tracer
 
-    if entry.program == "kernprof":
+    if profiler in _FUNCTION_PROFILERS:
+        _watch_marks(Marks(ownership, None), entry)
+        try:
+            sampler.tracer = _start_function_profiler(profiler, sampler, channel, ownership)
+        except Exception as error:
+            sampler.note(_why_not_started(profiler, error))
+    elif entry.program == "kernprof":
         get_tracer().follow_kernprof()
     else:
         marks = Marks(ownership, None if profiler == "sample" else get_tracer)
@@ -47,6 +55,28 @@ def start(folder: str) -> None:
             marks.trace_imports = get_tracer().traces_everything = True
     lifecycle.attach(sampler)
     sampler.resume()
+
+
+def _start_function_profiler(
+    name: str, sampler: Sampler, channel: spool.Spool, ownership: Ownership
+) -> FunctionProfiler:
+    if name == "cprofile":
+        from .functions.cprofile import CProfile
+
+        return CProfile(sampler, channel, ownership)
+    if name == "pyinstrument":
+        from .functions.pyinstrument import Pyinstrument
+
+        return Pyinstrument(sampler, channel, ownership)
+    from .functions.py_spy import PySpy
+
+    return PySpy(channel)
+
+
+def _why_not_started(name: str, error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name == name:
+        return f"{sys.executable} has no {name}. Add it to that Python with `pip install {name}`."
+    return f"{name} could not start in {sys.executable}: {error}."
 
 
 def _find_ownership(entry: Entry, channel: spool.Spool, published: list[str]) -> Ownership:

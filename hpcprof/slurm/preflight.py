@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shlex
-import shutil
 import sys
 from pathlib import Path
 
@@ -14,9 +13,10 @@ from hpcprof.slurm.problem import Problem
 
 OLDEST_PYTHON = (3, 8)
 _PTRACE_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
+_SAMPLED_INSTEAD = "the functions will come from hpcprof's own sampler"
 _WITHOUT = {
     "line_profiler": "@profile lines will be sampled, with no hit counts",
-    "pyinstrument": "--profiler pyinstrument will record no functions",
+    "pyinstrument": _SAMPLED_INSTEAD,
 }
 
 
@@ -25,6 +25,9 @@ def recording_problems(
 ) -> list[Problem]:
     """Warnings only: none of these fails a job. ``python`` is None where it is not yet known."""
     problems = py_spy_problems() if recording.profiler == "py-spy" else []
+    if recording.native and recording.profiler != "py-spy":
+        message = "--native does nothing here, since only py-spy can see C frames."
+        problems.append(_warning("native", message, "Add --profiler py-spy."))
     module = profiler_module(recording, script)
     if python and module:
         problems += python_problems(python, module)
@@ -43,10 +46,11 @@ def python_problems(python: str, module: str) -> list[Problem]:
 
 
 def py_spy_problems(ptrace_scope: Path = _PTRACE_SCOPE) -> list[Problem]:
+    from hpcprof.agent.profile.functions.py_spy import find_py_spy
+
     problems = []
-    beside_hpcprof = os.path.dirname(sys.executable)
-    if not (shutil.which("py-spy", path=beside_hpcprof) or shutil.which("py-spy")):
-        message = "py-spy is not installed, so --profiler py-spy will record no functions."
+    if not find_py_spy():
+        message = f"py-spy is not installed, so with --profiler py-spy {_SAMPLED_INSTEAD}."
         problems.append(_warning("missing-extra", message, _install(sys.executable, "py-spy")))
     scope = ptrace_scope.read_text().strip() if ptrace_scope.exists() else "0"
     if scope == "3" or (scope == "2" and os.geteuid() != 0):

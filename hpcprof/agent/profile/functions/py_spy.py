@@ -1,0 +1,215 @@
+"""Points py-spy at each Python process of the job.
+
+py-spy is never the job's parent, so it cannot change the job's status. It writes nothing until it
+ends, so it is run over and over for a few seconds, and a kill costs only the last of those.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import queue
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+
+from hpcprof import rundir
+from hpcprof.agent import messages, processes, signals
+from hpcprof.agent.profile.functions.base import Function, FunctionRecorder, Row
+from hpcprof.agent.profile.functions.flame_graph import flame_graph
+from hpcprof.agent.profile.functions.paths import Path, Paths
+from hpcprof.probe.functions.py_spy import AGENT, INVITATION, pid_namespace
+from hpcprof.probe.ownership import PROBE_FOLDER
+
+MAX_PROCESSES = 16
+_RATE, _NATIVE_RATE = 100, 25  # samples a second; a native one pauses the process
+_FIRST_SPELL_SECONDS, _LONGEST_SPELL_SECONDS = 4, 32
+_LOOK_SECONDS = 0.05
+_PATIENCE_SECONDS = 3.0
+_BOOTSTRAP_FILES = ("/multiprocessing/process.py", "/threading.py")
+_SAMPLES = re.compile(r"thread \((\w+)\)[^;]*(?:;(.*\)))? (\d+)")
+_FRAME = re.compile(r"(.+?) \((.*?)(?::(\d+))?\)(?:;|$)")
+
+
+def find_py_spy() -> str | None:
+    return shutil.which("py-spy", path=os.path.dirname(sys.executable)) or shutil.which("py-spy")
+
+
+class PySpyRecorder(FunctionRecorder):
+    def __init__(
+        self, spool_folder: str, node_folder: str, note: Callable[[str], None], native: bool
+    ) -> None:
+        super().__init__(spool_folder, node_folder, note)
+        self._native = native
+        self._paths = Paths()
+        self._results: queue.SimpleQueue[dict[Path, float] | str] = queue.SimpleQueue()
+        self._followers: dict[int, threading.Thread] = {}
+        self._sampling: set[subprocess.Popen[str]] = set()
+        self._over = threading.Event()
+        self._program = find_py_spy() or ""
+        if not self._program:
+            note("py-spy is not installed. Add it beside hpcprof with `pip install py-spy`.")
+            return
+        os.symlink(str(os.getpid()), os.path.join(spool_folder, AGENT))
+        _start_thread(self._accept_invitations)
+
+    def _rows(self) -> Iterator[Row]:
+        return self._paths.rows()
+
+    def _write_native(self) -> None:
+        self._write(rundir.FLAME_GRAPH, flame_graph(self._paths.in_order()).encode())
+
+    def flush(self, final: bool) -> None:
+        if final:
+            self._stop()
+        while not self._results.empty():
+            if isinstance(result := self._results.get(), str):
+                self._note(result)
+            else:
+                self._paths.add(result)
+                self._changed = True
+        super().flush(final)
+
+    def _stop(self) -> None:
+        self._over.set()
+        for spy in list(self._sampling):
+            spy.send_signal(signal.SIGINT)  # it then writes what it has
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        for follower in list(self._followers.values()):
+            follower.join(max(0.0, deadline - time.monotonic()))
+        for spy in list(self._sampling):
+            spy.kill()
+
+    def _accept_invitations(self) -> None:
+        while not self._over.wait(_LOOK_SECONDS):
+            with contextlib.suppress(OSError):
+                for name in os.listdir(self._spool_folder):
+                    if name.startswith(INVITATION):
+                        self._accept(name)
+
+    def _accept(self, name: str) -> None:
+        pid, link = int(name.removeprefix(INVITATION)), os.path.join(self._spool_folder, name)
+        namespace = os.readlink(link)
+        os.unlink(link)
+        self._followers = {pid: each for pid, each in self._followers.items() if each.is_alive()}
+        if pid in self._followers:  # it has replaced itself with another Python
+            return
+        if namespace != pid_namespace():
+            self._results.put(
+                "py-spy cannot reach a Python in a container that has process ids of its own. "
+                "Use --profiler sample."
+            )
+        elif len(self._followers) >= MAX_PROCESSES:
+            self._results.put(
+                f"py-spy followed only {MAX_PROCESSES} processes of a node at a time, so the "
+                "functions lack the time of the others. --profiler sample follows them all."
+            )
+        else:
+            self._followers[pid] = _start_thread(lambda: self._follow(pid))
+
+    def _follow(self, pid: int) -> None:
+        seconds, first = _FIRST_SPELL_SECONDS, processes.stat(pid)
+
+        def is_alive() -> bool:
+            now = processes.stat(pid)
+            return bool(first and now and now.started == first.started and now.state != "Z")
+
+        while is_alive() and not self._over.is_set():
+            try:
+                complaint = self._sample(pid, seconds)
+            except OSError as error:
+                complaint = messages.cause(error)
+            if complaint is not None:
+                # A process that is ending cannot be read either, and that needs no explaining.
+                if _is_refusal(complaint) or not (self._over.wait(0.5) or not is_alive()):
+                    self._results.put(_explain(complaint))
+                return
+            seconds = min(2 * seconds, _LONGEST_SPELL_SECONDS)
+
+    def _sample(self, pid: int, seconds: int) -> str | None:
+        """Returns py-spy's complaint if it could not start."""
+        rate = (_NATIVE_RATE if self._native else _RATE) * 4 // max(4, len(self._followers))
+        command = [
+            *(self._program, "record", f"--pid={pid}", f"--duration={seconds}", f"--rate={rate}"),
+            *("--format=raw", "--output=/dev/stdout", "--function", "--full-filenames"),
+            *("--threads", "--idle", "--native" if self._native else "--nonblocking"),
+        ]
+        with subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={**os.environ, "HPCPROF_AGENT": "1"},
+            start_new_session=True,
+            encoding="utf-8",
+            errors="replace",
+        ) as spy:
+            self._sampling.add(spy)
+            # It prints a line as it starts to sample, and another as it stops.
+            lines = [(time.monotonic(), line.rstrip()) for line in spy.stdout or ()]
+        self._sampling.discard(spy)
+        began = next((at for at, line in lines if "Sampling process" in line), None)
+        if began is None:
+            return next((line for _, line in lines if line), f"exit status {spy.returncode}")
+        ended = next((at for at, line in lines if line.startswith("thread (")), began)
+        if times := read_samples((line for _, line in lines), ended - began):
+            self._results.put(times)
+        return None
+
+
+def _start_thread(work: Callable[[], None]) -> threading.Thread:
+    def run() -> None:
+        # py-spy inherits this, and so outlives the SIGTERM that Slurm sends to every process.
+        signal.pthread_sigmask(signal.SIG_SETMASK, signals.RELAYED - {signal.SIGINT})
+        work()
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    return thread
+
+
+def read_samples(lines: Iterable[str], seconds: float) -> dict[Path, float]:
+    """py-spy falls behind its rate on a busy node, so its samples share out the time it took."""
+    counts: Counter[Path] = Counter()
+    threads: Counter[str] = Counter()
+    for line in lines:
+        if found := _SAMPLES.fullmatch(line):
+            threads[found[1]] += int(found[3])
+            if path := _path(found[2] or ""):
+                counts[path] += int(found[3])
+    rounds = max(threads.values(), default=1)  # the main thread is in every round
+    return {path: seconds * count / rounds for path, count in counts.items()}
+
+
+def _path(text: str) -> Path:
+    path: list[Function] = []
+    for name, file, line in _FRAME.findall(text):
+        if file.endswith("hpcprof/probe/background.py"):
+            return ()  # the sampler's thread
+        if name.endswith("_bootstrap") and file.endswith(_BOOTSTRAP_FILES):
+            path.clear()  # a forked worker's frames so far are its parent's, a thread's are libc's
+        if name.startswith("0x"):  # an address with no symbol, which differs in every process
+            name = f"<{os.path.basename(file)}>"
+        if not file.startswith(PROBE_FOLDER):
+            path.append((file, int(line or 0), name))
+    return tuple(path)
+
+
+def _is_refusal(complaint: str) -> bool:
+    return bool(re.search("permission denied|not permitted", complaint, re.IGNORECASE))
+
+
+def _explain(complaint: str) -> str:
+    if _is_refusal(complaint):
+        return (
+            "This node forbids ptrace, so py-spy could not read the job. "
+            "Use --profiler sample, which needs no permission."
+        )
+    cause = complaint.removeprefix("Error: ").rstrip(".")[:200]
+    return f"py-spy could not read one of the job's Pythons ({cause}). Use --profiler sample."

@@ -1,0 +1,113 @@
+"""pyinstrument's samples from all of a node's processes, as one page of its own."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from hpcprof import rundir
+from hpcprof.agent import messages
+from hpcprof.agent.profile.functions.base import FunctionRecorder, Row
+from hpcprof.agent.profile.functions.paths import Paths
+from hpcprof.probe.functions.base import BUILT_IN
+
+_SECONDS_BETWEEN_PAGES = 60.0
+_PATIENCE_SECONDS = 4.0
+# For the job's Python: the agent's may have no pyinstrument, and would stay larger for loading it.
+_RENDER = """
+import json, os, sys
+sys.path.append(os.path.dirname(sys.argv[1]))
+from pyinstrument.renderers import HTMLRenderer
+from pyinstrument.session import Session
+page = HTMLRenderer().render(Session.from_json(dict(json.load(sys.stdin), sys_path=sys.path)))
+with open(sys.argv[2] + ".tmp", "w", encoding="utf-8", errors="replace") as file:
+    file.write(page)
+os.replace(sys.argv[2] + ".tmp", sys.argv[2])
+"""
+
+
+class PyinstrumentRecorder(FunctionRecorder):
+    def __init__(self, spool_folder: str, node_folder: str, note: Callable[[str], None]) -> None:
+        super().__init__(spool_folder, node_folder, note)
+        self._paths = Paths()
+        self._python = self._package = ""
+        self._started_at = time.time()
+        self._renderer: subprocess.Popen[bytes] | None = None
+        self._render_at = time.monotonic() + 2  # a shorter job needs only its last page
+
+    def add(self, record: dict[str, Any]) -> None:
+        self._paths.add(record["functions"])
+        self._python, self._package = record["pyinstrument"]
+        self._changed = True
+
+    def _rows(self) -> Iterator[Row]:
+        return self._paths.rows()
+
+    def flush(self, final: bool) -> None:
+        super().flush(final)
+        if not self._package or not (final or time.monotonic() >= self._render_at):
+            return
+        self._render_at = time.monotonic() + _SECONDS_BETWEEN_PAGES
+        self._stop_rendering()
+        try:
+            self._renderer = self._render()
+            if final and (status := self._renderer.wait(_PATIENCE_SECONDS)):
+                self._explain(f"{self._python} exited with status {status}")
+        except subprocess.TimeoutExpired:
+            self._stop_rendering()
+            self._explain(f"that took over {_PATIENCE_SECONDS:g} s")
+        except OSError as error:
+            self._explain(messages.cause(error))
+
+    def _explain(self, cause: str) -> None:
+        self._note(f"{rundir.PYINSTRUMENT_PAGE} could not be brought up to date: {cause}.")
+
+    def _stop_rendering(self) -> None:
+        if self._renderer:
+            self._renderer.kill()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._renderer.wait(1)
+
+    def _render(self) -> subprocess.Popen[bytes]:
+        python = self._python if os.path.exists(self._python) else sys.executable  # a container's
+        page = os.path.join(self._node_folder, rundir.PYINSTRUMENT_PAGE)
+        with open(os.path.join(self._spool_folder, "session"), "w+") as session:
+            json.dump(self._session(), session)
+            session.seek(0)
+            return subprocess.Popen(
+                [python, "-I", "-c", _RENDER, self._package, page],
+                stdin=session,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env={**os.environ, "HPCPROF_AGENT": "1"},
+                start_new_session=True,
+            )
+
+    def _session(self) -> dict[str, object]:
+        """In pyinstrument's own saved format."""
+        records = [
+            ([_identifier(*function) for function in path], seconds)
+            for path, seconds in self._paths.in_order()
+        ]
+        duration = sum(seconds for _, seconds in records)
+        return {
+            "frame_records": records,
+            "start_time": self._started_at,
+            "duration": duration,
+            "sample_count": len(records),
+            "start_call_stack": [],
+            **dict.fromkeys(("target_description", "program"), "All processes and threads"),
+            "cpu_time": None,
+        }
+
+
+def _identifier(file: str, line: int, name: str) -> str:
+    """pyinstrument pastes this into a script element, which "</script>" would end."""
+    file = "<built-in>" if file == BUILT_IN else file
+    return f"{name}\0{file}\0{line}".replace("</", "< /").replace("<!", "< !")

@@ -1,0 +1,35 @@
+"""Reads each node's functions.json: the table of cProfile, pyinstrument or py-spy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from hpcprof import rundir
+from hpcprof.collect.files import Fields, read_json
+from hpcprof.collect.profile_model import CountedFunction
+from hpcprof.errors import HpcprofError
+
+
+def read_functions(
+    run_folder: Path, node_names: Sequence[str], notes: list[str]
+) -> tuple[CountedFunction, ...]:
+    """Summed over the nodes. What cannot be read is explained in ``notes``."""
+    merged: dict[tuple[str, int, str], CountedFunction] = {}
+    for node in node_names:
+        try:
+            data = Fields(read_json(run_folder, rundir.NODES, node, rundir.FUNCTIONS))
+        except HpcprofError as error:
+            notes.append(f"The functions of node {node} are left out: {error}")
+            continue
+        for row in data.children("functions"):
+            file, name, calls = row.text("file"), row.text("function"), row.integer("calls")
+            own, total = row.number("self_seconds"), row.number("seconds")
+            if file is None or name is None or own is None or total is None:
+                continue
+            key = (file, row.integer("line") or 0, name)
+            if earlier := merged.get(key):
+                own, total = own + earlier.self_seconds, total + earlier.seconds
+                calls = None if calls is None or earlier.calls is None else calls + earlier.calls
+            merged[key] = CountedFunction(*key, calls, own, total)
+    return tuple(merged.values())

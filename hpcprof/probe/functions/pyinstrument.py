@@ -1,0 +1,88 @@
+"""Runs pyinstrument's C sampler in every thread.
+
+Its Profiler class is of no use here: it keeps every sample in memory, and gives none up until it
+is stopped.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+from _thread import get_ident
+from importlib.machinery import PathFinder
+from time import CLOCK_MONOTONIC, clock_gettime
+
+from .base import BUILT_IN, HookedProfiler
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+    from typing import Any
+
+    from .base import Path
+
+_INTERVAL_SECONDS = 0.001
+_MAX_SAMPLES = 100_000  # reached only when nothing is taking them
+
+
+class Pyinstrument(HookedProfiler):
+    def _prepare(self) -> None:
+        self._core, self._package = _load_core()
+        threading.setprofile(self._profile_this_thread)
+
+    def _begin(self) -> None:
+        self._samples: list[tuple[Path, float]] = []
+        self._sampled_at: dict[int, float] = {}
+        self._advanced: list[tuple[Path, float]] = []
+        self._profile_this_thread()
+
+    def _profile_this_thread(self, *_: object) -> None:
+        self._sampled_at[get_ident()] = clock_gettime(CLOCK_MONOTONIC)
+        self._core.setstatprofile(self._sample, _INTERVAL_SECONDS)
+
+    def _sample(self, frame: FrameType, event: str, callee: Any) -> None:
+        """The time since the last sample belongs to what ran before ``event``."""
+        now, ident = clock_gettime(CLOCK_MONOTONIC), get_ident()
+        seconds, self._sampled_at[ident] = now - self._sampled_at.get(ident, now), now
+        path = self._path(frame.f_back if event == "call" else frame)
+        if path and len(self._samples) < _MAX_SAMPLES:
+            if event in ("c_return", "c_exception"):
+                path += ((BUILT_IN, 0, getattr(callee, "__qualname__", "<built-in>")),)
+            self._samples.append((path, seconds))
+
+    def collect(self, exact: bool) -> dict[str, object]:
+        record = super().collect(exact)
+        return record and {**record, "pyinstrument": (sys.executable, self._package)}
+
+    def _changes(self) -> dict[Path, float]:
+        """A sample is taken only as a call begins or ends, which a killed job's last never does.
+
+        So its time so far is sent in advance, and taken back with the next changes.
+        """
+        count = len(self._samples)
+        samples = self._samples[:count] + [(path, -seconds) for path, seconds in self._advanced]
+        del self._samples[:count]
+        now, frames = clock_gettime(CLOCK_MONOTONIC), sys._current_frames()
+        self._advanced = [
+            (self._path(frames.get(ident)), now - since)
+            for ident, since in list(self._sampled_at.items())
+        ]
+        changes: dict[Path, float] = {}
+        for path, seconds in samples + self._advanced:
+            changes[path] = changes.get(path, 0.0) + seconds
+        return {tuple(map(self._absolute, path)): time for path, time in changes.items() if path}
+
+
+def _load_core() -> tuple[Any, str]:
+    """Importing the package would load dozens of modules, and hide the user's of the same name."""
+    package = PathFinder.find_spec("pyinstrument")
+    if package is None or package.origin is None:
+        raise ModuleNotFoundError(name="pyinstrument")
+    folder = package.origin.rpartition("/")[0]
+    spec: Any = PathFinder.find_spec("pyinstrument.low_level.stat_profile", [folder + "/low_level"])
+    if spec is None:
+        raise ImportError(f"{folder} is older than pyinstrument 4, or is for another Python")
+    core = spec.loader.create_module(spec)
+    spec.loader.exec_module(core)
+    sys.modules.pop(spec.name, None)
+    return core, folder
