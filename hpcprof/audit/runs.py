@@ -42,8 +42,12 @@ class Measured:
 def read_folder(
     folder: Path, table: JobTable, thresholds: Mapping[str, float] | None, progress: Progress
 ) -> list[Measured]:
-    paths = list(find_runs(folder))
-    if not paths:
+    closed: list[OSError] = []
+    paths = list(find_runs(folder, closed.append))
+    table.unreadable += [
+        Skipped(error.filename, f"cannot be read: {error.strerror}.", None) for error in closed
+    ]
+    if not paths and not closed:
         reason = "holds no run folders. If it holds sacct dumps, name the files."
         table.unreadable.append(Skipped(str(folder), reason, None))
     runs = []

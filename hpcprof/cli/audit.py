@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from hpcprof.cli import output
 from hpcprof.cli.parser import Parser
 from hpcprof.errors import HpcprofError
-from hpcprof.text import plural, printable
+from hpcprof.text import printable
 
 if TYPE_CHECKING:
     from hpcprof.audit.build import Options
@@ -38,7 +38,13 @@ def build_parser() -> Parser:
     add = parser.add_argument
     add("sources", nargs="*", metavar="SOURCE", help="a sacct dump, a tree of run folders, or -")
     add("--by", choices=("job", "user", "account", "partition"), help="default: user")
-    add("--top", type=output.count, default=20, metavar="N", help="rows in a text table")
+    add(
+        "--top",
+        type=output.count,
+        default=20,
+        metavar="N",
+        help="rows in a text table; default: 20",
+    )
     output.add_format_options(parser, _FORMATS)
     add("--anonymize", action="store_true", help="replace names and job ids by numbers")
     add("--notes", metavar="FOLDER", help="write a note for each user there; none is sent")
@@ -47,8 +53,8 @@ def build_parser() -> Parser:
     add("-S", "--since", metavar="WHEN", help="2026-01-31, 2026-01-31T09:00, yesterday or 30d")
     add("-E", "--until", metavar="WHEN", help="as --since; a date means the start of that day")
     for short, name in (("-u", "--user"), ("-A", "--account"), ("-r", "--partition")):
-        add(short, name, type=_words, action="extend", default=[], metavar="A,B")
-    add("--fields", type=_words, default=[], metavar="A,B", help="the columns of a headless dump")
+        add(short, name, type=_words, action="extend", default=[], metavar="A,B", help="only these")
+    add("--fields", type=_words, default=[], metavar="A,B", help="for a dump with no header")
     add(
         "--sacct",
         action=argparse.BooleanOptionalAction,
@@ -83,7 +89,7 @@ def main(argv: Sequence[str]) -> int:
     result = audit([Path(source) for source in args.sources], options)
     _write(anonymize(result) if args.anonymize else result, form, args)
     if notes:
-        _say(f"wrote {plural(notes.write(result, Path(args.notes)), 'note')} to {args.notes}")
+        _say(notes.write(result, Path(args.notes)))
     return _status(result, args.fail_under)
 
 
@@ -97,6 +103,8 @@ def _checked_format(args: argparse.Namespace) -> str:
         sources = [Path(source) for source in (*args.sources, args.policy) if source]
         if any(source.exists() and source.samefile(args.output) for source in sources):
             raise HpcprofError(f"{args.output} is also an input. Give -o another name.")
+    if args.notes and Path(args.notes).exists() and not Path(args.notes).is_dir():
+        raise HpcprofError(f"{args.notes} is a file. Give --notes a folder.")
     if form == "parquet":
         from hpcprof.report.audit.data import check_parquet
 
@@ -177,7 +185,7 @@ def _write(audit: Audit, form: str, args: argparse.Namespace) -> None:
 
 def _status(audit: Audit, least: float | None) -> int:
     efficiency = audit.total.cpu_efficiency
-    if least is None or not audit.total.jobs:
+    if least is None or not (audit.total.jobs or audit.skipped):
         return 0
     if efficiency is None:
         _say("CPU efficiency is unknown, so --fail-under has nothing to judge.")

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import secrets
+import shutil
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm import client
 
+# A job's name may hold bars and line breaks. Late in the row, they can displace no figure of the
+# job's; and with one column after it, a row that goes on to the next line shows as such.
 FIELDS = (
-    "JobID,JobName,User,Account,Partition,QOS,Cluster,State,Submit,Start,Elapsed,Timelimit,"
-    "AllocCPUS,NNodes,NTasks,AllocTRES,ReqMem,TotalCPU,MaxRSS,TRESUsageInTot"
+    "JobID,User,Account,Partition,QOS,Cluster,State,Submit,Start,Elapsed,Timelimit,"
+    "AllocCPUS,NNodes,NTasks,AllocTRES,ReqMem,TotalCPU,MaxRSS,JobName,TRESUsageInTot"
 )
 DUMP_COMMAND = f"sacct -a -D -P -S now-7days --format={FIELDS} > jobs.txt"
 
@@ -46,6 +49,11 @@ def dumps(ids: Sequence[int]) -> Iterator[bytes]:
 
 
 def _sacct(*options: str) -> str:
+    if not shutil.which("sacct"):
+        raise HpcprofError(
+            "sacct is not on PATH. Run this on the cluster, or name a dump made there with:\n"
+            f"  {DUMP_COMMAND}"
+        )
     command = ("sacct", "--allusers", "--duplicates", "--parsable2", *options)
     try:
         return client.call(*command, timeout=_TIMEOUT_SECONDS).stdout

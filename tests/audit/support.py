@@ -5,8 +5,9 @@ import json
 from pathlib import Path
 
 from hpcprof.audit.build import Options, audit
+from hpcprof.audit.policy_file import load_policy
 from hpcprof.report.audit.data import as_json
-from tests.support import DATA
+from tests.support import DATA, write
 
 SACCT = DATA / "sacct"
 _numbers = itertools.count()
@@ -72,3 +73,7 @@ def document(*contents, **options):
     """Rounded, since the last digits of a sum depend on the order of its terms."""
     content = b"".join(as_json(audited(*contents, by="job", **options)))
     return json.loads(content, parse_float=lambda figure: float(f"{float(figure):.10g}"))
+
+
+def policy(text):
+    return load_policy(write("policy.yaml", text))

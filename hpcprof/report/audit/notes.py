@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import textwrap
 import traceback
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -21,6 +23,10 @@ from hpcprof.units import format_bytes, format_core_time, format_duration, forma
 
 USUAL_TEMPLATE = Path(__file__).with_name("note.txt.j2")
 _MAX_TEMPLATE_BYTES = 1 << 20
+
+
+def _file_name(user: str) -> str:
+    return quote(user, safe="@").replace(".", "%2E", user.startswith("."))[:200] + ".txt"
 
 
 class Notes:
@@ -42,6 +48,7 @@ class Notes:
             core_hours=lambda hours: format_core_time(None if hours is None else hours * 3600),
             cost=lambda figure: text.cost(figure, policy.currency),
             plural=plural,
+            wrapped=partial(textwrap.wrap, break_long_words=False, break_on_hyphens=False),
         )
         try:
             source = utf16_text(content) or content.decode("utf-8-sig", "replace")
@@ -49,14 +56,16 @@ class Notes:
         except jinja2.TemplateSyntaxError as error:
             raise HpcprofError(f"{self._path}, line {error.lineno}: {error.message}") from None
 
-    def write(self, audit: Audit, folder: Path) -> int:
-        """Returns how many were written: one for each ranked user."""
-        notes = dict(self._notes(audit))
+    def write(self, audit: Audit, folder: Path) -> str:
+        """One for each ranked user. Returns what to tell the person who will send them."""
+        notes = {folder / _file_name(user): note for user, note in self._notes(audit)}
         folder.mkdir(parents=True, exist_ok=True)
-        for user, note in notes.items():
-            name = quote(user, safe="@").replace(".", "%2E", user.startswith("."))[:200]
-            rundir.replace_file(str(folder / f"{name}.txt"), note.encode())
-        return len(notes)
+        for path, note in notes.items():
+            rundir.replace_file(str(path), note.encode())
+        done = f"wrote {plural(len(notes), 'note')} to {folder}."
+        if older := set(folder.glob("*.txt")) - notes.keys():
+            return f"{done} It also holds {plural(len(older), 'older file')}, not from this audit."
+        return done
 
     def _notes(self, audit: Audit) -> Iterator[tuple[str, str]]:
         for row in audit.rankings["user"]:

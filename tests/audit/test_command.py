@@ -1,0 +1,179 @@
+"""``hpcprof audit``: each format, notes, --anonymize and --fail-under."""
+
+import csv
+import gzip
+import io
+import json
+from pathlib import Path
+
+import pytest
+
+from benchmarks.synthetic import write_job
+from benchmarks.synthetic_jobs import TASK
+from hpcprof.cli.main import main
+from tests.audit.support import SACCT, dump, job, saved
+from tests.support import hpcprof, need_modules, write
+
+# 20 core-hours, of which 11 are idle.
+CONTENT = dump(
+    job(101, JobName="=SUM(A1)<script>\x1b[2J"),
+    job("102_1", User="bo", TotalCPU="01:00:00", Start="2026-03-10T09:00:00"),
+    job("102_2", User="bo", TotalCPU="01:00:00", Start="2026-03-10T09:00:00"),
+    job(103, User="bo", AllocCPUS=8, TotalCPU="04:00:00"),
+    job(104, User="cy", State="RUNNING"),
+)
+
+
+@pytest.fixture
+def audit(capsys):
+    def run(*args, status=0, content=CONTENT):
+        assert main(["audit", str(saved(content)), *map(str, args)]) == status
+        return capsys.readouterr()
+
+    return run
+
+
+def test_text_leads_with_the_answer(audit):
+    lines = [" ".join(line.split()) for line in audit("--cost", 2).out.splitlines()]
+    assert lines[0] == "Audit of 2026-03-02 to 2026-03-10 5 jobs CPU efficiency 45%"
+    assert lines[2].startswith("11.0 core-hours stood idle")
+    for start in (
+        "bo 10.0 20.00 38% 75% 50% 3",
+        "102_* (2) bo 6.0 12.00 25% 4",
+        "Serial jobs on many cores: 2 jobs, 6.0 idle core-hours. Worst: bo.",
+        "2026-03-09 6.0 12.00 25%",
+        "1 job, 4.0 core-hours: still running",
+    ):
+        assert any(line.startswith(start) for line in lines), start
+
+
+def test_json_by_job_from_gzip_on_standard_input():
+    packed = gzip.compress(CONTENT.encode())
+    done = hpcprof("audit", "-", "--by=job", "--format=json", input=packed, text=False)
+    document = json.loads(done.stdout)
+    assert (document["format_version"], document["skipped_rows"]) == (1, 0)
+    assert document["total"]["wasted_core_hours"] == 11
+    keys = "job_id user state cpus cpu_efficiency memory_efficiency wasted_core_hours"
+    first, *_, last = ([row[key] for key in keys.split()] for row in document["rows"])
+    assert first == ["103", "bo", "COMPLETED", 8, 0.5, 0.75, 4]
+    assert last == ["104", "cy", "RUNNING", 4, None, None, None]
+
+
+@pytest.mark.parametrize("by", ["job", "user", "account", "partition"])
+def test_csv_and_parquet_have_the_rows_of_json(audit, by):
+    need_modules("pyarrow")
+    import pyarrow.parquet
+
+    rows = json.loads(audit("--by", by, "--format=json").out)["rows"]
+    audit("--by", by, "-o", "audit.parquet")
+    assert pyarrow.parquet.read_table("audit.parquet").to_pylist() == rows
+    table = list(csv.DictReader(io.StringIO(audit("--by", by, "--format=csv").out)))
+    assert list(table[0]) == list(rows[0])
+    waste = [float(cell) if (cell := row["wasted_core_hours"]) else None for row in table]
+    assert waste == [row["wasted_core_hours"] for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("form", "escaped"),
+    [("text", "=SUM"), ("csv", "'=SUM"), ("markdown", "&lt;script"), ("html", "&lt;script")],
+)
+def test_a_jobs_name_stays_text(audit, form, escaped, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    report = audit("--by=job", "--format", form).out
+    assert escaped in report and "\x1b" not in report
+
+
+@pytest.mark.parametrize("form", ["text", "json", "csv", "markdown", "html"])
+@pytest.mark.parametrize("content", [dump(job()).split("\n")[0], SACCT / "allocations-only.psv"])
+def test_every_format_works_with_nothing_known(audit, form, content):
+    report = audit("--format", form, content=content).out
+    assert ("cpu_efficiency" if form in ("json", "csv") else "unknown") in report
+
+
+def test_a_bare_table_tells_of_skipped_rows_on_stderr(audit):
+    assert "Skipped 1 row" in audit("--format=csv", content=CONTENT + "stray words\n").err
+
+
+@pytest.mark.parametrize("form", ["text", "json", "csv", "html"])
+@pytest.mark.parametrize("by", ["job", "user"])
+def test_anonymize_leaves_no_name(audit, form, by, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    write_job(Path("secret-runs"), TASK)
+    names = dict.fromkeys(("User", "Account", "Partition", "QOS", "JobName"), "secret")
+    content = dump(job("987654_1", TotalCPU="01:00:00", **names)) + "stray secret\n"
+    options = ("secret-runs", "secret.txt", "--by", by, "--format", form)
+    assert "secret" in audit(*options, content=content).out
+    report = "".join(audit(*options, "--anonymize", content=content))
+    assert "user-1" in report
+    assert not [word for word in ("secret", "987654", "train.py", "chemistry") if word in report]
+
+
+def test_anonymize_keeps_the_figures(audit):
+    plain, hidden = (
+        json.loads(audit("--format=json", *more).out) for more in ([], ["--anonymize"])
+    )
+    assert [row.pop("user") for row in hidden["rows"]] == ["user-1", "user-2", "user-3"]
+    assert hidden["rows"] == [{key: row[key] for key in hidden["rows"][0]} for row in plain["rows"]]
+
+
+@pytest.mark.parametrize(("least", "status"), [("45", 0), ("46", 1), ("46%", 1), ("0.46", 1)])
+def test_fail_under(audit, least, status):
+    out, err = audit("--fail-under", least, status=status)
+    assert out.startswith("Audit") and ("45.0%, under 46.0%" in err) == bool(status)
+
+
+@pytest.mark.parametrize("content", [SACCT / "allocations-only.psv", dump(job(Elapsed="x"))])
+def test_fail_under_says_when_it_cannot_judge(audit, content):
+    assert "nothing to judge" in audit("--fail-under=50", content=content).err
+
+
+def test_each_ranked_user_gets_a_note_of_their_own(audit):
+    write("policy.yaml", "{cost: 2, currency: EUR, thresholds: {cpu_efficiency: 70%}}")
+    write("notes/left.txt", "from last month")
+    said = audit("--notes=notes", "--policy=policy.yaml").err
+    assert "wrote 2 notes" in said and "1 older file" in said
+    ada, bo = (Path(f"notes/{user}.txt").read_text() for user in ("ada", "bo"))
+    assert "meets our aim of 70%" in ada and "102" not in ada
+    assert bo.startswith("Subject: Your jobs used 38%") and "ada" not in bo
+    for part in ("20.00 EUR", "Job 102_* (work): 25% of 4 CPUs in each of 2", "--cpus-per-task=1"):
+        assert part in bo
+
+
+def test_a_note_has_the_diagnosed_cause_and_stays_in_its_folder(audit):
+    write_job(Path("runs"), TASK)
+    audit("runs", "--notes=notes", content=dump(job(User="../up")))
+    assert sorted(path.name for path in Path("notes").iterdir()) == ["%2E.%2Fup.txt", "user.txt"]
+    assert "train.py:10" in Path("notes/user.txt").read_text()
+
+
+def test_a_site_edits_the_template(audit):
+    usual = audit("--print-note-template").out
+    write("site/note.j2", usual.replace("Research computing", "{{ rank }} {{ cluster.jobs }}"))
+    write("site/policy.yaml", "note_template: note.j2")
+    write(".config/hpcprof/config.yaml", f"audit-policy: {Path('site/policy.yaml').absolute()}")
+    audit("--notes=notes")
+    assert Path("notes/ada.txt").read_text().endswith("\n2 5\n")
+
+
+@pytest.mark.parametrize("template", ["Hello\n{{ usre }}", "Hello\n{% if %}"])
+def test_a_mistake_in_the_template_is_named_and_writes_no_note(audit, template):
+    write("note.j2", template)
+    assert "note.j2, line 2" in audit("--notes=notes", "--note-template=note.j2", status=2).err
+    assert not Path("notes").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--since=01/02/2026"], "Write 2026-01-31"),
+        (["--since=2026-02-01", "--until=2026-01-01"], "is after"),
+        (["--notes=notes", "--anonymize"], "separately"),
+        (["--notes=jobs.txt"], "is a file"),
+        (["-o", "jobs.txt"], "is also an input"),
+        (["--policy=absent.yaml"], "absent.yaml"),
+    ],
+)
+def test_a_mistaken_option_costs_nothing(audit, options, message):
+    path = write("jobs.txt", CONTENT)
+    out, err = audit(*options, content=path, status=2)
+    assert message in err and out == "" and path.read_text() == CONTENT

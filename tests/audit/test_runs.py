@@ -1,0 +1,136 @@
+"""Run folders, alone and beside Slurm's record of the same jobs."""
+
+import json
+import os
+import shutil
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from benchmarks.synthetic import STARTED_AT, write_job
+from benchmarks.synthetic_jobs import TASK
+from hpcprof import rundir
+from hpcprof.report.audit import text
+from hpcprof.report.terminal import render_text
+from tests.audit.support import audited, dump, job, only_job
+from tests.workloads.sacct_dump import duration
+
+RUNS = Path("runs")
+IN_SLURM = {
+    "User": "user",
+    "Start": f"{datetime.fromtimestamp(STARTED_AT):%Y-%m-%dT%H:%M:%S}",
+    "Elapsed": "00:10:00",
+    "ReqMem": "16G",
+}
+
+
+def recorded(folder=RUNS, **changes):
+    """Ten minutes on four CPUs, most of them on one."""
+    return write_job(folder, replace(TASK, **changes))
+
+
+def as_slurm_saw_it(cpu_seconds, job_id=TASK.id, **cells):
+    return job(job_id, **IN_SLURM | {"TotalCPU": duration(round(cpu_seconds))} | cells)
+
+
+@pytest.fixture
+def measured():
+    recorded()
+    return only_job(RUNS)
+
+
+def test_a_tree_of_run_folders_needs_no_slurm(measured):
+    node = json.loads((RUNS / TASK.id / rundir.NODES / "cn001" / rundir.NODE_STATE).read_text())
+    idle = 4 * 600 - node["latest"]["cpu_seconds"]
+    assert measured.wasted_core_hours == pytest.approx(idle / 3600, rel=1e-4)
+    assert (measured.user, measured.account, measured.flags) == ("user", "chemistry", ("measured",))
+    assert "train.py:10" in measured.profiled.cause
+    recorded(RUNS / "project" / "results", id="5")
+    shutil.copytree(RUNS / TASK.id, RUNS / "backup")
+    assert sorted(row.job_id for row in audited(RUNS).every_job()) == [TASK.id, "5"]
+
+
+def test_a_job_in_both_counts_once_with_its_cause(measured):
+    result = audited(RUNS, dump(as_slurm_saw_it(measured.cpu_seconds), job(1)))
+    [row] = result.profiled_jobs
+    assert result.total.jobs == 2 and row.wasted_core_hours == measured.wasted_core_hours
+    assert row.profiled.slurm_cpu_efficiency == pytest.approx(row.cpu_efficiency, abs=1e-3)
+    assert (row.profiled.difference, row.profiled.cause) == (None, measured.profiled.cause)
+
+
+@pytest.mark.parametrize(
+    ("state", "share", "cells", "reason"),
+    [
+        ("COMPLETED", 0.1, {}, "nobody waited for"),
+        ("TIMEOUT", 0.1, {}, "alive when it kills"),
+        ("TIMEOUT", 0, {}, "Slurm has no figure: killed"),
+        ("COMPLETED", 1, {"AllocCPUS": 8}, "Slurm counts 8 CPUs where the job saw 4"),
+        ("COMPLETED", 1, {"step": {"MaxRSS": "12G"}}, "shared pages"),
+        ("COMPLETED", 1, {"step": {"MaxRSS": "1G"}}, "missed the peak"),
+    ],
+)
+def test_the_measured_figure_leads_and_a_difference_is_explained(state, share, cells, reason):
+    recorded(state=state)
+    alone = only_job(RUNS)
+    result = audited(RUNS, dump(as_slurm_saw_it(alone.cpu_seconds * share, State=state, **cells)))
+    assert result.total.wasted_core_hours == alone.wasted_core_hours
+    assert reason in " ".join(render_text(text.blocks(result, 5)).split())
+
+
+def test_a_record_that_stops_early_leaves_slurms_figure(measured):
+    row = only_job(RUNS, dump(as_slurm_saw_it(3 * 3600, Elapsed="01:00:00")))
+    assert (row.cpu_efficiency, row.flags) == (0.75, ())
+    assert "stops before" in row.profiled.difference
+
+
+@pytest.mark.parametrize("other", [{"User": "bo"}, {"Cluster": "b"}, {"Start": "2019-01-01"}])
+def test_another_job_with_the_same_id_is_not_joined(measured, other):
+    assert audited(RUNS, dump(as_slurm_saw_it(60, **other))).total.jobs == 2
+
+
+def test_a_run_joins_its_own_attempt_and_its_own_task():
+    recorded(id="7_1")
+    earlier = f"{datetime.fromtimestamp(STARTED_AT - 3600):%Y-%m-%dT%H:%M:%S}"
+    first = as_slurm_saw_it(60, "7_1", State="REQUEUED", Start=earlier)
+    result = audited(RUNS, dump(as_slurm_saw_it(60, "7_0"), first, as_slurm_saw_it(60, "7_1")))
+    assert [(row.job_id, row.state) for row in result.profiled_jobs] == [("7_1", "COMPLETED")]
+    assert result.total.jobs == 3
+
+
+def test_a_folder_that_cannot_be_entered_is_named(measured, monkeypatch):
+    closed, scandir = recorded(RUNS / "private", id="6").parent, os.scandir
+
+    def as_another_user(path):  # the tests may run as root, whom no mode keeps out
+        if Path(path) == closed:
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", as_another_user)
+    result = audited(RUNS)
+    assert result.total.jobs == 1
+    assert text.caveats(result) == [f"{closed} cannot be read: Permission denied."]
+
+
+def make_fifo(path):
+    path.unlink()
+    os.mkfifo(path)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.write_text('{"job": '),
+        lambda path: path.write_text("[" * 100_000),
+        lambda path: os.truncate(path, 1 << 40),
+        make_fifo,
+    ],
+    ids=["cut short", "nested", "oversized", "a pipe"],
+)
+def test_one_bad_run_folder_is_named_and_passed_over(measured, damage):
+    bad = recorded(id="6")
+    damage(bad / rundir.MANIFEST)
+    result = audited(RUNS)
+    assert result.total.wasted_core_hours == measured.wasted_core_hours
+    assert [entry.source for entry in result.skipped] == [str(bad)]
