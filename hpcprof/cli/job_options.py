@@ -63,6 +63,8 @@ def parse_job(parser: Parser, argv: Sequence[str]) -> tuple[JobSpec, argparse.Na
         check_memory_options(flags)
     except sbatch.OptionError as error:
         raise HpcprofError(str(error)) from None
+    if (flags.get("output") or "").endswith((".sbatch", ".slurm", ".sh")):
+        tell(f"the job's output will replace {flags['output']}. To save a script, use > for -o.")
     # The id is always printed, and alone.
     flags = {name: value for name, value in flags.items() if name not in ("parsable", "quiet")}
     if wrapped := flags.pop("wrap", None):
@@ -154,6 +156,8 @@ def _site_option(name: str, parser: Parser) -> str:
 
     if name in site_options():
         return name
+    if name in ("conda", "env", "launcher", "module", "modules", "setup", "venv"):
+        raise HpcprofError(f"there is no option --{name}. Write `{name}:` in a --spec file.")
     known = [*parser._option_string_actions, *(f"--{known}" for known in sbatch.TAKES_VALUE)]
     fix = did_you_mean(name, {option.lstrip("-"): option for option in known})
     raise HpcprofError(

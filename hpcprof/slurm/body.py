@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 
 from hpcprof.slurm.directives import Script
-from hpcprof.slurm.options import Options
+from hpcprof.slurm.options import Options, count
 from hpcprof.slurm.problem import Problem
 from hpcprof.slurm.shebang import Shebang
 from hpcprof.slurm.shell import quoted_lines, without_comments
@@ -43,8 +43,8 @@ _TASK_OPTIONS = ("ntasks", "nodes", "ntasks-per-node")
 
 def most_tasks(request: Options) -> int:
     """How many tasks srun would start."""
-    per_node = _count(request, "ntasks-per-node") or 1
-    return _count(request, "ntasks") or (_count(request, "nodes") or 1) * per_node
+    per_node = count(request, "ntasks-per-node") or 1
+    return count(request, "ntasks") or (count(request, "nodes") or 1) * per_node
 
 
 def passes_environment(export: str | None) -> bool:
@@ -67,13 +67,13 @@ def body_problems(script: Script, request: Options) -> Iterator[Problem]:
 
 
 def _no_launcher(script: Script, request: Options, text: str) -> Iterator[Problem]:
-    tasks, nodes = most_tasks(request), _count(request, "nodes") or 1
+    tasks, nodes = most_tasks(request), count(request, "nodes") or 1
     if tasks == 1 or LAUNCHERS.search(text) or _OTHER_LAUNCH.search(text):
         return
     if request.get("nodes") == "1" and _asks_for_threads(tasks, text):
         return
-    name = "nodes" if nodes > 1 else next(n for n in _TASK_OPTIONS if (_count(request, n) or 1) > 1)
-    cpus = tasks * (_count(request, "cpus-per-task") or 1)
+    name = "nodes" if nodes > 1 else next(n for n in _TASK_OPTIONS if (count(request, n) or 1) > 1)
+    cpus = tasks * (count(request, "cpus-per-task") or 1)
     wanted = f"{nodes} nodes" if nodes > 1 else f"{tasks} tasks"
     instead = "--nodes=1" if nodes > 1 else f"--ntasks=1 --cpus-per-task={cpus}"
     yield Problem(
@@ -89,7 +89,7 @@ def _no_launcher(script: Script, request: Options, text: str) -> Iterator[Proble
 def _thread_counts(request: Options, commands: dict[int, str], text: str) -> Iterator[Problem]:
     if request.keys() & {"exclusive", "cpus-per-gpu", "mincpus"}:
         return
-    per_task = _count(request, "cpus-per-task")
+    per_task = count(request, "cpus-per-task")
     cpus = per_task or 1
     # With no launcher, or one that sizes its own tasks, a process may have every task's CPUs.
     as_requested = LAUNCHERS.search(text) and not _SIZES_TASKS.search(text)
@@ -119,9 +119,9 @@ def _leaves_idle(threads: int, cpus: int, text: str) -> bool:
     return threads > 1 or not re.search(r"python|\.py\b|Rscript|julia|SLURM_CPUS", text)
 
 
-def _asks_for_threads(count: int, text: str) -> bool:
+def _asks_for_threads(threads: int, text: str) -> bool:
     option = r"_NUM_THREADS|\s-[jt@]|\s-[\w-]*(cores|cpus|threads|jobs|workers)"
-    return bool(re.search(rf"({option})[= ]?{count}\b", text))
+    return bool(re.search(rf"({option})[= ]?{threads}\b", text))
 
 
 def _hidden_from_profiler(
@@ -145,9 +145,3 @@ def _hidden_from_profiler(
                 "no modules, no venv and no line profile."
             )
             yield Problem("srun-export", "warning", number, message, "Write srun --export=ALL.")
-
-
-def _count(request: Options, name: str) -> int | None:
-    """The option's number, or the least of its range."""
-    match = re.match(r"\s*\+?(\d{1,9})", request.get(name) or "")
-    return int(match[1]) if match else None

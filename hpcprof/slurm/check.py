@@ -16,7 +16,8 @@ from hpcprof.slurm.directives import VARIABLE, VARIABLE_FIX, Script, parse_scrip
 from hpcprof.slurm.options import Options, options_from_environment
 from hpcprof.slurm.problem import Problem
 from hpcprof.slurm.prologue import blank_prologue
-from hpcprof.slurm.scriptfile import read_script, to_bytes
+from hpcprof.slurm.refusal import cluster_refusal
+from hpcprof.slurm.scriptfile import read_script
 from hpcprof.slurm.shebang import Shebang
 from hpcprof.slurm.shell import quoted_lines
 from hpcprof.slurm.values import parse_memory, parse_time_limit
@@ -27,8 +28,6 @@ _NEAR_MISS = re.compile(
 )
 _FILE_OPTIONS = ("output", "error", "input", "chdir")
 _HARMLESS_AS_TEXT = ("job-name", "comment", "output", "error", "mail-user", "export", "wrap")
-# Refusals that may not hold in an hour's time.
-_PASSING = re.compile("not available|dependency|limit|policy|temporarily|busy", re.IGNORECASE)
 _MAKES_OUTPUT_FOLDERS = (23, 2)
 
 
@@ -49,7 +48,7 @@ def check_file(path: Path, *, ask_cluster: bool) -> list[Problem]:
     mistakes += [problem for problem in folders if problem.line not in explained]
     problems += [problem for problem in mistakes if problem.line not in refused]
     if ask_cluster and would_be_read:
-        problems += _cluster_refusal(text, script)
+        problems += cluster_refusal(text, script)
     return sorted(problems, key=lambda problem: problem.line or 0)
 
 
@@ -183,43 +182,3 @@ def _interpreter(script: Script) -> Iterator[Problem]:
 
 def _mkdir(folder: str) -> str:
     return f"Run `mkdir -p {shlex.quote(folder)}` before you submit."
-
-
-def _cluster_refusal(text: str, script: Script) -> Iterator[Problem]:
-    """Partitions, accounts and node sizes are the cluster's to judge. Nothing is submitted."""
-    try:
-        client.call("sbatch", "--test-only", stdin=to_bytes(text), timeout=10)
-    except client.Unreachable:
-        return
-    except client.Refused as error:
-        lines = re.sub(r"(?m)^(sbatch: )?(error: |allocation failure: )?", "", str(error))
-        said = "; ".join(lines.splitlines()).rstrip(".")
-        name, fix = _blame(said, script)
-        yield Problem(
-            "refused",
-            "warning" if _PASSING.search(said) and name != "time" else "error",
-            script.line_of(name),
-            f"This cluster refuses the job: {said}.",
-            fix,
-        )
-
-
-def _blame(said: str, script: Script) -> tuple[str, str]:
-    """The directive that a refusal is most likely about, and where to look for the right value."""
-    sizes = "`sinfo -o '%P %D %c %m %G %f'` shows each partition's nodes."
-    accounts = "`sacctmgr show assoc user=$USER` shows what you may use."
-    for words, names, fix in (
-        ("time limit", ("time",), "`sinfo -o '%P %l'` shows each partition's limit."),
-        ("account", ("account",), accounts),
-        ("qos", ("qos",), accounts),
-        ("partition", ("partition",), "`sinfo -s` lists the partitions."),
-        ("gres|generic", ("gres", "gpus", "gpus-per-node"), sizes),
-        ("memory", ("mem", "mem-per-cpu"), sizes),
-        ("feature", ("constraint",), sizes),
-        ("processors|cpu|node", ("cpus-per-task", "ntasks", "nodes", "ntasks-per-node"), sizes),
-        ("array", ("array",), "`scontrol show config | grep MaxArraySize` shows the limit."),
-    ):
-        if re.search(words, said, re.IGNORECASE):
-            return next((name for name in names if name in script.directives), names[0]), fix
-    named = (name for name in script.directives if name in said.lower())
-    return next(named, ""), "Change the request, or ask the cluster's staff."

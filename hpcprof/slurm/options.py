@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Mapping
 
@@ -111,6 +112,12 @@ def overridden(base: Options, winners: Options) -> Options:
     if any(name in winners for name in MEMORY_OPTIONS):
         base = {name: value for name, value in base.items() if name not in MEMORY_OPTIONS}
     return base | winners
+
+
+def count(request: Options, name: str) -> int | None:
+    """The option's number, or the least of its range."""
+    match = re.match(r"\s*\+?(\d{1,9})", request.get(name) or "")
+    return int(match[1]) if match else None
 
 
 def as_words(options: Options) -> list[str]:

@@ -19,14 +19,14 @@ _LAYOUT = r"(block|cyclic|arbitrary|plane|pack|nopack|\*)"
 # What each value must match in full, in any case, and how to say so.
 _PATTERNS = {
     **dict.fromkeys(_COUNTS.split(), (r"\s*\+?0*[1-9]\d*", "a whole number, 1 or more")),
-    "array": (r"\[?\d+(-\d+(:\d+)?)?(,\d+(-\d+(:\d+)?)?)*,?\]?(%\d+)?", "indexes such as 0-9%2"),
+    "array": (r"\[?\d+(-\d+(:\d+)?)?(,\d+(-\d+(:\d+)?)?)*,?\]?(%\d*)?", "indexes such as 0-9%2"),
     "distribution": (rf"{_LAYOUT}([:,=].*)?", "block, cyclic, plane=N or arbitrary"),
-    "exclusive": ("user|mcs|topo|exclusive|oversubscribe", "--exclusive alone, or =user"),
+    "exclusive": ("|user|mcs|topo|exclusive|oversubscribe", "--exclusive alone, or =user"),
     "mail-type": (rf"(.*,)?({_MAIL})(,.*)?", "events such as END,FAIL"),
     "nodes": (r"\+?\d+[km]?([-,:]\d+[km]?)*", "a count such as 2, or a range such as 2-4"),
     "open-mode": ("[at].*", "append or truncate"),
     "profile": (r".*(all|none|energy|task|lustre|network).*", "task or all, or use --profiler"),
-    "signal": (rf"([RB]{{1,2}}:)?(\d+|(sig)?({_SIGNALS}))(@\d+)?", "a signal such as B:USR1@60"),
+    "signal": (rf"([RB]{{1,2}}:)?(\d+|(sig)?({_SIGNALS}))(@\d*)?", "a signal such as B:USR1@60"),
 }
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 

@@ -127,10 +127,32 @@ def test_text_and_json_and_the_exit_status():
     assert list(finding) == ["id", "severity", "line", "message", "fix"]
 
 
-@pytest.mark.parametrize("directive", ["-c 9999", "-p nope", "--gres=gpu:1", "--array=0-1001"])
+@pytest.mark.parametrize(
+    "directive",
+    [
+        "-c 9999",
+        "-p nope",
+        "--gres=gpu:1",
+        "--array=0-1001",
+        "-w n9",
+        "-L none:1",
+        "--mem=99T",
+        "-p wide -c 9",
+        "-p wide --mem-per-cpu=20G -c 4",
+    ],
+)
 def test_the_cluster_judges_what_only_it_knows(slurm, directive):
     (problem,) = check(f"#SBATCH -J a\n#SBATCH {directive}", ask_cluster=True)
     assert (problem.id, problem.severity, problem.line) == ("refused", "error", 3)
+
+
+def test_nodes_that_are_down_are_no_error_of_the_script(slurm):
+    slurm.call("scontrol", "update", "node=n3", "state=drain", "reason=test")
+    try:
+        (problem,) = check("#SBATCH -p wide -N 2 -c 8 --mem=64G\nsrun a", ask_cluster=True)
+    finally:
+        slurm.call("scontrol", "update", "node=n3", "state=undrain")
+    assert (problem.id, problem.severity) == ("refused", "warning")
 
 
 def test_asking_the_cluster_submits_nothing(slurm):

@@ -73,6 +73,7 @@ def test_sbatch_spellings_and_the_end_of_options():
         ("--cpus=2 a.py", "--cpus-per-gpu or --cpus-per-task"),
         ("--profiller=none a.py", "Did you mean '--profiler'?"),
         ("--profile=kernprof a.py", "--profiler"),
+        ("--venv=env a.py", "`venv:` in a --spec"),
         ("--wait a.py", "hpcprof submit --wait"),
         ("job.yaml", "Write --spec job.yaml"),
         ("job.sbatch", "only with --from job.sbatch"),
@@ -83,6 +84,11 @@ def test_sbatch_spellings_and_the_end_of_options():
 def test_a_mistaken_command_line(argv, words):
     write("job.sbatch", "#!/bin/sh\n#SBATCH -c 2\n")
     assert words in refusal(*argv.split())
+
+
+def test_output_is_the_jobs_and_not_where_the_script_goes(capsys):
+    assert request(generate("-o", "job.sbatch", "date"))["output"] == "job.sbatch"
+    assert "will replace job.sbatch" in capsys.readouterr().err
 
 
 def test_a_line_break_never_becomes_a_second_directive():
