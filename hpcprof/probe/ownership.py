@@ -10,6 +10,7 @@ PROBE_FOLDER = os.path.dirname(__file__) + "/"
 _HPCPROF_FOLDER = os.path.dirname(os.path.dirname(__file__)) + "/"
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 _INSTALL_FOLDERS = ("/site-packages/", "/dist-packages/")
+_MAX_NAMES = 10_000
 
 
 class Ownership(dict):  # type: ignore[type-arg]  # Python 3.8 cannot subscript dict
@@ -34,6 +35,8 @@ class Ownership(dict):  # type: ignore[type-arg]  # Python 3.8 cannot subscript 
         return os.path.normpath(os.path.join(self._workdir, filename))
 
     def __missing__(self, filename: str) -> str:
+        if len(self) > _MAX_NAMES:  # generated code can have a new name every time
+            self.clear()
         path = self.absolute(filename)
         self[filename] = result = path if self._is_own(path) else ""
         return result

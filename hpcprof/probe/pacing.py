@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from sys import getswitchinterval, setswitchinterval
+from time import CLOCK_THREAD_CPUTIME_ID, clock_gettime
 
 _PERIOD = 0.0125
 _RESTING_PERIOD = 0.04  # once nothing has moved for a second
@@ -17,10 +18,12 @@ _SHORT_SWITCH_SAMPLES = 25
 class Pace:
     def __init__(self) -> None:
         self.pause = _PERIOD
-        self._jitter = self._cost = self._still = 0.0
+        self._jitter = self._cost = self._still = self._cpu = 0.0
 
-    def update(self, cost: float, moved: bool) -> None:
-        """``cost`` is the CPU time of one sample, which grows with threads and stack depth."""
+    def update(self, moved: bool) -> None:
+        """From the sampling thread. A sample's cost grows with threads and stack depth."""
+        before, self._cpu = self._cpu, clock_gettime(CLOCK_THREAD_CPUTIME_ID)
+        cost = max(0.0, self._cpu - before)  # the thread may be a new one
         self._cost += (min(cost, 0.002) - self._cost) / 16
         self._still = 0.0 if moved else self._still + self.pause
         period = max(_RESTING_PERIOD if self._still > 1 else _PERIOD, self._cost / _MAX_COST)

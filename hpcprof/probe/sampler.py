@@ -7,7 +7,7 @@ from _thread import RLock, get_ident
 from gc import get_threshold, set_threshold
 from posix import getpid, getppid
 from sys import _current_frames
-from time import CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID, CLOCK_THREAD_CPUTIME_ID, clock_gettime
+from time import CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID, clock_gettime
 
 from .background import Background
 from .entry import count_local_ranks, find_rank
@@ -96,22 +96,22 @@ class Sampler:
             self.tracer.finish()
 
     def _run(self, thread: Background) -> None:
-        cpu = clock_gettime(CLOCK_THREAD_CPUTIME_ID)
         try:
             while not (self._finished or self._spool.abandoned):
                 due = clock_gettime(CLOCK_MONOTONIC) + self._pace.pause
                 if not thread.rest(self._pace.pause):
                     return
-                with self.lock:
-                    moved = self._tick(due)
-                before, cpu = cpu, clock_gettime(CLOCK_THREAD_CPUTIME_ID)
-                self._pace.update(cpu - before, moved)
+                self.lock.acquire()  # `with` would allocate, and so could start a collection
+                try:
+                    self._tick(due)
+                finally:
+                    self.lock.release()
         except Exception as error:
             self.note(f"Sampling stopped early in a process, on {error!r}.")
         finally:
             self._switch.restore()
 
-    def _tick(self, due: float) -> bool:
+    def _tick(self, due: float) -> None:
         now, tracer = clock_gettime(CLOCK_MONOTONIC), self.tracer
         asked = tracer is not None and tracer.attend(now)
         # A collection that began in this thread would run the program's finalizers here, and in
@@ -125,6 +125,7 @@ class Sampler:
             send = asked or self._is_time_to_send(now, was_working and not self._in_own_code)
             if send:
                 self._queue(exact=asked)
+            self._pace.update(moved=moving > 0)
         finally:
             if get_threshold()[0] == 0:
                 set_threshold(threshold)
@@ -134,7 +135,6 @@ class Sampler:
             self._spool.send()
         if tracer and asked:
             tracer.answer()
-        return moving > 0
 
     def _is_time_to_send(self, now: float, went_idle: bool) -> bool:
         """Early and often at first, since a kill gives no warning and pools end in one."""

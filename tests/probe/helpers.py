@@ -59,7 +59,7 @@ def probe_environment(profiler, **recording):
 def record(*args, **options):
     """Run a job under hpcprof, and return what it found in the code."""
     shutil.rmtree("hpcprof-results", ignore_errors=True)
-    hpcprof("run", *args, **options)
+    hpcprof("run", "--quiet", *args, **options)
     return newest_code()
 
 

@@ -19,7 +19,7 @@ def two_cpus():
 
 
 def test_phases_shorter_than_the_logging_interval():
-    truth = json.loads(hpcprof("run", "-c", 2, WORKLOADS / "measured_phases.py", 6).stdout)
+    truth = json.loads(hpcprof("run", "-q", "-c", 2, WORKLOADS / "measured_phases.py", 6).stdout)
     code, report = newest_code(), report_json()
     phases = [line(code, f"# phase {number}") for number in range(4)]
     total = sum(seconds for seconds, _ in truth)
@@ -50,7 +50,7 @@ def test_a_line_that_waits_for_other_programs_shows_their_cores():
         print(sum(os.times()[2:4]) / (time.monotonic() - began))
         time.sleep(0.2)
     """
-    cores = float(hpcprof("run", "-c", 2, write("job.py", program)).stdout)
+    cores = float(hpcprof("run", "-q", "-c", 2, write("job.py", program)).stdout)
     code = newest_code()
     assert line(code, "subprocess.run").cores_busy == pytest.approx(cores, abs=CORES_ERROR)
     assert line(code, "# alone").cores_busy < CORES_ERROR
@@ -71,7 +71,9 @@ middle = time.monotonic()
 sum(range(30_000_000))
 print(middle - began, time.monotonic() - middle)
 """
-    spinning, held = map(float, hpcprof("run", write("job.py", SPIN + program)).stdout.split())
+    spinning, held = map(
+        float, hpcprof("run", "-q", write("job.py", SPIN + program)).stdout.split()
+    )
     code = newest_code()
     found = [line(code, text).seconds for text in ("spin(0.3)", "30_000_000")]
     assert found == pytest.approx([spinning, held], abs=0.15 * (spinning + held))

@@ -89,7 +89,7 @@ def test_every_supported_python_is_sampled_and_older_ones_just_run():
     script = [f"{path} -c 'print(1)'" for path in old.values()]
     for name, path in names.items():
         script.append(f"{path} {write(f'{name}.py', tasks(name) + f'{name}()')}")
-    done = hpcprof("run", "--", "sh", "-ec", "\n".join(script))
+    done = hpcprof("run", "-q", "--", "sh", "-ec", "\n".join(script))
     assert done.stdout == "1\n" * len(old)
     assert_sampled(newest_code(), *names)
 

@@ -126,7 +126,7 @@ def test_a_killed_job_keeps_its_hits_and_the_line_that_was_running():
             time.sleep(0.9); open("pid", "w").write(str(os.getpid())); time.sleep(60)
         main()
     """
-    with subprocess.Popen([*HPCPROF, "run", write("job.py", program)]) as job:
+    with subprocess.Popen([*HPCPROF, "run", "-q", write("job.py", program)]) as job:
         pid = wait_until(lambda: Path("pid").exists() and Path("pid").read_text())
         subprocess.run(["kill", "-KILL", pid], check=True)
     assert job.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL)
