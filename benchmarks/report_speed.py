@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.synthetic import KINDS, write_example
+from benchmarks.tables import print_table
 from hpcprof.cli.main import COMMANDS
 
 HPCPROF = (sys.executable, "-m", "hpcprof")
@@ -44,12 +45,6 @@ def measure(kind: str, scale: int, formats: Sequence[str], repeats: int) -> dict
             figures[format] = fastest(command, repeats)
         figures["page"] = page.stat().st_size / 1e6
     return figures
-
-
-def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    for row in (headings, ["---"] * len(headings), *rows):
-        print("|", " | ".join(row), "|")
-    print(flush=True)
 
 
 def print_usual(usual: dict[str, dict[str, float]]) -> None:

@@ -132,6 +132,7 @@ def _node_state(job: Job, rank: int, log: dict[str, np.ndarray]) -> dict:
     peak = int(log["memory_bytes"].max())
     running = last["cpu_seconds"] / job.seconds
     per_thread = sorted((last[f"cpu{cpu}_seconds"] for cpu in range(job.cpus)), reverse=True)
+    launcher = {"PMI_RANK": str(rank), "PMI_SIZE": str(job.nodes)} if job.nodes > 1 else {}
     process = {
         "pid": 21000 + rank,
         "parent_pid": 20999,
@@ -154,7 +155,7 @@ def _node_state(job: Job, rank: int, log: dict[str, np.ndarray]) -> dict:
         "thread_cpu_seconds": per_thread[:32],
         "voluntary_switches": int(job.seconds * 3),
         "affinity": [[0.0, f"0-{job.cpus - 1}"]],
-        "variables": {"OMP_NUM_THREADS": str(job.cpus)},
+        "variables": {"OMP_NUM_THREADS": str(job.cpus), **launcher},
     }
     gpus = [
         {

@@ -46,7 +46,7 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Code:
-    """Lines to paste, which are never cut; or with ``number``, a line of source, which may be."""
+    """Lines to paste, which stay whole; or with ``number``, a line of source, which wraps."""
 
     lines: Sequence[str]
     number: int | None = None
@@ -70,6 +70,7 @@ class Column:
     heading: str = ""
     kind: Literal["number", "label", "text", "code", "path"] = "number"
     optional: bool = False  # shown only where it fits; the leftmost has first claim
+    wraps: bool = False  # runs on to further lines before it is cut; only for the last column
 
 
 @dataclass(frozen=True)

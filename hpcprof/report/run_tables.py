@@ -44,6 +44,12 @@ class Worker:
     def cores_busy(self) -> float | None:
         return self.cpu_seconds / self.seconds if self.seconds >= _SHORTEST_LIFE_SECONDS else None
 
+    @property
+    def command(self) -> str:
+        """Without the program's folder, which would fill a column."""
+        program, space, arguments = self.first.command.partition(" ")
+        return program.rpartition("/")[2] + space + arguments or self.first.name
+
 
 def processes(summary: Summary) -> list[Worker]:
     """The busiest first."""

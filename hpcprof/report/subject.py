@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from hpcprof.analysis import array, scaling
@@ -15,6 +17,18 @@ from hpcprof.errors import HpcprofError
 from hpcprof.report.tables import Subject
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Reading makes millions of tuples and no cycles, so the usual collections only cost time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_collecting_seldom()
 def load_subject(target: Target) -> Subject:
     thresholds = load_config().thresholds
     if isinstance(target, RunFolder):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
@@ -46,6 +46,7 @@ _INDENT = Span("  ")
 _GAP = "  "
 _PROSE_WIDTH = 100  # longer lines are hard to read
 _BAR_WIDTH = 10
+_MOST_WRAPS = 2
 # Optional columns go before one of these kinds is cut to less.
 _WIDTH_WANTED = {"text": 24, "code": 40, "path": 18}
 
@@ -133,6 +134,17 @@ class Screen:
         kept = set_cell_size(text[::-1] if keep_end else text, max(width - len(dots), 0))
         return dots + kept[::-1] if keep_end else kept + dots
 
+    def _wrap(self, source: str, width: int) -> list[str]:
+        """Broken at a space, or else after a bracket or a dot, with the later lines indented."""
+        lines: list[str] = []
+        while cell_len(source) > width and len(lines) < _MOST_WRAPS:
+            head = chop_cells(source[:width], width)[0]
+            space = source.rfind(" ", len(head) // 2, len(head) + 1)
+            mark = max(head.rfind(each, len(head) // 2) for each in "([.,") + 1
+            lines.append(head[: space if space > 0 else mark or None])
+            source = "  " + source[len(lines[-1]) :].lstrip()
+        return [*lines, self._cut(source, width)]
+
     def _label(self, text: str) -> str:
         return self._cut(self.safe(text), self.width // 3, keep_end=True)
 
@@ -167,8 +179,9 @@ class Screen:
                 yield [Span(line, "accent")]
             else:
                 margin = f"{code.number:>8}  "
-                source = self._cut(line, self.width - len(margin))
-                yield [Span(margin, "faint"), Span(source, "accent")]
+                for source in self._wrap(line, self.width - len(margin)):
+                    yield [Span(margin, "faint"), Span(source, "accent")]
+                    margin = " " * len(margin)
 
     def _grid(self, grid: Grid) -> Iterator[Row]:
         rows = [[self._safe_cell(cell) for cell in row] for row in grid.rows]
@@ -181,9 +194,15 @@ class Screen:
         widths = _fit(grid.columns, needed, self.width)
         for cells in rows:
             row: Row = []
+            below: list[Row] = []
             for index, width in widths.items():
-                row += [Span(_GAP), *self._cell(cells[index], grid.columns[index], width)]
-            yield row
+                cell, column = cells[index], grid.columns[index]
+                if column.wraps and isinstance(cell, Span):
+                    cell, *rest = (Span(text, cell.tone) for text in self._wrap(cell.text, width))
+                    margin = Span(" " * sum(cell_len(span.text) for span in row) + _GAP)
+                    below = [[margin, span] for span in rest]
+                row += [Span(_GAP), *self._cell(cell, column, width)]
+            yield from (row, *below)
 
     def _safe_cell(self, cell: Cell) -> Span | Bar:
         if isinstance(cell, Bar):

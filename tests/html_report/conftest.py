@@ -7,6 +7,7 @@ from tests.support import need_modules, unavailable
 QUIET_BROWSER = [
     "--disable-background-networking",
     "--disable-component-update",
+    "--disable-gpu",
     "--disable-sync",
     "--no-first-run",
 ]
@@ -25,26 +26,36 @@ def browser():
         yield playwright.chromium.launch(executable_path=program, args=QUIET_BROWSER)
 
 
+# One tab serves every test, since a new one costs a process.
+@pytest.fixture(scope="module")
+def tab(browser):
+    page = browser.new_page(offline=True, permissions=["clipboard-read", "clipboard-write"])
+    page.set_default_timeout(15_000)
+    return page
+
+
 @pytest.fixture
-def show(browser, tmp_path):
+def show(tab, tmp_path):
     """Open a page from a file. The test fails if it logs anything or asks for another file."""
-    contexts, complaints = [], []
+    path, complaints = tmp_path / "page.html", []
+    own = (path.as_uri(), "data:")
+    listeners = {
+        "request": lambda sent: sent.url.startswith(own) or complaints.append(sent.url),
+        "console": lambda message: complaints.append(message.text),
+        "pageerror": lambda error: complaints.append(str(error)),
+    }
 
-    def show(html, width=1200, **options):
-        path = tmp_path / f"page{len(contexts)}.html"
+    def show(html, width=1200, color_scheme="light"):
         path.write_text(html, encoding="utf-8")
-        viewport = {"width": width, "height": 900}
-        contexts.append(browser.new_context(viewport=viewport, offline=True, **options))
-        page = contexts[-1].new_page()
-        page.set_default_timeout(15_000)
-        own = (path.as_uri(), "data:")
-        page.on("request", lambda sent: sent.url.startswith(own) or complaints.append(sent.url))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", lambda error: complaints.append(str(error)))
-        page.goto(path.as_uri())
-        return page
+        tab.mouse.move(0, 0)
+        tab.set_viewport_size({"width": width, "height": 900})
+        tab.emulate_media(media="screen", color_scheme=color_scheme)
+        tab.goto(path.as_uri())
+        return tab
 
+    for event, listener in listeners.items():
+        tab.on(event, listener)
     yield show
-    for context in contexts:
-        context.close()
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert complaints == []

@@ -17,6 +17,8 @@ from hpcprof.units import GIB
         (charts.time_axis(2520), "0|10 min|20 min|30 min|40 min"),
         (charts.time_axis(7 * 86400), "0|2 d|4 d|6 d"),
         (charts.time_axis(0.9), "0|200 ms|400 ms|600 ms|800 ms"),
+        (charts.time_axis(2.5), "0|0.5 s|1 s|1.5 s|2 s|2.5 s"),
+        (charts.bytes_axis(2200 * GIB), "0|0.5 TiB|1 TiB|1.5 TiB|2 TiB"),
         (charts.bytes_axis(64 * GIB), "0|20 GiB|40 GiB|60 GiB"),
         (charts.cores_axis(133, 128), "0|32|64|96|128"),
         (charts.cores_axis(2.1, 2), "0|1|2"),

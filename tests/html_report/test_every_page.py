@@ -1,6 +1,7 @@
 """What holds for every kind of page, in a real browser."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 
 import pytest
@@ -58,23 +59,28 @@ def test_other_peoples_text_stays_text(show, kind):
     assert not overflows(page)
 
 
-def test_it_reads_with_scripts_off(show):
-    page = show(render(summary()), java_script_enabled=False)
+def test_it_reads_with_its_scripts_stripped_as_mail_programs_do(show):
+    page = show(re.sub(r"<script.*?</script>", "", render(summary()), flags=re.DOTALL))
     assert page.locator("button:visible, .with-script:visible").count() == 0
     for part in ("#directives", "#scrubber path", ".heat img", ".blamed-row", ".call", ".finding"):
         assert page.locator(part).first.is_visible(), part
 
 
-def test_its_policy_stops_any_other_script(browser, tmp_path):
+def test_its_policy_stops_any_other_script(tab, tmp_path):
     path = tmp_path / "tampered.html"
     extra = "<script>document.title = 'ran'</script></body>"
     path.write_text(render(summary()).replace("</body>", extra), encoding="utf-8")
-    with browser.new_page(offline=True) as page:
-        page.goto(path.as_uri())
-        assert page.title() == "Job 4812 train.py · hpcprof"
-        assert page.is_visible("#theme")
-        policy = page.get_attribute("meta[http-equiv=Content-Security-Policy]", "content")
-        assert policy.startswith("default-src 'none';")
+    tab.goto(path.as_uri())
+    assert tab.title() == "Job 4812 train.py · hpcprof"
+    assert tab.is_visible("#theme")
+    policy = tab.get_attribute("meta[http-equiv=Content-Security-Policy]", "content")
+    assert policy.startswith("default-src 'none';")
+
+
+def test_the_idlest_node_and_rank_show_without_unfolding(show):
+    page = show(render(summary(nodes=13, cpus=2, seconds=60)))
+    for table in ("#nodes", "#ranks"):
+        assert "cn012" in page.locator(f"{table} tbody tr").first.inner_text()
 
 
 def test_a_node_without_a_log_is_shown_as_not_recorded(show):

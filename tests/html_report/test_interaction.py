@@ -6,6 +6,7 @@ import pytest
 
 from hpcprof import units
 from hpcprof.report.html import render
+from hpcprof.report.written.common import tenths
 from tests.html_report.subjects import summary
 
 # The wasteful job is on line 10, on one core, from 4% to 73% of its time; it then trains.
@@ -67,7 +68,7 @@ def test_a_range_refilters_the_lines_and_clears_again(page):
     assert hot_lines(page).keys() == {"train.py:10"}
     # A quarter of 42 minutes, with 15 of 16 cores idle.
     time, _, idle = hot_lines(page)["train.py:10"]
-    assert (time, idle) == (units.format_duration(630), "2.6 core-hours")
+    assert (time, idle) == (units.format_duration(630), "2.6")
     page.click("#lines-range button")
     assert page.is_hidden("#range")
     assert hot_lines(page)["train.py:10"][0] == "29 min"
@@ -84,12 +85,13 @@ def test_the_whole_job_as_a_range_gives_the_reports_own_figures(show):
         f"train.py:{line.line}": [
             units.format_duration(line.own_wall_seconds),
             f"{line.own_cores_busy:.1f}",
-            units.format_core_time(line.idle_core_seconds),
+            f"{line.idle_core_seconds / 60:.1f}",
         ]
         for line in job.code.lines
         if line.own_wall_seconds
     }
     assert len(expected) == 5
+    assert "Idle core-minutes" in page.inner_text("#hot-lines thead")
     assert hot_lines(page) == expected
     assert f"{job.cpu.cores_busy_mean:.1f} of 8 cores busy" in page.inner_text("#range")
 
@@ -119,11 +121,22 @@ def test_tables_sort_by_value_with_unknowns_last_and_unfold(show):
     column = page.locator(f"#processes tr:visible td:nth-child({number})")
     heading.locator("button").press("Enter")
     assert column.all_inner_texts()[:3] == ["2.0 GiB", "900 MiB", "5 KiB"]
-    assert column.count() == 10
+    assert column.count() == 6
     heading.locator("button").click()
-    page.click("text=4 more rows")
+    page.click("text=8 more rows")
     assert heading.get_attribute("aria-sort") == "ascending"
     assert column.all_inner_texts()[-3:] == ["900 MiB", "2.0 GiB", "\N{EN DASH}"]
+
+
+def test_functions_sort_by_own_or_cumulative_time_and_their_tree_folds(page):
+    first = page.locator("#functions tbody td").first
+    assert first.inner_text() == "prepare"
+    page.click("#functions th >> text=Cumulative")
+    assert first.inner_text() == "<module>"
+    assert page.locator("#functions .bars dt").count() == 3
+    assert page.locator(".call:visible").count() == 3
+    page.locator("summary.call").first.press("Enter")
+    assert page.locator(".call:visible").count() == 1
 
 
 def test_the_theme_follows_the_reader_and_paper_stays_light(show):
@@ -142,7 +155,7 @@ def test_the_theme_follows_the_reader_and_paper_stays_light(show):
 
 
 def test_the_request_is_copied_ready_to_paste(show):
-    page = show(render(summary()), permissions=["clipboard-read", "clipboard-write"])
+    page = show(render(summary()))
     page.click("text=Copy")
     page.wait_for_selector("text=Copied")
     pasted = page.evaluate("navigator.clipboard.readText()")
@@ -156,7 +169,7 @@ def test_the_script_words_figures_as_python_does(page):
     ]
     for script, python in (
         ("formatDuration", units.format_duration),
-        ("formatCoreTime", units.format_core_time),
+        ("formatTenths", tenths),
         ("formatBytes", units.format_bytes),
     ):
         assert page.evaluate(f"values => values.map({script})", values) == list(map(python, values))

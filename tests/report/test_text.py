@@ -60,18 +60,66 @@ def test_wasteful_lines_come_before_hot_ones_and_add_up_to_the_jobs_idle_time():
     report = text(summary(), top=1)
     assert report.index("Where cores were idle") < report.index("Hottest lines")
     rows = section(report, "Where cores were idle")[1:]
-    assert [row[:2] for row in rows] == [
-        ["train.py:41", "11.2"],
-        ["other lines", "0.7"],
-        ["outside Python", "0.1"],
-    ]
-    assert "covers 97% of the job's CPU time" in " ".join(report.split())
+    assert "Where cores were idle in train.py   core-hours" in report
+    assert rows[0][:2] == ["41", "11.2"]
+    assert rows[1:] == [["0.7", "(other lines)"], ["0.1", "(outside Python)"]]
+    assert "covers 97% of the CPU time" in " ".join(report.split())
 
 
 def test_traced_lines_show_hits_time_per_hit_share_and_source():
     rows = section(text(summary(traced=True)), "Hottest lines")
     assert rows[0] == ["Line", "Hits", "Time", "Per hit", "% Func", "Source"]
     assert rows[1] == ["12", "1,000,000", "3.2 h", "11.7 ms", "100.0%", "return solve(x)"]
+
+
+def with_lines(run, *lines):
+    return replace(run, code=replace(run.code, lines=(*run.code.lines, *lines)))
+
+
+@pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "total += matrix[row, column] * matrix[column, row] if row != column else 0.5 * corner",
+        "return numpy.random.default_rng(0).random(size).astype(numpy.float32).reshape(shape)",
+        "label = '" + "分子の特徴量" * 6 + "'",
+    ],
+)
+def test_a_long_source_line_wraps_and_loses_nothing(source, traced):
+    run = summary(traced=traced)
+    report = text(with_lines(run, replace(run.code.lines[0], line=99, source=source)))
+    assert "".join(source.split()) in "".join(report.split())
+    assert max(map(cell_len, report.splitlines())) <= 80
+
+
+def test_a_negligible_line_is_left_out_unless_it_was_traced_or_all_were_asked_for():
+    run = summary(traced=True)
+    brief = replace(run.code.lines[0], seconds=1e-6, traced_seconds=None)
+    run = with_lines(run, replace(brief, source="marked"), replace(brief, source="seen", hits=None))
+    assert "marked" in text(run)
+    assert "seen" not in text(run)
+    assert "4 of 5; all with --table lines" in text(run)
+    assert "seen" in text(run, everything=True)
+
+
+@pytest.mark.parametrize("format", ["text", "markdown", "html", "json"])
+def test_regions_and_functions_are_in_every_format(format):
+    run = summary()
+    regions = (replace(run.code.regions[0], name="ingest"),)
+    functions = (*run.code.functions, replace(run.code.functions[1], function="embed"))
+    run = replace(run, code=replace(run.code, regions=regions, functions=functions))
+    report = render(run, format)
+    assert "ingest" in report
+    assert "embed" in report
+
+
+def test_processes_are_listed_where_the_lines_miss_much_of_the_work():
+    run = summary()
+    (node,) = run.run.nodes
+    node = replace(node, processes=tuple(replace(p, rank=None) for p in node.processes))
+    run = replace(run, run=replace(run.run, nodes=(node,)))
+    assert "Busiest processes" not in text(run)
+    assert "Busiest processes" in text(replace(run, code=replace(run.code, cpu_coverage=0.2)))
 
 
 def test_time_per_hit_leaves_out_the_time_after_tracing_stopped():

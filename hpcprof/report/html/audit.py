@@ -26,6 +26,7 @@ from hpcprof.units import UNKNOWN, format_duration, format_percent
 
 _BARS = 10
 _MOST_ROWS = 500
+_CHART_TITLE = "The most core-hours wasted"
 _SERIES = {"Wasted": "idle solid", "Used": "busy"}
 
 
@@ -77,7 +78,8 @@ def _figures(audit: Audit) -> Iterator[Figure]:
 
 def _bar(label: str, wasted: float | None, allocated: float | None, detail: str = "") -> BarRow:
     used = (allocated or 0) - (wasted or 0)
-    return BarRow(label, [(wasted, format_core_hours(wasted)), (used, "")], detail)
+    text = f"{format_hours(wasted or 0)} of {format_hours(allocated or 0)}"
+    return BarRow(label, [(wasted, UNKNOWN if wasted is None else text), (used, "")], detail)
 
 
 def _groups(audit: Audit, by: str, rows: Sequence[GroupRow]) -> Ranking:
@@ -91,14 +93,14 @@ def _groups(audit: Audit, by: str, rows: Sequence[GroupRow]) -> Ranking:
         Column("CPU efficiency", "usage.cpu_efficiency", format_percent, bar="fraction"),
         Column("Memory used", "usage.memory_efficiency", format_percent),
         Column("Limit used", "usage.time_efficiency", format_percent),
-        Column("Patterns", lambda row: ", ".join(row.usage.patterns) or None, kind="text"),
+        Column("Patterns", lambda row: ", ".join(row.usage.patterns), kind="text"),
     )
     bars = [
         _bar(row.name or UNKNOWN, row.usage.wasted_core_hours, row.usage.core_hours)
         for row in rows[:_BARS]
         if row.rank is not None
     ]
-    chart = BarChart("The most wasted", _SERIES, bars if len(bars) > 1 else [], stacked=True)
+    chart = BarChart(_CHART_TITLE, _SERIES, bars if len(bars) > 1 else [], stacked=True)
     return Ranking(chart, table(f"By {by}", rows, columns, _MOST_ROWS))
 
 
@@ -117,14 +119,14 @@ def _jobs(audit: Audit) -> Ranking:
         Column("Time", "elapsed_seconds", format_duration),
         Column("Wasted core-hours", "wasted_core_hours", format_hours),
         Column("CPU efficiency", "cpu_efficiency", format_percent),
-        Column("Patterns", lambda job: ", ".join(job.patterns + job.flags) or None, kind="text"),
+        Column("Patterns", lambda job: ", ".join(job.patterns + job.flags), kind="text"),
     )
     bars = [
         _bar(_job_name(job), job.wasted_core_hours, job.core_hours, job.user or "")
         for job in audit.top_jobs[:_BARS]
         if job.rank is not None
     ]
-    chart = BarChart("The most wasted", _SERIES, bars if len(bars) > 1 else [], stacked=True)
+    chart = BarChart(_CHART_TITLE, _SERIES, bars if len(bars) > 1 else [], stacked=True)
     return Ranking(chart, table("By job", audit.top_jobs, columns, _MOST_ROWS))
 
 

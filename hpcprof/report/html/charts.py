@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -81,7 +81,9 @@ def category_axis(labels: Sequence[str]) -> Axis:
 
 
 def _axis_in_units(high: float, units: Sequence[tuple[float, str]]) -> Axis:
-    unit, name = max((pair for pair in units if high >= 3 * pair[0]), default=units[0])
+    # 150 s reads better than 2.5 min, but 1,500 ms no better than 1.5 s.
+    fit = (now for before, now in pairwise(units) if high >= min(3 * now[0], 1024 * before[0]))
+    unit, name = max(fit, default=units[0])
     return number_axis(high, f" {name}", unit)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,12 +15,12 @@ from hpcprof.report.html.tables import (
     Column,
     Table,
     format_core_hours,
-    format_cores,
     table,
 )
+from hpcprof.report.written.common import tenths
 from hpcprof.units import format_bytes, format_core_time, format_duration, format_percent
 
-_BARS = 8
+_BARS = 6
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,12 @@ class Measure:
     label: str
     change: Change
     format: Callable[[float | None], str]
+
+    @property
+    def full(self) -> float:
+        """What fills a bar."""
+        most = max(self.change.before or 0, self.change.after or 0)
+        return 1 if self.format is format_percent else most
 
     @property
     def amount(self) -> str:
@@ -71,7 +78,7 @@ def _status(line: LineChange) -> str:
         return f"moved from {line.before_line}"
     if line.status == "edited" and line.before_source:
         return f"was: {line.before_source.strip()}"
-    return line.status
+    return "" if line.status == "same" else line.status
 
 
 def _line_chart(comparison: Comparison) -> BarChart:
@@ -82,7 +89,7 @@ def _line_chart(comparison: Comparison) -> BarChart:
         BarRow(
             _place(line),
             [bar(line.seconds.before), bar(line.seconds.after)],
-            (line.source or "").strip()[:60],
+            textwrap.shorten(line.source or "", 80, placeholder=" …"),
         )
         for line in comparison.lines[:_BARS]
     ]
@@ -100,7 +107,7 @@ def _lines(comparison: Comparison) -> Table:
         Column("Before", "seconds.before", format_duration),
         Column("After", "seconds.after", format_duration),
         Column("Change", "seconds.difference", change),
-        Column("Cores before", "cores_busy.before", format_cores),
-        Column("Cores after", "cores_busy.after", format_cores),
+        Column("Cores before", "cores_busy.before", tenths),
+        Column("Cores after", "cores_busy.after", tenths),
     )
     return table("Lines", comparison.lines, columns, most=500)

@@ -12,13 +12,14 @@ from hpcprof.report.html.tables import (
     BarRow,
     Column,
     Table,
-    format_cores,
     format_count,
     table,
 )
+from hpcprof.report.written.common import tenths
 from hpcprof.units import format_core_time, format_duration, format_percent
 
 _BARS = 8
+_SHORTEST_BAR = 0.01  # of the longest
 _SMALLEST_CALL = 0.005  # of the whole tree's time
 _DEEPEST_CALL = 48
 _MOST_CALLS = 1500
@@ -26,6 +27,7 @@ _MOST_CALLS = 1500
 
 def function_chart(functions: Sequence[Function]) -> BarChart:
     longest = sorted(functions, key=lambda function: -function.seconds)[:_BARS]
+    longest = [each for each in longest if each.seconds >= _SHORTEST_BAR * longest[0].seconds]
     has_cpu = any(function.cpu_seconds is not None for function in longest)
     rows = []
     for function in longest:
@@ -39,11 +41,11 @@ def function_chart(functions: Sequence[Function]) -> BarChart:
 def function_table(functions: Sequence[Function]) -> Table:
     columns = (
         Column("Function", "function", kind="code"),
-        Column("Where", lambda function: place(function.file, function.line), kind="text"),
-        Column("Calls", "calls", format_count),
         Column("Own time", "self_seconds", format_duration, bar="time"),
-        Column("With callees", "seconds", format_duration),
+        Column("Cumulative", "seconds", format_duration, bar="time"),
         Column("CPU time", "cpu_seconds", format_duration),
+        Column("Calls", "calls", format_count),
+        Column("Where", lambda function: place(function.file, function.line), kind="text"),
     )
     by_own_time = sorted(functions, key=lambda function: -function.self_seconds)
     by_total = sorted(functions, key=lambda function: -function.seconds)
@@ -57,7 +59,7 @@ def region_table(regions: Sequence[Region]) -> Table:
         Column("Region", "name", kind="text"),
         Column("Entered", "count", format_count),
         Column("Time", "seconds", format_duration, bar="time"),
-        Column("Cores busy", "cores_busy", format_cores),
+        Column("Cores busy", "cores_busy", tenths),
         Column("CPU efficiency", "efficiency", format_percent, bar="fraction"),
         Column("Idle", "idle_core_seconds", format_core_time, bar="idle"),
     )

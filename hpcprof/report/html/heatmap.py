@@ -38,8 +38,9 @@ class HeatMap:
 
     @property
     def height(self) -> int:
-        """In pixels."""
-        return min(len(self.rows) * 14, max(128, min(len(self.rows) * 2, 320)))
+        """In pixels: one a row at least, or the browser would drop some."""
+        rows = len(self.rows)
+        return min(14 * rows, max(128, min(4 * rows, 256), rows))
 
     @property
     def ticks(self) -> list[tuple[float, str]]:

@@ -15,11 +15,12 @@ from markupsafe import Markup
 
 from hpcprof import __version__, units
 from hpcprof.report.html.highlight import highlight_line
-from hpcprof.report.html.tables import bar_length, format_cores, format_count, format_hours
+from hpcprof.report.html.tables import bar_length, format_count, format_hours
+from hpcprof.report.written.common import tenths
 from hpcprof.text import plural, printable
 
 _HERE = Path(__file__).parent
-_CODE_IN_PROSE = re.compile(r"(`[^`]+`|(?<!\S)--[a-z][\w-]*(?:=\S*\w)?)")
+_CODE_IN_PROSE = re.compile(r"(`[^`]+`|(?<![^\s(])--[a-z][\w-]*(?:=\S*\w)?)")
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def _environment() -> jinja2.Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters.update(
         bar_length=bar_length,
-        cores=format_cores,
+        tenths=tenths,
         count=format_count,
         hours=format_hours,
         highlight=highlight_line,

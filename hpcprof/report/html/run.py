@@ -15,11 +15,11 @@ from hpcprof.report.html.tables import (
     Column,
     Table,
     format_core_hours,
-    format_cores,
     format_count,
     table,
 )
 from hpcprof.report.html.timeline import timelines
+from hpcprof.report.written.common import tenths
 from hpcprof.text import plural
 from hpcprof.units import format_bytes, format_core_time, format_duration, format_percent
 
@@ -53,7 +53,7 @@ def _figures(summary: Summary) -> Iterator[Figure]:
         return
     busy = "Not recorded"
     if cpu.cores_busy_mean is not None and cpu.observed:
-        busy = f"{format_cores(cpu.cores_busy_mean)} of {plural(cpu.observed, 'core')} busy"
+        busy = f"{tenths(cpu.cores_busy_mean)} of {plural(cpu.observed, 'core')} busy"
     yield Figure("CPU efficiency", format_percent(cpu.efficiency), busy, cpu.efficiency)
     if cpu.idle_core_seconds is not None and cpu.efficiency is not None:
         used = f"{format_core_time(cpu.seconds)} used"
@@ -73,7 +73,7 @@ def _figures(summary: Summary) -> Iterator[Figure]:
 
 def _predictions(summary: Summary) -> Table:
     columns = (
-        Column("CPUs", "cpus", format_count),
+        Column("CPUs per task", "cpus", format_count),
         Column("Predicted time", "elapsed_seconds", format_duration, bar="time"),
         Column("Predicted cost", "core_hours", format_core_hours, bar="time"),
     )
@@ -88,7 +88,8 @@ def _nodes(summary: Summary) -> Table:
         Column("CPU time", "cpu_seconds", format_core_time),
         Column("Peak memory", "peak_memory_bytes", format_bytes),
     )
-    return table("Nodes", summary.nodes if len(summary.nodes) > 1 else (), columns)
+    idlest_first = sorted(summary.nodes, key=lambda node: node.efficiency or 0)
+    return table("Nodes", idlest_first if len(summary.nodes) > 1 else (), columns)
 
 
 def _gpus(summary: Summary) -> Table:
@@ -106,7 +107,7 @@ def _gpus(summary: Summary) -> Table:
 _WORK = (
     Column("Ran for", "seconds", format_duration),
     Column("CPU time", "cpu_seconds", format_duration, bar="time"),
-    Column("Cores busy", "cores_busy", format_cores),
+    Column("Cores busy", "cores_busy", tenths),
 )
 _MOSTLY_ON = Column(
     "Mostly on", lambda w: w.hottest and place(w.hottest.file, w.hottest.line), kind="text"
@@ -114,22 +115,23 @@ _MOSTLY_ON = Column(
 
 
 def _ranks(summary: Summary) -> Table:
+    ranks = sorted(run_tables.ranks(summary), key=lambda worker: worker.cpu_seconds)
+    several_steps = len({worker.first.step for worker in ranks}) > 1
     columns = (
         Column("Rank", "first.rank"),
-        Column("Step", "first.step", kind="text"),
+        Column("Step", lambda w: w.first.step if several_steps else None, kind="text"),
         Column("Node", "first.node", kind="text"),
         Column("Processes", "processes", format_count),
         *_WORK,
         _MOSTLY_ON,
     )
-    ranks = run_tables.ranks(summary)
     return table("Ranks", ranks if len(ranks) > 1 else (), columns, most=1024)
 
 
 def _processes(summary: Summary) -> Table:
     several_nodes = len(summary.nodes) > 1
     columns = (
-        Column("Command", lambda w: w.first.command or w.first.name, kind="code"),
+        Column("Command", "command", kind="code"),
         Column("Node", lambda w: w.first.node if several_nodes else None, kind="text"),
         Column("PID", "first.pid"),
         *_WORK,
@@ -154,8 +156,8 @@ def _details(summary: Summary) -> dict[str, object]:
         "Cluster": job.cluster,
         "Partition": job.partition,
         "Exit status": job.exit_code,
-        "CPUs requested": summary.cpu.requested,
-        "CPUs allocated": summary.cpu.allocated,
+        "CPUs requested": summary.cpu.requested and format_count(summary.cpu.requested),
+        "CPUs allocated": summary.cpu.allocated and format_count(summary.cpu.allocated),
         "Profiler": run.profiler,
         "Logged every": run.interval_seconds and format_duration(run.interval_seconds),
     }

@@ -14,6 +14,7 @@ from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.model import Summary
 from hpcprof.report.html.charts import Axis, Chart
 from hpcprof.report.html.highlight import highlight, highlight_line, split_lines
+from hpcprof.report.written.common import core_time_unit
 from hpcprof.units import format_core_time, format_percent
 
 MOST_LINES = 600
@@ -57,6 +58,7 @@ class Source:
     lines: Sequence[MeasuredLine]  # the blamed, then by their own time
     listings: Sequence[Listing]
     anchors: Mapping[tuple[str, int], str]  # file and line -> the id of its row in a listing
+    idle_unit: tuple[str, int]  # its name and its size in core-seconds
 
     def most(self, figure: str) -> float | None:
         """The highest value of one of Line's fields, or None where no line has it."""
@@ -87,7 +89,8 @@ def annotate(summary: Summary) -> Source:
         for number, each in by_file[file].items()
     }
     measured.sort(key=lambda each: (not each.blamed, -_own_seconds(each.line)))
-    return Source(_caption(summary), measured, listings, anchors)
+    idle_unit = core_time_unit(summary.cpu.idle_core_seconds or 0)
+    return Source(_caption(summary), measured, listings, anchors, idle_unit)
 
 
 def _own_seconds(line: Line) -> float:

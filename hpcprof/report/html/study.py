@@ -77,6 +77,7 @@ def _curves(study: Study, done: Sequence[ScalePoint]) -> Iterator[Chart]:
     if study.amdahl:
         chart.line(sizes, series("amdahl_speedup"), "idle dotted")
         chart.legend["Amdahl fit"] = "idle dotted"
+    chart.shapes.reverse()  # a close fit must not hide the measurements
     yield chart
 
     costs = series("core_hours")

@@ -53,7 +53,7 @@ class Table:
 def table(title: str, items: Sequence[Any], columns: Sequence[Column], most: int = 2000) -> Table:
     """The first ``most`` items. A column of which nothing is known is left out."""
     kept = [(column, [column.value(item) for item in items[:most]]) for column in columns]
-    kept = [(column, values) for column, values in kept if any(v is not None for v in values)]
+    kept = [(column, values) for column, values in kept if set(values) - {None, ""}]
     rows = list(zip(*(_cells(column, values) for column, values in kept), strict=True))
     note = ""
     if len(items) > most:
@@ -90,10 +90,6 @@ def format_core_hours(core_hours: float | None) -> str:
 
 def format_hours(hours: float) -> str:
     return f"{hours:,.0f}" if hours >= 100 else f"{hours:.1f}" if hours >= 1 else f"{hours:.2g}"
-
-
-def format_cores(cores: float) -> str:
-    return f"{cores:,.1f}"
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,12 @@ from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.model import Summary
 from hpcprof.report import run_tables
 from hpcprof.report.blocks import Bar, Cell, Column, Grid, Heading, Paragraph, Span
-from hpcprof.report.options import Options
+from hpcprof.report.options import Item, Options
 from hpcprof.report.written.common import (
+    SOURCE,
     Blocks,
     core_time,
+    core_time_unit,
     duration,
     extremes,
     left_out,
@@ -22,22 +24,31 @@ from hpcprof.report.written.common import (
     size,
     tenths,
 )
-from hpcprof.units import format_core_time
 
-_PLACE, _SOURCE = Column("Line", "path"), Column("Source", "code")
-# Below this share of the idle time, a line only lengthens the table.
-_NEGLIGIBLE = 0.01
+_FUNCTION_PROFILERS = ("cprofile", "pyinstrument", "py-spy")
+_PLACE = Column("Line", "path")
+# Below this share of the idle time or of the top row's time, a row only lengthens its table.
+_NEGLIGIBLE = 0.02
+_NEGLIGIBLE_BESIDE_TRACED = 0.15
 
 
 class CodeSections:
     def __init__(self, summary: Summary, options: Options) -> None:
         self.summary, self.code, self.options = summary, summary.code, options
         self.names = short_paths(line.file for line in self.code.lines)
-        # The report on a bare profile file has nothing else to show.
-        self._usual_rows = 30 if not summary.nodes else 15 if self.code.traced else 10
 
     def place(self, line: Line | None) -> str:
         return f"{self.names[line.file]}:{line.line}" if line else ""
+
+    def _only_file(self, lines: Sequence[Line]) -> str | None:
+        """A name that all the rows share goes in the heading, which leaves room for the source."""
+        return self.names[lines[0].file] if len({line.file for line in lines}) == 1 else None
+
+    def _ranked(self, items: Sequence[Item], usual: int, large: Sequence[Item]) -> Sequence[Item]:
+        """The usual report keeps to the ``large`` items, unless it has nothing else to show."""
+        if self.options.in_full or self.options.top or not self.summary.nodes:
+            return self.options.first(items, 30)
+        return large[:usual]
 
     def idle_lines(self) -> Blocks:
         total = self.summary.cpu.idle_core_seconds
@@ -46,15 +57,14 @@ class CodeSections:
             return
         charged.sort(key=lambda line: -(line.idle_core_seconds or 0))
         # One unit for the whole column, so that its rows compare and add up at a glance.
-        unit = format_core_time(total).split()[-1]
-        scale = {"core-seconds": 1, "core-minutes": 60, "core-hours": 3600}[unit]
+        unit, scale = core_time_unit(total)
         least = 0 if self.options.in_full else max(_NEGLIGIBLE * total, 0.05 * scale)
         large = [line for line in charged if (line.idle_core_seconds or 0) >= least]
         shown = self.options.first(large or charged[:1], 5)
-        elapsed = self.summary.run.job.elapsed_seconds
+        elapsed, file = self.summary.run.job.elapsed_seconds, self._only_file(shown)
         rows: list[Sequence[Cell]] = [
             [
-                self.place(line),
+                str(line.line) if file else self.place(line),
                 Span(tenths((line.idle_core_seconds or 0) / scale), "strong"),
                 Bar(ratio(line.idle_core_seconds, total), "warning"),
                 tenths(line.own_cores_busy),
@@ -69,45 +79,45 @@ class CodeSections:
             "outside Python": self.code.idle_outside_python_seconds,
         }
         for label, idle in remainders.items():
-            if idle is not None and (abs(idle) >= 0.05 * scale or label == "outside Python"):
-                figure = tenths(idle / scale)
-                rows.append(
-                    [Span(label, "faint"), figure, Bar(idle / total, "warning"), "", "", ""]
-                )
-        yield Heading("Where cores were idle", f"in {unit}")
+            if idle is not None and abs(idle) >= 0.05 * scale:
+                figure, bar = tenths(idle / scale), Bar(idle / total, "warning")
+                rows.append(["", figure, bar, "", "", Span(f"({label})", "faint")])
+        yield Heading("Where cores were idle" + (f" in {file}" if file else ""), unit)
         columns = [Column("Idle"), Column(optional=True), Column("Cores"), Column("Of job")]
-        yield Grid([_PLACE, *columns, _SOURCE], rows)
+        yield Grid([Column("Line") if file else _PLACE, *columns, SOURCE], rows)
 
     def lines(self) -> Blocks:
         if not self.code.lines:
             return
         yield from self.line_table()
-        yield Paragraph("Time includes callees and adds up threads and processes.", "faint")
+        said = ["Time includes callees and adds up threads and processes."]
         if self.code.traced:
-            yield Paragraph("% Func is the line's share of its function's time.", "faint")
+            said.append("% Func is the line's share of its function's time.")
         if self.code.cpu_coverage is not None:
-            covered = percent(self.code.cpu_coverage)
-            yield Paragraph(f"Line data covers {covered} of the job's CPU time.", "faint")
+            said.append(f"Line data covers {percent(self.code.cpu_coverage)} of the CPU time.")
+        yield Paragraph(" ".join(said), "faint")
 
     def line_table(self) -> Blocks:
-        shown = self.options.first(self.code.lines, self._usual_rows)
-        if not shown:
+        lines, traced = self.code.lines, self.code.traced
+        if not lines:
             return
-        # In one file the name goes in the heading, which leaves room for the source.
-        one_file = len({line.file for line in shown}) == 1
-        heading = f"Hottest lines of {self.names[shown[0].file]}" if one_file else "Hottest lines"
-        yield Heading(heading, left_out(len(shown), len(self.code.lines), "lines"))
-        traced, elapsed = self.code.traced, self.summary.run.job.elapsed_seconds
+        # A traced line stays however small, since the user asked for it.
+        least = (_NEGLIGIBLE_BESIDE_TRACED if traced else _NEGLIGIBLE) * lines[0].seconds
+        large = [line for line in lines if line.hits or line.seconds >= least]
+        shown = self._ranked(lines, 15 if traced else 6, large)
+        elapsed, file = self.summary.run.job.elapsed_seconds, self._only_file(shown)
+        heading = f"Hottest lines of {file}" if file else "Hottest lines"
+        yield Heading(heading, left_out(len(shown), len(lines), "lines"))
         columns = [
-            Column("Line") if one_file else _PLACE,
+            Column("Line") if file else _PLACE,
             *map(Column, ("Hits", "Time", "Per hit", "% Func" if traced else "Of job")),
             Column("Cores", optional=traced),
             Column("Function", "text", optional=True),
-            _SOURCE,
+            SOURCE,
         ]
         rows = [
             [
-                str(line.line) if one_file else self.place(line),
+                str(line.line) if file else self.place(line),
                 number(line.hits),
                 duration(line.seconds),
                 duration(ratio(line.traced_seconds or line.seconds, line.hits)),
@@ -124,7 +134,12 @@ class CodeSections:
         ranked = run_tables.sorted_functions(self.summary, self.options.sort)
         if not ranked:
             return
-        shown = self.options.first(ranked, self._usual_rows)
+        # Beside a table of lines, a few rows do.
+        if self.options.sort or self.summary.run.profiler in _FUNCTION_PROFILERS:
+            shown = self._ranked(ranked, 12, ranked)
+        else:
+            least = _NEGLIGIBLE * ranked[0].self_seconds
+            shown = self._ranked(ranked, 3, [f for f in ranked if f.self_seconds >= least])
         names = short_paths(function.file for function in shown)
         yield Heading(
             f"Functions by {self.options.sort or 'own'} time",
@@ -175,7 +190,7 @@ class CodeSections:
         workers = run_tables.processes(self.summary)
         if not workers:
             return
-        shown = self.options.first(workers, 6)
+        shown = self.options.first(workers, 4)
         yield Heading("Busiest processes", left_out(len(shown), len(workers), "processes"))
         columns = [
             Column("Node", "text"),
@@ -192,7 +207,7 @@ class CodeSections:
                 tenths(worker.cores_busy),
                 size(worker.first.peak_rss_bytes),
                 self.place(worker.hottest),
-                _command(worker.first.command) or worker.first.name,
+                worker.command,
             ]
             for worker in shown
         ]
@@ -204,7 +219,7 @@ class CodeSections:
         workers = run_tables.ranks(self.summary)
         if not workers:
             return
-        count = len(self.options.first(workers, 8))
+        count = len(self.options.first(workers, 6))
         shown, heading = workers, "Ranks"
         if count < len(workers):
             shown = extremes(workers, count, lambda worker: worker.cpu_seconds)
@@ -245,7 +260,7 @@ class CodeSections:
             for entry in self.code.processes
             for share in entry.lines[: self.options.top]
         ]
-        yield Grid([*columns, _PLACE, _SOURCE], rows)
+        yield Grid([*columns, _PLACE, SOURCE], rows)
 
 
 def _source(line: Line) -> str:
@@ -254,9 +269,3 @@ def _source(line: Line) -> str:
 
 def _share(line: Line) -> str:
     return "" if line.share is None else f"{line.share:.1%}"
-
-
-def _command(command: str) -> str:
-    """Without the program's folder, which would fill the column."""
-    program, space, arguments = command.partition(" ")
-    return program.rpartition("/")[2] + space + arguments

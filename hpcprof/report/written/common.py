@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from hpcprof.analysis.model import Finding, Recommendation
-from hpcprof.report.blocks import Block, Code, Gap, Heading, Paragraph, Span, Tone
+from hpcprof.report.blocks import Block, Code, Column, Gap, Heading, Paragraph, Span, Tone
 from hpcprof.report.options import Item, Options
 from hpcprof.units import format_bytes, format_core_time, format_duration, format_percent
 
 Blocks = Iterator[Block]
+SOURCE = Column("Source", "code", wraps=True)
 _SEVERITY_TONES: dict[str, Tone] = {"info": "strong", "warning": "warning", "critical": "critical"}
 
 
@@ -30,6 +31,12 @@ def size(count: float | None) -> str:
 
 def core_time(core_seconds: float | None) -> str:
     return "" if core_seconds is None else format_core_time(core_seconds)
+
+
+def core_time_unit(core_seconds: float) -> tuple[str, int]:
+    """The unit that this amount is written in, and its size in core-seconds."""
+    unit = format_core_time(core_seconds).split()[-1]
+    return unit, {"core-seconds": 1, "core-minutes": 60, "core-hours": 3600}[unit]
 
 
 def tenths(figure: float | None) -> str:

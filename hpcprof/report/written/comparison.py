@@ -70,7 +70,7 @@ def _tone(change: Change) -> Tone:
 
 
 def _lines(comparison: Comparison, options: Options) -> Blocks:
-    shown = options.first(comparison.lines, 10)
+    shown = options.first(comparison.lines, 7)
     if not shown:
         return
     names = common.short_paths(line.file for line in shown)
@@ -81,7 +81,7 @@ def _lines(comparison: Comparison, options: Options) -> Blocks:
         Column("Change", optional=True),
         Column("Cores", optional=True),
         Column("Edit", "label"),
-        Column("Source", "code"),
+        common.SOURCE,
     ]
     yield Grid(columns, [_line(line, names[line.file]) for line in shown])
 

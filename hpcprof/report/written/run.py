@@ -14,8 +14,6 @@ from hpcprof.report.written.common import Blocks, Sections
 from hpcprof.text import plural
 from hpcprof.units import format_duration
 
-_FUNCTION_PROFILERS = ("cprofile", "pyinstrument", "py-spy")
-
 
 def sections(summary: Summary, options: Options) -> Sections:
     code = CodeSections(summary, options)
@@ -44,18 +42,16 @@ def sections(summary: Summary, options: Options) -> Sections:
 
 def _unusual(summary: Summary, options: Options) -> set[str]:
     """The parts that would add little to this run's report."""
-    processes = [process for node in summary.run.nodes for process in node.processes]
-    working = [p for p in processes if p.cpu_seconds >= 0.02 * (summary.cpu.seconds or 0)]
-    several_ranks = len({process.rank for process in processes} - {None}) > 1
+    code, ranks = summary.code, {p.rank for node in summary.run.nodes for p in node.processes}
+    several_ranks = len(ranks - {None}) > 1
+    lines_tell_all = bool(code.lines) and (code.cpu_coverage or 0) >= 0.8
     wanted = {
-        "idle": (summary.cpu.efficiency or 0) < 0.9,
+        "idle": (summary.cpu.efficiency or 0) < (0.9 if summary.findings else 0.8),
         "nodes": len(summary.nodes) > 1,
         "cores": len(summary.cores) > 1,
-        "functions": options.sort is not None
-        or summary.run.profiler in _FUNCTION_PROFILERS
-        or not summary.code.lines,
+        "functions": bool(options.sort) or len(code.functions) > 1 or not code.lines,
         "ranks": several_ranks,
-        "processes": not several_ranks and (len(working) != 1 or not summary.code.lines),
+        "processes": not several_ranks and not lines_tell_all,
         "process_lines": False,
         "predictions": False,
     }

@@ -93,7 +93,7 @@ def _lines(study: Study, options: Options) -> Blocks:
         ),
         Column("Speed-up"),
         Column("Scales", "label"),
-        Column("Source", "code"),
+        common.SOURCE,
     ]
     rows: list[Sequence[Cell]] = [
         [

@@ -174,4 +174,4 @@ def predictions(summary: Summary) -> Blocks:
         ]
         for option in summary.recommendation.predictions
     ]
-    yield Grid([*map(Column, ("CPUs", "Time", "Against now", "Core-hours"))], rows)
+    yield Grid([*map(Column, ("CPUs per task", "Time", "Against now", "Core-hours"))], rows)

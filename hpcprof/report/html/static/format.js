@@ -7,6 +7,7 @@ const fixed = (value, digits) =>
     roundingMode: "halfEven",
   });
 
+const formatTenths = (figure) => fixed(figure, figure < 999.95 ? 1 : 0);
 const formatPercent = (fraction) => `${fixed(100 * fraction, 0)}%`;
 
 function formatDuration(seconds) {
@@ -17,12 +18,6 @@ function formatDuration(seconds) {
   if (seconds < 119.95) return `${fixed(seconds, 1)} s`;
   if (seconds < 7170) return `${fixed(seconds / 60, seconds < 597 ? 1 : 0)} min`;
   return seconds < 172800 ? `${fixed(seconds / 3600, 1)} h` : `${fixed(seconds / 86400, 1)} days`;
-}
-
-function formatCoreTime(seconds) {
-  if (seconds < 120) return `${fixed(seconds, 1)} core-seconds`;
-  if (seconds < 3600) return `${fixed(seconds / 60, 1)} core-minutes`;
-  return `${fixed(seconds / 3600, seconds < 360000 ? 1 : 0)} core-hours`;
 }
 
 function formatBytes(size) {

@@ -65,8 +65,8 @@ class Lines {
   static fill(cell, line, mostIdle) {
     const [value, format] = {
       time: [line?.seconds, formatDuration],
-      cores: [line?.cores, (cores) => fixed(cores, 1)],
-      idle: [line?.idle, formatCoreTime],
+      cores: [line?.cores, formatTenths],
+      idle: [line?.idle, (idle) => formatTenths(idle / cell.closest("section").dataset.idleScale)],
       hits: [],
     }[cell.dataset.figure];
     cell.textContent = value === undefined ? UNKNOWN_CELL : format(value);
