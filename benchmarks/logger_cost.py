@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -21,20 +22,24 @@ SETTLE_SECONDS = 6
 # Every process wakes and works in each interval, so that no monitor can pass over it.
 JOB = """
 import os, sys, time
-end = time.monotonic() + float(sys.argv[2])
 children = []
 while len(children) < int(sys.argv[1]) - 1 and (child := os.fork()):
     children.append(child)
-else:
-    is_parent = len(children) == int(sys.argv[1]) - 1
+is_parent = len(children) == int(sys.argv[1]) - 1
 if is_parent:
     open("pid", "w").write(str(os.getpid()))
-while time.monotonic() < end:
+while not os.path.exists("stop"):
     sum(range(20000))
     time.sleep(0.4)
 for child in children if is_parent else ():
     os.waitpid(child, 0)
 """
+
+
+class Cost(NamedTuple):
+    share_of_core: float
+    pss_megabytes: float
+    rss_megabytes: float  # counts twice what two of a monitor's processes share
 
 
 def cpu_seconds(processes: list[psutil.Process]) -> float:
@@ -43,13 +48,14 @@ def cpu_seconds(processes: list[psutil.Process]) -> float:
     return sum(stat.cpu_seconds + stat.reaped_cpu_seconds for stat in stats if stat)
 
 
-def steady_cost(monitor: Monitor, processes: int, seconds: float) -> tuple[float, float]:
-    """The monitor's share of a core once started, and the resident megabytes of its processes."""
+def steady_cost(monitor: Monitor, processes: int, seconds: float) -> Cost:
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "job.py").write_text(JOB)
-        job = [sys.executable, "job.py", str(processes), str(SETTLE_SECONDS + seconds + 1)]
+        job = [sys.executable, "job.py", str(processes)]
         quiet = subprocess.DEVNULL
         with subprocess.Popen(monitor.wrap(job), cwd=scratch, stdout=quiet, stderr=quiet) as top:
+            while top.poll() is None and not Path(scratch, "pid").exists():
+                time.sleep(0.1)
             time.sleep(SETTLE_SECONDS)
             parent = psutil.Process(int(Path(scratch, "pid").read_text()))
             theirs = {parent, *parent.children()}
@@ -58,7 +64,9 @@ def steady_cost(monitor: Monitor, processes: int, seconds: float) -> tuple[float
             before = cpu_seconds(own)
             time.sleep(seconds)
             share = (cpu_seconds(own) - before) / seconds
-            return share, sum(p.memory_info().rss for p in own if p.is_running()) / 1e6
+            memory = [process.memory_full_info() for process in own if process.is_running()]
+            Path(scratch, "stop").touch()
+            return Cost(share, sum(m.pss for m in memory) / 1e6, sum(m.rss for m in memory) / 1e6)
 
 
 def milliseconds(command: list[str]) -> float:
@@ -81,12 +89,12 @@ def main() -> None:
     check = milliseconds([*hpcprof_command(), "supervise", "--check"])
     rows = []
     for name, monitor in MONITORS.items():
-        (few, small), (many, large) = (steady_cost(monitor, n, seconds) for n in (2, 128))
+        few, many = (steady_cost(monitor, n, seconds) for n in (2, 128))
         added = milliseconds(monitor.wrap(job)) - bare + (check if "hpcprof" in name else 0)
-        memory = f"{small:.1f} / {large:.1f} MB"
-        rows.append([name, f"{few:.2%}", f"{many:.2%}", memory, f"{added:.0f} ms"])
-    headings = ["Monitor", "CPU, 2 processes", "CPU, 128", "Resident, 2 / 128", "Added to a job"]
-    print_table(headings, rows)
+        cpu = [f"{cost.share_of_core:.2%}" for cost in (few, many)]
+        memory = [f"{megabytes:.0f} MB" for megabytes in few[1:]]
+        rows.append([name, *cpu, *memory, f"{added:.0f} ms"])
+    print_table(["Monitor", "CPU, 2 processes", "CPU, 128", "PSS", "Summed RSS", "Added"], rows)
 
 
 if __name__ == "__main__":

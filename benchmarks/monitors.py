@@ -24,7 +24,7 @@ class Measured(NamedTuple):
 
 
 class Monitor(NamedTuple):
-    """``wrap`` gives the command that monitors a job; ``read`` its answer, in the folder it ran in."""
+    """``wrap`` gives the command that monitors a job; ``read`` its answer, from its folder."""
 
     wrap: Callable[[list[str]], list[str]]
     read: Callable[[Path], Measured]
