@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import os
 import stat
 from collections.abc import Iterator, Mapping
@@ -96,6 +95,6 @@ class Fields:
 
 def as_number(value: object) -> float | None:
     """Every figure in a run folder is finite and not negative."""
-    if isinstance(value, bool) or not isinstance(value, (int, float)):
-        return None
-    return value if 0 <= value < 2**63 and math.isfinite(value) else None
+    if type(value) is float or type(value) is int:
+        return value if 0 <= value < 2**63 else None  # NaN fails the comparison too
+    return None
