@@ -6,7 +6,7 @@ import os
 import sys
 
 from . import lifecycle, spool
-from .entry import Entry
+from .entry import Entry, read_source
 from .marks import Marks
 from .ownership import Ownership
 from .sampler import Sampler
@@ -59,7 +59,9 @@ def start(folder: str) -> None:
 
 def _start_function_profiler(
     name: str, sampler: Sampler, channel: spool.Spool, ownership: Ownership
-) -> FunctionProfiler:
+) -> FunctionProfiler | None:
+    if b".resource_tracker import main" in read_source("/proc/self/cmdline"):
+        return None  # a pool's helper, whose waiting would head the table
     if name == "cprofile":
         from .functions.cprofile import CProfile
 

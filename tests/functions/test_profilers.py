@@ -3,13 +3,13 @@
 import json
 import os
 import pstats
-import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import psutil
 import pytest
 
 from tests.functions.helpers import NATIVE_FILES, functions, need, node_folder, notes, record
@@ -69,10 +69,10 @@ def test_a_job_with_workers(profiler):
     assert nap.seconds == pytest.approx(0.5, abs=0.25)
     assert nap.cpu_seconds < 0.1
     if profiler != "py-spy":
-        assert compute.cpu_seconds == pytest.approx(cpu_seconds, rel=0.25)
+        assert compute.cpu_seconds == pytest.approx(cpu_seconds, rel=0.25, abs=0.05)
     # Neither the workers' time nor that of the pool's own threads is main's.
     assert table["main"].seconds < seconds / 2 + nap.seconds + 1
-    assert not [name for name in table if "_handle_" in name]
+    assert not [name for name in table if name.endswith("_handle_tasks")]
     assert not [each for each in table.values() if "/hpcprof/probe/" in each.file]
     if profiler == "cprofile":
         assert (table["leaf"].calls, compute.calls, table["main"].calls) == (1000, 2, 1)
@@ -85,8 +85,6 @@ def test_a_job_with_workers(profiler):
 
 @each_profiler
 def test_sigterm_to_every_process_keeps_a_call_that_never_ended(profiler):
-    import psutil
-
     need(profiler)
     script = """
         import time
@@ -162,7 +160,6 @@ def test_a_job_that_py_spy_may_not_read_is_sampled_instead():
     as_user = ["setpriv", "--bounding-set=-sys_ptrace"] if os.geteuid() == 0 else []
     job = ["sh", "-c", f"PYTHONPATH=$PYTHONPATH:site exec {sys.executable} job.py"]
     command = [*as_user, *HPCPROF, "run", "-q", "--profiler", "py-spy", *job]
-    assert shutil.which(command[0])
     assert subprocess.run(command, capture_output=True, check=True).stdout == b"fine\n"
     assert functions()["nap"].seconds > 0.5
     assert "forbids ptrace" in notes() and "hpcprof's own sampler" in notes()

@@ -127,8 +127,9 @@ class HookedProfiler(FunctionProfiler):
             return {}
         if self._hook and get_ident() == self._main and sys.getprofile() is not self._hook:
             self._sampler.note(
-                "The job started a profiler of its own, which put a stop to hpcprof's, so the "
-                "functions cover only the time before. Remove it, or use --profiler sample."
+                "Function profiling stopped early in a process, so the functions are incomplete. "
+                "The job started a profiler of its own, or met a RecursionError or an exception "
+                "from a signal handler. --profiler sample is not affected by those."
             )
         changes = self._changes()
         cost = clock_gettime(CLOCK_THREAD_CPUTIME_ID) - cpu

@@ -31,6 +31,7 @@ class CProfile(HookedProfiler):
         # the sampler's thread can do it.
         self._ended: list[_Thread] = []
         self._of_parent: list[_Thread] = []
+        self._profile_this_thread: Callable[..., None]
         if sys.version_info >= (3, 12):
             self._profile_this_thread = _monitor_each_thread(self._new_profiler)
         else:

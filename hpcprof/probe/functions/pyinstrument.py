@@ -10,7 +10,7 @@ import sys
 import threading
 from _thread import get_ident
 from importlib.machinery import PathFinder
-from time import CLOCK_MONOTONIC, clock_gettime
+from time import CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID, clock_gettime
 
 from .base import BUILT_IN, HookedProfiler
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from .base import Path
 
 _INTERVAL_SECONDS = 0.001
+_REST_SECONDS_A_FRAME = 2e-5
 _MAX_SAMPLES = 100_000  # reached only when nothing is taking them
 
 
@@ -33,7 +34,9 @@ class Pyinstrument(HookedProfiler):
     def _begin(self) -> None:
         self._samples: list[tuple[Path, float]] = []
         self._sampled_at: dict[int, float] = {}
-        self._advanced: list[tuple[Path, float]] = []
+        self._advanced: dict[int, tuple[Path, float, float]] = {}  # with its start and end
+        self._rest = 0.0
+        self._count, self._cpu = 0, clock_gettime(CLOCK_PROCESS_CPUTIME_ID)
         self._profile_this_thread()
 
     def _profile_this_thread(self, *_: object) -> None:
@@ -43,8 +46,13 @@ class Pyinstrument(HookedProfiler):
     def _sample(self, frame: FrameType, event: str, callee: Any) -> None:
         """The time since the last sample belongs to what ran before ``event``."""
         now, ident = clock_gettime(CLOCK_MONOTONIC), get_ident()
-        seconds, self._sampled_at[ident] = now - self._sampled_at.get(ident, now), now
+        seconds = now - self._sampled_at.get(ident, now)
+        if seconds < self._rest:
+            return
+        self._sampled_at[ident] = now
         path = self._path(frame.f_back if event == "call" else frame)
+        # A deep stack takes longer to read than the interval, and would be read at every call.
+        self._rest = len(path) * _REST_SECONDS_A_FRAME
         if path and len(self._samples) < _MAX_SAMPLES:
             if event in ("c_return", "c_exception"):
                 path += ((BUILT_IN, 0, getattr(callee, "__qualname__", "<built-in>")),)
@@ -52,25 +60,39 @@ class Pyinstrument(HookedProfiler):
 
     def collect(self, exact: bool) -> dict[str, object]:
         record = super().collect(exact)
-        return record and {**record, "pyinstrument": (sys.executable, self._package)}
+        if record:
+            cpu = clock_gettime(CLOCK_PROCESS_CPUTIME_ID)
+            record["pyinstrument"] = (sys.executable, self._package, self._count, cpu - self._cpu)
+            self._count, self._cpu = 0, cpu
+        return record
 
     def _changes(self) -> dict[Path, float]:
-        """A sample is taken only as a call begins or ends, which a killed job's last never does.
-
-        So its time so far is sent in advance, and taken back with the next changes.
-        """
-        count = len(self._samples)
-        samples = self._samples[:count] + [(path, -seconds) for path, seconds in self._advanced]
-        del self._samples[:count]
-        now, frames = clock_gettime(CLOCK_MONOTONIC), sys._current_frames()
-        self._advanced = [
-            (self._path(frames.get(ident)), now - since)
-            for ident, since in list(self._sampled_at.items())
-        ]
+        samples = self._samples[:]
+        del self._samples[: len(samples)]
+        self._count += len(samples)
         changes: dict[Path, float] = {}
-        for path, seconds in samples + self._advanced:
+        for path, seconds in samples + self._advance():
             changes[path] = changes.get(path, 0.0) + seconds
         return {tuple(map(self._absolute, path)): time for path, time in changes.items() if path}
+
+    def _advance(self) -> list[tuple[Path, float]]:
+        """A sample is taken only as a call begins or ends, which a killed job's last never does.
+
+        So its time so far is sent in advance, and taken back the next time.
+        """
+        now, frames = clock_gettime(CLOCK_MONOTONIC), sys._current_frames()
+        times = []
+        for ident, start in list(self._sampled_at.items()):
+            path = self._path(frames.get(ident))
+            earlier, earlier_start, earlier_end = self._advanced.get(ident, ((), 0.0, 0.0))
+            if start == earlier_start and path != earlier:
+                # The thread moved on with no sample, as it does once the profiler is stopped.
+                start = self._sampled_at[ident] = earlier_end
+            else:
+                times.append((earlier, earlier_start - earlier_end))
+            times.append((path, now - start))
+            self._advanced[ident] = (path, start, now)
+        return times
 
 
 def _load_core() -> tuple[Any, str]:

@@ -29,7 +29,7 @@ def flame_graph(paths: Sequence[tuple[Path, float]]) -> str:
     )
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height}" '
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '
             'font-family="monospace" font-size="12" style="background:white">',
             f'<text x="4" y="18">{escape(heading)}</text>',
             *(_draw(*box, total) for box in boxes),

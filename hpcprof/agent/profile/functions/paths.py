@@ -12,6 +12,7 @@ from hpcprof.probe.functions.base import all_standard
 Path = tuple[Function, ...]  # outermost first
 
 MAX_PATHS = 10_000
+_MAX_DEPTH = 200
 _NEGLIGIBLE_SECONDS = 1e-6
 
 
@@ -29,8 +30,9 @@ class Paths:
             library, outermost = os.path.split(path[0][0])
             if outermost == "threading.py" and all_standard(path, library):
                 continue
+            kept = path[:_MAX_DEPTH]
             # One copy of each function, however many records brought it.
-            self._paths[tuple(self._functions.setdefault(f, f) for f in path)] += seconds
+            self._paths[tuple(self._functions.setdefault(f, f) for f in kept)] += seconds
             self._own[path[-1]] += seconds
             for function in set(path):
                 self._total[function] += seconds

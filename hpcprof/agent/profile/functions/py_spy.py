@@ -18,6 +18,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from itertools import dropwhile
 
 from hpcprof import rundir
 from hpcprof.agent import messages, processes, signals
@@ -31,9 +32,11 @@ MAX_PROCESSES = 16
 _RATE, _NATIVE_RATE = 100, 25  # samples a second; a native one pauses the process
 _FIRST_SPELL_SECONDS, _LONGEST_SPELL_SECONDS = 4, 32
 _LOOK_SECONDS = 0.05
+_ENDING_SECONDS = 0.5
 _PATIENCE_SECONDS = 3.0
-_BOOTSTRAP_FILES = ("/multiprocessing/process.py", "/threading.py")
 _SAMPLES = re.compile(r"thread \((\w+)\)[^;]*(?:;(.*\)))? (\d+)")
+_REFUSAL = re.compile("permission denied|not permitted", re.IGNORECASE)
+_BINARY = re.compile(r"(\.so[.\d]*|/python[.\d]*)$")
 _FRAME = re.compile(r"(.+?) \((.*?)(?::(\d+))?\)(?:;|$)")
 
 
@@ -52,6 +55,7 @@ class PySpyRecorder(FunctionRecorder):
         self._followers: dict[int, threading.Thread] = {}
         self._sampling: set[subprocess.Popen[str]] = set()
         self._over = threading.Event()
+        self._complaint = ""
         self._program = find_py_spy() or ""
         if not self._program:
             note("py-spy is not installed. Add it beside hpcprof with `pip install py-spy`.")
@@ -74,6 +78,8 @@ class PySpyRecorder(FunctionRecorder):
             else:
                 self._paths.add(result)
                 self._changed = True
+        if final and _REFUSAL.search(self._complaint) and not self._paths.in_order():
+            self._note(_explain(self._complaint))
         super().flush(final)
 
     def _stop(self) -> None:
@@ -127,8 +133,9 @@ class PySpyRecorder(FunctionRecorder):
                 complaint = messages.cause(error)
             if complaint is not None:
                 # A process that is ending cannot be read either, and that needs no explaining.
-                if _is_refusal(complaint) or not (self._over.wait(0.5) or not is_alive()):
+                if not self._over.wait(_ENDING_SECONDS) and is_alive():
                     self._results.put(_explain(complaint))
+                self._complaint = complaint
                 return
             seconds = min(2 * seconds, _LONGEST_SPELL_SECONDS)
 
@@ -156,7 +163,7 @@ class PySpyRecorder(FunctionRecorder):
         self._sampling.discard(spy)
         began = next((at for at, line in lines if "Sampling process" in line), None)
         if began is None:
-            return next((line for _, line in lines if line), f"exit status {spy.returncode}")
+            return "\n".join(line for _, line in lines if line) or f"exit status {spy.returncode}"
         ended = next((at for at, line in lines if line.startswith("thread (")), began)
         if times := read_samples((line for _, line in lines), ended - began):
             self._results.put(times)
@@ -192,24 +199,21 @@ def _path(text: str) -> Path:
     for name, file, line in _FRAME.findall(text):
         if file.endswith("hpcprof/probe/background.py"):
             return ()  # the sampler's thread
-        if name.endswith("_bootstrap") and file.endswith(_BOOTSTRAP_FILES):
-            path.clear()  # a forked worker's frames so far are its parent's, a thread's are libc's
+        if name.endswith("_bootstrap") and file.endswith("/multiprocessing/process.py"):
+            path.clear()  # a forked worker's frames so far are its parent's
         if name.startswith("0x"):  # an address with no symbol, which differs in every process
             name = f"<{os.path.basename(file)}>"
         if not file.startswith(PROBE_FOLDER):
             path.append((file, int(line or 0), name))
-    return tuple(path)
-
-
-def _is_refusal(complaint: str) -> bool:
-    return bool(re.search("permission denied|not permitted", complaint, re.IGNORECASE))
+    # Every stack begins in the C library, as far as py-spy can unwind it.
+    return tuple(dropwhile(lambda frame: _BINARY.search(frame[0]), path))
 
 
 def _explain(complaint: str) -> str:
-    if _is_refusal(complaint):
+    if _REFUSAL.search(complaint):
         return (
             "This node forbids ptrace, so py-spy could not read the job. "
             "Use --profiler sample, which needs no permission."
         )
-    cause = complaint.removeprefix("Error: ").rstrip(".")[:200]
+    cause = complaint.partition("\n")[0].removeprefix("Error: ").rstrip(".")[:200]
     return f"py-spy could not read one of the job's Pythons ({cause}). Use --profiler sample."

@@ -22,6 +22,7 @@ _PATIENCE_SECONDS = 4.0
 # For the job's Python: the agent's may have no pyinstrument, and would stay larger for loading it.
 _RENDER = """
 import json, os, sys
+sys.setrecursionlimit(5000)
 sys.path.append(os.path.dirname(sys.argv[1]))
 from pyinstrument.renderers import HTMLRenderer
 from pyinstrument.session import Session
@@ -37,13 +38,16 @@ class PyinstrumentRecorder(FunctionRecorder):
         super().__init__(spool_folder, node_folder, note)
         self._paths = Paths()
         self._python = self._package = ""
+        self._samples, self._cpu_seconds = 0, 0.0
         self._started_at = time.time()
         self._renderer: subprocess.Popen[bytes] | None = None
         self._render_at = time.monotonic() + 2  # a shorter job needs only its last page
 
     def add(self, record: dict[str, Any]) -> None:
         self._paths.add(record["functions"])
-        self._python, self._package = record["pyinstrument"]
+        self._python, self._package, samples, cpu_seconds = record["pyinstrument"]
+        self._samples += samples
+        self._cpu_seconds += cpu_seconds
         self._changed = True
 
     def _rows(self) -> Iterator[Row]:
@@ -100,10 +104,10 @@ class PyinstrumentRecorder(FunctionRecorder):
             "frame_records": records,
             "start_time": self._started_at,
             "duration": duration,
-            "sample_count": len(records),
+            "sample_count": self._samples,
             "start_call_stack": [],
             **dict.fromkeys(("target_description", "program"), "All processes and threads"),
-            "cpu_time": None,
+            "cpu_time": self._cpu_seconds,
         }
 
 
