@@ -14,10 +14,14 @@ from numpy.typing import NDArray
 
 from hpcprof.analysis.timeline import level, rate, row_edges
 from hpcprof.analysis.usage import elapsed_seconds, observed
-from hpcprof.analysis.workers import Worker, threads_alive
+from hpcprof.analysis.workers import START_UP_CPU_SECONDS, Worker, threads_alive
 from hpcprof.collect.model import Floats, Run, Samples
 
 Mask = NDArray[np.bool_]
+
+# From this much demand for each busy core, cores busy says more about the node than the job.
+CROWDED = 1.25
+_WORKING = 0.05  # cores
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +46,14 @@ class Activity:
         """Demand over cores busy: 1 unless threads had to queue for a CPU."""
         busy = self.share(self.cores)
         return self.share(self.demand) / busy if busy else 1.0
+
+    @property
+    def under_way(self) -> Mask:
+        """After start-up, which on a crowded node can take seconds and looks serial."""
+        little_done = np.cumsum(self.cores * self.seconds) < START_UP_CPU_SECONDS
+        starting = np.logical_and.accumulate(little_done & (self.demand > 0.5))
+        starting[-1] = False
+        return np.logical_not(starting)
 
     def share(self, weights: Mask | Floats) -> float:
         """The part of the job's time for which something held, or a series' mean."""
@@ -75,23 +87,29 @@ def build_activity(run: Run, workers: Sequence[Worker]) -> Activity | None:
     io_rate = np.nansum(
         [rate(log, log.read_bytes + log.write_bytes, edges) for log in logs], axis=0
     )
-    # The last reading finds the processes gone, and with them their waits and their traffic.
-    blind_end = len(cores) > 1 and bool(np.isnan(snapshots)[:, -1].all())
-    watched = float(np.nansum((cores * seconds)[: -1 if blind_end else None]))
-    if blind_end:
-        sampled[-1] = sampled[-2]
-        if demand[-2] > 1.1 * cores[-2] + 0.05:  # it was queueing, and is taken to have gone on
-            demand[-1] = max(demand[-1], demand[-2], sampled[-2])
-        blocked[-1], io_rate[-1] = blocked[-2], max(io_rate[-2:])
+    last_look = max((p.end_seconds for node in run.nodes for p in node.processes), default=np.inf)
+    watched = float(np.nansum(cores * np.diff(np.minimum(edges, last_look))))
+    if np.isnan(snapshots)[:, -1].all() and len(cores) > 1:
+        # The last reading finds the processes gone, and with them their waits and their traffic.
+        for series in (sampled, blocked, io_rate):
+            series[-1] = max(series[-2:])
+        if demand[-2] > 1.1 * cores[-2] + 0.05:  # it was queueing, and presumably went on
+            demand[-1] = max(*demand[-2:], sampled[-2])
     if sum(w.process.cpu_seconds for w in workers) >= 0.6 * watched > 0:
         # On a crowded node helper threads queue too, each time they wake, but want no core.
-        ceiling = threads_alive(workers, edges)
+        ceiling = np.maximum(threads_alive(workers, edges), 1)
         demand, sampled = np.minimum(demand, ceiling), np.minimum(sampled, ceiling)
-    elif len(cores) > 1:
-        # Workers that come and go between readings leave no wait times, only snapshots.
-        demand = np.fmax(demand, np.minimum(sampled, np.append(sampled[1], sampled[:-1])))
-    demand = np.fmax(demand, cores)
-    runnable = np.fmax(sampled, demand)
+        # A thread that ends takes its last waits with it, which matters only where waits are long.
+        crowded = np.nansum(demand * seconds) > CROWDED * np.nansum(cores * seconds)
+        listed = sum(sum(worker.process.thread_cpu_seconds) for worker in workers)
+        incomplete = crowded and listed < 0.7 * watched
+    else:
+        # Workers that come and go between readings leave no wait times, only snapshots. Those
+        # catch parent and child together now and then, so it takes three in a row to count.
+        padded = np.pad(sampled, 1, mode="reflect")
+        sampled, incomplete = np.min([padded[:-2], sampled, padded[2:]], axis=0), np.True_
+    runnable = np.fmax(np.fmax(sampled, demand), cores)
+    demand = np.where(incomplete & (cores > _WORKING), runnable, np.fmax(demand, cores))
     return Activity(
         ends=edges[1:][logged],
         seconds=seconds[logged],

@@ -67,7 +67,8 @@ class Case:
     @cached_property
     def wanted(self) -> float:
         """The efficiency that the job would have had with its CPUs to itself."""
-        return self.activity.share(np.minimum(self.activity.demand, self.cpus)) / self.cpus
+        activity = self.activity
+        return activity.mean(np.minimum(activity.demand, self.cpus), activity.under_way) / self.cpus
 
     @property
     def idle_core_seconds(self) -> float:
@@ -78,6 +79,13 @@ class Case:
         """For CPU time read from processes, which lacks their last moments."""
         seen = sum(process.cpu_seconds for process in self.processes)
         return cpu_seconds / (max(seen, self.activity.watched_cpu_seconds) or 1.0)
+
+    @property
+    def starved(self) -> bool:
+        """It got so little of a crowded node that its start-up cannot be told from its work."""
+        activity = self.activity
+        wanted_cpu = activity.share(activity.demand) > 0.7 and activity.crowding > 4
+        return wanted_cpu and activity.share(activity.cores) * activity.duration < 1
 
     @property
     def wasteful(self) -> bool:

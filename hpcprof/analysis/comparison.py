@@ -77,7 +77,8 @@ def compare(before: Summary, after: Summary) -> Comparison:
 
     old, new = _warnings(before), _warnings(after)
     diagnosed = bool(before.timeline and after.timeline)
-    resolved = tuple(old[name] for name in old if name not in new and diagnosed)
+    finished = diagnosed and after.run.job.state == "COMPLETED"
+    resolved = tuple(old[name] for name in old if name not in new and finished)
     arisen = tuple(new[name] for name in new if name not in old and diagnosed)
     elapsed = change(elapsed_seconds(before.run), elapsed_seconds(after.run))
     core_hours = change(before.cpu.core_hours, after.cpu.core_hours)
@@ -85,7 +86,7 @@ def compare(before: Summary, after: Summary) -> Comparison:
     said = [_outcome(before, after, elapsed, core_hours) if judged else _unfinished(before, after)]
     if elapsed.ratio is None and lines:
         said = [_largest_change(lines[0])]
-    if resolved and after.run.job.state == "COMPLETED":
+    if resolved:
         said.append(f"Fixed: {listed([finding.id for finding in resolved])}.")
     if arisen:
         said.append(f"New: {listed([finding.id for finding in arisen])}.")

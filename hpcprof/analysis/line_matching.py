@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from itertools import chain
 from typing import TypeVar
@@ -72,7 +72,9 @@ def _match_file(old: list[Line], new: list[Line], numbers: dict[int, int]) -> It
         if (number := numbers.get(line.line)) is not None:
             renamed = next((key for key in kept if key[0] == number), None)
             key = (number, line.function) if (number, line.function) in kept else renamed
-            yield Match(line, kept.pop(key) if key else None, line.line, number)
+            # Without a profile of its own, it is shown under the name that its file has now.
+            moved = replace(line, file=new[0].file)
+            yield Match(moved, kept.pop(key) if key else None, line.line, number)
     yield from (Match(None, line, backwards[line.line], line.line) for line in kept.values())
     old = [line for line in old if line.line not in numbers]
     new = [line for line in new if line.line not in backwards]

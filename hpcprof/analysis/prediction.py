@@ -11,6 +11,9 @@ from hpcprof.analysis.case import Case
 from hpcprof.analysis.model import Prediction
 from hpcprof.collect.model import Floats
 
+# A smaller saving is within the prediction's error.
+_LEAST_SAVING = 0.15
+
 
 def predict(case: Case, sizes: list[int]) -> list[Prediction]:
     """One prediction for each count of CPUs per task."""
@@ -25,9 +28,12 @@ def predict(case: Case, sizes: list[int]) -> list[Prediction]:
 
 def best_size(case: Case) -> Prediction:
     """The knee: where the product of time and core-hours is least."""
-    most = min(case.cpus_per_task, int(np.ceil(_occupied(case).max())) + 1)
-    sizes = sorted({*range(1, most + 1), case.cpus_per_task})
-    return min(predict(case, sizes), key=lambda p: p.elapsed_seconds * p.core_hours)
+    now = case.cpus_per_task
+    most = min(now, int(np.ceil(_occupied(case).max())) + 3)
+    sizes = [size for size in range(1, most + 1) if size <= 16 or size % 4 == 0]
+    present, *others = predict(case, [now, *sizes])
+    worthwhile = [p for p in others if p.core_hours <= (1 - _LEAST_SAVING) * present.core_hours]
+    return min([present, *worthwhile], key=lambda p: p.elapsed_seconds * p.core_hours)
 
 
 def cut_short(case: Case) -> str | None:
@@ -37,6 +43,8 @@ def cut_short(case: Case) -> str | None:
         return "the job is still running"
     if state != "COMPLETED" or any(node.oom_kills for node in case.run.nodes):
         return "the job did not run to its end, and the rest of it may need more"
+    if case.starved:
+        return "other processes left it too little CPU time to measure"
     if case.code.distorted:
         return "tracing slowed it; run it once with --profiler sample"
     if case.cpu.observed != case.cpu.allocated or case.activity.duration < 0.9 * case.elapsed:

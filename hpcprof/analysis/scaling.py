@@ -60,7 +60,8 @@ def fit_amdahl(times: Mapping[int, float]) -> AmdahlFit | None:
     cpus, seconds = np.array(list(times), dtype=float), np.array(list(times.values()))
     terms = np.column_stack([1 / seconds, 1 / (cpus * seconds)])
     parts = np.linalg.lstsq(terms, np.ones(len(cpus)), rcond=None)[0]
-    if parts.min() < 0:
+    bent = parts.min() < 0
+    if bent:
         # Faster than linear, or slower with more CPUs: the nearest that the law can come.
         kept = int(parts.argmax())
         parts = np.zeros(2)
@@ -72,7 +73,7 @@ def fit_amdahl(times: Mapping[int, float]) -> AmdahlFit | None:
         parallel_seconds=parallel,
         serial_fraction=fraction,
         max_speedup=1 / fraction if fraction > 1e-6 else None,
-        error=float(abs(terms @ parts - 1).max()) if len(times) > 2 else None,
+        error=float(abs(terms @ parts - 1).max()) if len(times) > 2 or bent else None,
     )
 
 
@@ -148,7 +149,7 @@ def _lines(
         at_size = {cpus: _median(seconds[key].get(cpus, ())) for cpus in completed}
         first, last = at_size[smallest.cpus], at_size[largest.cpus]
         share = (last or 0.0) / (largest.elapsed_seconds or 1.0)
-        if max(share, (first or 0.0) / (smallest.elapsed_seconds or 1.0)) < 0.02:
+        if max(share, (first or 0.0) / (smallest.elapsed_seconds or 1.0)) < 0.04:
             continue
         speedup = first / last if first and last else None
         # Halfway to the ideal on a log scale. A line seen at one end only may be another path

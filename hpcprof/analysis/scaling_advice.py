@@ -19,7 +19,12 @@ Completed = Mapping[int, Sequence[Summary]]
 # Shared caches and memory make any parallel run cost a little more CPU time.
 _SPINNING_GROWTH = 1.35
 # These bend the curve for a reason that has nothing to do with how the code scales.
-_SPOILERS = ("pinned", "oversubscribed", "contention", "duplicate-tasks")
+_SPOILERS = {
+    "pinned": "was held to some of its CPUs",
+    "oversubscribed": "ran more threads than it had cores",
+    "contention": "had to wait for its CPUs",
+    "duplicate-tasks": "ran copies of itself",
+}
 
 
 def explained(study: Study, record: StudyRecord, completed: Completed, limits: Thresholds) -> Study:
@@ -27,14 +32,17 @@ def explained(study: Study, record: StudyRecord, completed: Completed, limits: T
     notes = (*_missing(study, record), *_doubts(study, completed, limits))
     best = next((point for point in measured if point.cpus == study.efficient_cpus), None)
     if best is None:
-        done = (
-            f"Only the size of {plural(measured[0].cpus, 'CPU')} has" if measured else "No size has"
-        )
-        return replace(study, verdict=f"{done} completed; a speed-up needs two.", notes=notes)
+        done = "No run has completed"
+        if measured:
+            done = f"The job has completed on {plural(measured[0].cpus, 'CPU')} only"
+        return replace(study, verdict=f"{done}, and a speed-up needs two sizes.", notes=notes)
     findings = [_poor_scaling(study, best, measured), _line(study, measured), _spinning(measured)]
+    verdict = findings[0].message if findings[0] else _scales_well(best, measured[0])
+    if _sizes_with("contention", completed):
+        verdict += " But some runs did not get all their CPUs, so this may not be the code's doing."
     return replace(
         study,
-        verdict=findings[0].message if findings[0] else _scales_well(best, measured[0]),
+        verdict=verdict,
         findings=tuple(filter(None, findings)),
         recommendation=_advice(best, measured[-1], completed, limits),
         notes=notes,
@@ -132,7 +140,7 @@ def _advice(
     if any(summary.code.distorted for summary in summaries):
         reason = "tracing slowed the runs. Repeat the study with --profiler sample"
         return Recommendation(explanation=f"No size is advised, because {reason}.")
-    if any(finding.id == "pinned" for summary in summaries for finding in summary.findings):
+    if _sizes_with("pinned", completed):
         return Recommendation(explanation="No size is advised until the pinning is fixed.")
     peak = max(peak_memory(fullest_node(summary.run)) or 0 for summary in completed[best.cpus])
     mem = sbatch_memory(limits.memory_for(peak)) if peak else None
@@ -163,15 +171,18 @@ def _missing(study: Study, record: StudyRecord) -> Iterator[str]:
             yield f"{name} is {run.state}, so it is left out. Its record is in {run.folder}."
 
 
+def _sizes_with(cause: str, completed: Completed) -> list[int]:
+    return [
+        cpus
+        for cpus, summaries in completed.items()
+        if any(finding.id == cause for summary in summaries for finding in summary.findings)
+    ]
+
+
 def _doubts(study: Study, completed: Completed, limits: Thresholds) -> Iterator[str]:
-    for cause in _SPOILERS:
-        sizes = [
-            cpus
-            for cpus, summaries in completed.items()
-            if any(finding.id == cause for summary in summaries for finding in summary.findings)
-        ]
-        if sizes:
-            yield f"With CPUs set to {listed(sizes)}, the finding `{cause}` affects the times."
+    for cause, effect in _SPOILERS.items():
+        if sizes := _sizes_with(cause, completed):
+            yield f"At a size of {listed(sizes)} the job {effect} (`{cause}`), which bends the curve."
     for point in study.points:
         fastest, slowest = point.elapsed_min_seconds, point.elapsed_max_seconds
         if fastest and slowest and slowest > 1.15 * fastest:

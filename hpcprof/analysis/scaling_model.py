@@ -45,7 +45,7 @@ class AmdahlFit:
     parallel_seconds: float
     serial_fraction: float
     max_speedup: float | None  # over one CPU; None when no serial part was found
-    error: float | None  # the worst relative miss; None with two sizes, which always fit
+    error: float | None  # the worst relative miss; None when two sizes fit exactly
 
 
 @dataclass(frozen=True)

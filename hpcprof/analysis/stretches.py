@@ -6,12 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpcprof.analysis.activity import Activity
+from hpcprof.analysis.activity import CROWDED, Activity
 from hpcprof.analysis.code_model import CodeSummary, Line
 from hpcprof.collect.model import Floats
-
-# Beyond this, a line's cores busy says more about other people's load than about the line.
-_CROWDED = 1.25
 
 
 @dataclass(frozen=True)
@@ -78,7 +75,7 @@ def _line_demands(activity: Activity, code: CodeSummary) -> dict[Line, float]:
     lines = [
         line for line in code.lines if line.own_wall_seconds and line.own_cores_busy is not None
     ]
-    if activity.crowding < _CROWDED:
+    if activity.crowding < CROWDED:
         return {line: (line.own_cores_busy or 0.0) * activity.crowding for line in lines}
     times = np.append(0.0, activity.ends)
     wanted = np.append(0.0, np.cumsum(activity.demand * activity.seconds))

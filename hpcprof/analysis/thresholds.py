@@ -18,7 +18,7 @@ class Thresholds:
     cpu_warning: float = 0.80
     cpu_target: float = 0.90
     serial_share: float = 0.20
-    stalled_share: float = 0.30
+    stalled_share: float = 0.20
     io_share: float = 0.25
     kernel_share: float = 0.35
     imbalance_share: float = 0.20

@@ -62,7 +62,7 @@ def _cpu_use(run: Run, cpu: CpuUsage, findings: Sequence[Finding], limits: Thres
         gpu = max((g.busy_mean or 0.0 for node in run.nodes for g in node.gpus), default=0.0)
         if gpu >= limits.gpu_warning:
             return f"The GPU did the work, at {gpu:.0%} use; beside it the job kept {busy}."
-        reasons = [finding for finding in findings if not finding.id.endswith("overrequest")]
+        reasons = [finding for finding in findings if finding.id in ("smt", "contention")]
         return reasons[0].message if reasons else f"It kept {busy}."
     if cpu.observed != cpu.allocated:
         return f"The nodes with data kept {busy}; the others are unobserved."

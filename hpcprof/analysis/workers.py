@@ -12,6 +12,7 @@ from hpcprof.collect.model import Floats, Process, Run
 
 # A thread this much less busy than the job's busiest is a helper: a queue feeder, a progress bar.
 _HELPER_SHARE = 0.05
+START_UP_CPU_SECONDS = 0.15
 # A thread gives up the GIL every 5 ms when another wants it. Threads that truly run side by side,
 # or one after another, hardly ever give up their CPU.
 _GIL_SWITCHES_PER_CPU_SECOND = 60
@@ -62,10 +63,12 @@ def find_workers(processes: Sequence[Process]) -> list[Worker]:
         return process.thread_cpu_seconds or (process.cpu_seconds,)
 
     top_rate = min(max((threads(p)[0] / lifetime(p) for p in processes), default=0.0), 1.0)
+    parents = {(process.node, process.parent_pid) for process in processes}
     workers = []
     for process in processes:
         floor = max(_HELPER_SHARE * top_rate * lifetime(process), 0.02)
-        if process.cpu_seconds < floor:
+        is_parent = (process.node, process.pid) in parents
+        if process.cpu_seconds < max(floor, START_UP_CPU_SECONDS * is_parent):
             continue
         count = sum(seconds >= floor for seconds in threads(process))
         unlisted = process.cpu_seconds - sum(process.thread_cpu_seconds)
@@ -83,7 +86,9 @@ def _takes_turns(process: Process) -> bool:
         return False
     lifetime = process.end_seconds - process.start_seconds
     # Waiting for the GIL is sleep, whereas threads that are merely short of CPUs stay runnable.
-    most_runnable = min(1 + len(threads) / 2, 4)
+    most_runnable = 1 + 0.6 * len(threads)
+    if is_pool_worker(process) or process.rank is not None:  # held to one core by its peers
+        most_runnable = min(most_runnable, 2.5)
     return (
         (process.voluntary_switches or 0) >= _GIL_SWITCHES_PER_CPU_SECOND * sum(threads)
         and seconds < 1.25 * lifetime

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import shlex
+import shutil
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING
 from hpcprof.cli.job_options import add_job_options, parse_job, tell, usage
 from hpcprof.cli.parser import Parser
 from hpcprof.errors import HpcprofError
+from hpcprof.rundir import MANIFEST
 from hpcprof.text import plural
 
 if TYPE_CHECKING:
@@ -112,17 +114,19 @@ def _start_all(
     name = job.request.get("job-name") or (job.source or Path(job.program[0])).name
     folder.mkdir(parents=True)
     write_study(folder, name, trials)
-    for index, trial in enumerate(trials):
-        try:
-            trials[index] = replace(trial, job_id=start(_sized(job, trial, folder), trial.cpus))
-        except HpcprofError as error:
-            trials[index] = replace(trial, problem=str(error))
-        write_study(folder, name, trials)
+    try:
+        for index, trial in enumerate(trials):
+            try:
+                job_id = start(_sized(job, trial, folder), trial.cpus)
+                trials[index] = replace(trial, job_id=job_id)
+            except HpcprofError as error:
+                trials[index] = replace(trial, problem=" ".join(str(error).split()))
+            write_study(folder, name, trials)
+    finally:
+        if not any(trial.job_id for trial in trials) and not any(folder.glob(f"*/*/{MANIFEST}")):
+            shutil.rmtree(folder)
     problems = [trial for trial in trials if trial.problem]
     if len(problems) == len(trials):
-        import shutil
-
-        shutil.rmtree(folder)
         raise HpcprofError(str(problems[0].problem))
     for trial in problems:
         tell(f"the study goes on without a run on {plural(trial.cpus, 'CPU')}: {trial.problem}")

@@ -46,7 +46,7 @@ def run_local(job: JobSpec, cpus: int) -> None:
     if status == -signal.SIGINT:
         raise KeyboardInterrupt
     if not os.path.isdir(job.recording.results):
-        raise HpcprofError(f"`hpcprof run` ended with status {status} and left no record.")
+        raise SystemExit(2)  # `hpcprof run` has said why, and would say so at every size
 
 
 @contextmanager

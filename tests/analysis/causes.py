@@ -10,7 +10,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-SECONDS = float(sys.argv[2]) if len(sys.argv) > 2 else 2.0
+SECONDS = float(sys.argv[2]) if len(sys.argv) > 2 else 1.5
 
 
 def spin(seconds):
@@ -45,8 +45,8 @@ def serial():
 
 
 def serial_phase():
-    spin(0.7 * SECONDS)
-    in_pool(spin, [0.3 * SECONDS] * 2)
+    spin(SECONDS)
+    in_pool(spin, [0.6 * SECONDS] * 2)
 
 
 def gil_bound():
@@ -79,6 +79,7 @@ def synced_writes():
     end = time.monotonic() + SECONDS
     while time.monotonic() < end:
         os.pwrite(descriptor, bytes(1 << 20), 0)
+    print(time.process_time() / SECONDS)
 
 
 def asleep():
@@ -99,6 +100,7 @@ def system_calls():
 def die_if_short(seconds):
     spin(seconds)
     if seconds < 0.5:
+        os.mkdir("died")
         os._exit(1)
 
 
@@ -106,11 +108,11 @@ def dead_worker():
     in_pool(die_if_short, [0.4, 0.6])
 
 
-def healthy_pool():
+def two_workers():
     in_pool(spin, [SECONDS] * 2)
 
 
-def healthy_threads():
+def two_threads():
     in_threads(digest, 2)
 
 

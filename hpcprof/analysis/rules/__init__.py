@@ -50,12 +50,13 @@ _RULES: tuple[tuple[Rule, frozenset[str] | set[str]], ...] = (
     (gpu_idle.check, set()),
     (unused_nodes.check, {"unused-tasks", "pinned", "smt", *IDLE_CODE}),
     (unused_tasks.check, {"pinned", "smt", *IDLE_CODE}),
-    (duplicate_tasks.check, IDLE_CODE),
+    (duplicate_tasks.check, {"oversubscribed", *IDLE_CODE}),
     (pinned.check, {"oversubscribed", "contention", "smt", *IDLE_CODE}),
     (oversubscribed.check, {"kernel-time", "contention", "too-few-workers"}),
     (smt.check, {"too-few-workers", "serial"}),
     (io_wait.check, {"stalled", "kernel-time", "gil-bound", "imbalance", *_ONE_CORE}),
-    (stalled.asleep, {"gil-bound", "imbalance", *_ONE_CORE}),
+    (stalled.asleep, {"too-few-workers"}),
+    (stalled.napping, {"gil-bound", "imbalance", *_ONE_CORE}),
     (gil_bound.check, {"imbalance", *_ONE_CORE}),
     (imbalance.check, _ONE_CORE),
     (too_few_workers.single_worker, _ONE_CORE),
@@ -86,9 +87,18 @@ def diagnose(case: Case) -> list[Finding]:
     return findings
 
 
+def _could_be_parallel(case: Case) -> bool:
+    return sum(process.max_threads for process in case.processes) > 1
+
+
 def _excused(case: Case, finding: Finding) -> Finding:
-    """Idle cores are no fault beside a busy GPU, and this job's GPU could not be read."""
-    if finding.id not in IDLE_CODE or not case.has_gpu or case.gpu_busy is not None:
+    """Only information, when the record cannot show that the idle cores are a fault."""
+    if finding.id not in IDLE_CODE:
         return finding
-    doubt = "This may be fine: the job has a GPU whose use was not recorded (install hpcprof[gpu])."
+    if case.has_gpu and case.gpu_busy is None:
+        doubt = "This may be fine: its GPU's use was not recorded (install hpcprof[gpu])."
+    elif case.starved and finding.id not in ("io-wait", "gil-bound") and _could_be_parallel(case):
+        doubt = "This is uncertain: other processes left the job under a second of CPU time."
+    else:
+        return finding
     return replace(finding, severity="info", evidence=f"{finding.evidence} {doubt}")

@@ -22,6 +22,6 @@ def check(case: Case) -> Finding | None:
         f"The job had work for {wanted:.1f} cores but got {busy:.1f}: {cause}.",
         f"Its threads waited for a CPU for {1 - busy / wanted:.0%} of the time that they were "
         f"ready to run. With its CPUs to itself, efficiency would be about {case.wanted:.0%}.",
-        "This is not the code's fault. Measure again on a quiet machine, or tell the cluster's "
-        "staff if jobs are not meant to share CPUs.",
+        "That loss is not the code's doing. Measure again on a quiet machine, or tell the "
+        "cluster's staff if jobs are not meant to share CPUs.",
     )

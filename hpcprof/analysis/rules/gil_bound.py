@@ -13,7 +13,9 @@ def check(case: Case) -> Finding | None:
     seconds = sum(worker.process.cpu_seconds for worker in bound)
     if case.cpus < 2 or not case.wasteful or case.share_of_work(seconds) < 0.6:
         return None
-    process, threads = bound[0].process, bound[0].threads
+    process = bound[0].process
+    # Without a main thread that did no more than start the others.
+    threads = sum(s >= 0.25 * process.thread_cpu_seconds[0] for s in process.thread_cpu_seconds)
     # The threads that feed a pool are the library's, and the user has processes already.
     feeds_pool = any(p.parent_pid == process.pid and is_pool_worker(p) for p in case.processes)
     if feeds_pool or case.activity.share(case.activity.cores > 1.25 * len(bound)) >= 0.15:
@@ -22,9 +24,9 @@ def check(case: Case) -> Finding | None:
     finding = Finding(
         "gil-bound",
         case.severity,
-        f"{threads} threads take turns on one core, because Python runs one thread at a time "
+        f"{max(threads, 2)} threads take turns on one core, because Python runs one thread at a time "
         f"(the GIL): {phrases.idle(case.idle_core_seconds)}.",
-        f"{threads} threads of {label(process)} shared its work, the busiest doing {busiest:.0%}, "
+        f"The threads of {label(process)} shared its work, the busiest doing {busiest:.0%}, "
         f"yet the job kept {case.activity.share(case.activity.cores):.1f} of {case.cpus} cores "
         "busy.",
         "Use processes instead of threads (ProcessPoolExecutor or multiprocessing.Pool)"

@@ -10,7 +10,7 @@ from hpcprof.analysis.code_model import Line, ProcessLines
 from hpcprof.analysis.model import Finding
 from hpcprof.analysis.rules import phrases
 from hpcprof.analysis.wording import where
-from hpcprof.analysis.workers import label
+from hpcprof.analysis.workers import is_pool_worker, label
 from hpcprof.collect.model import Process
 from hpcprof.units import format_duration
 
@@ -18,10 +18,7 @@ _MPI_WAIT = re.compile(
     r"\.(barrier|(all)?(reduce|gather)v?|all_(reduce|gather)|bcast|recv|wait(all)?)\(",
     re.IGNORECASE,
 )
-_POOL_FIX = (
-    "Split the work into more, smaller pieces and hand them out as workers come free "
-    "(imap_unordered, chunksize=1), the longest first"
-)
+_POOL_FIX = "Hand out the work in smaller pieces as workers come free, the longest first"
 _RANK_FIX = "Divide the work between the ranks by its cost, not by its count"
 
 Loads = list[tuple[str, float]]  # each worker's name and seconds of work
@@ -39,7 +36,8 @@ def _idle_workers(case: Case) -> Finding | None:
     lost = case.share_of_work(_lost_seconds(loads)) * case.wanted
     if not _uneven(case, loads) or lost < 0.5 * (1 - case.wanted):
         return None
-    fix = (_RANK_FIX if case.tasks > 1 else _POOL_FIX) + phrases.or_fewer(case)
+    how = " (imap_unordered, chunksize=1)" * any(map(is_pool_worker, case.processes))
+    fix = (_RANK_FIX if case.tasks > 1 else _POOL_FIX + how) + phrases.or_fewer(case)
     cost = phrases.idle(min(lost * case.cpus * case.elapsed, case.idle_core_seconds))
     finding = Finding("imbalance", case.severity, _message(loads, cost), _evidence(loads), fix)
     return phrases.at(case.idlest_line, finding)

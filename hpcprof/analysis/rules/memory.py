@@ -56,7 +56,7 @@ def overrequest(case: Case, advice: Recommendation) -> Finding | None:
         "warning" if spare >= (excess if chosen else 4 * excess) else "info",
         f"The job used {format_bytes(peak)} of the {format_bytes(requested)} of memory that it "
         f"requested{on_node}.",
-        f"That is {peak / requested:.0%} at its peak. The other {format_bytes(spare)} was closed "
-        "to other jobs, and a larger request queues for longer.",
+        f"Even at its peak, {format_bytes(spare)} went unused. No other job could have that "
+        "memory, and a larger request queues for longer.",
         f"Request --mem={advice.mem}.",
     )

@@ -25,7 +25,7 @@ def check(case: Case) -> Finding | None:
         evidence = f"It kept {case.cpu.cores_busy_mean:.1f} cores busy, since nothing binds it."
         fix += f" To use that many cores, request --cpus-per-task={round(demand / case.tasks)}."
     else:
-        effect = "so they spend their time queueing, which CPU efficiency does not show"
+        effect = "so they have to queue: a cost that CPU efficiency does not show"
         waiting = 1 - activity.mean(activity.cores, crowded) / demand
         evidence = (
             f"For {share:.0%} of the job there were {demand / cpus:.1f} runnable threads a core, "
@@ -72,4 +72,6 @@ def _cause_and_fix(case: Case) -> tuple[str, str]:
 def _main_workers(case: Case) -> list[Worker]:
     """Without the parent that only hands out the work."""
     floor = 0.25 * case.workers[0].process.cpu_seconds if case.workers else 0.0
-    return [worker for worker in case.workers if worker.process.cpu_seconds >= floor]
+    busy = [worker for worker in case.workers if worker.process.cpu_seconds >= floor]
+    parents = {(worker.process.node, worker.process.parent_pid) for worker in busy}
+    return [w for w in busy if (w.process.node, w.process.pid) not in parents]

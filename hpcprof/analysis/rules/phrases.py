@@ -28,22 +28,35 @@ def idle(core_seconds: float) -> str:
 
 
 def blamed(case: Case, stretch: Stretch) -> Stretch:
-    """The stretch's line alone, with its own figures, when it is most of the stretch. Otherwise
-    the whole stretch, with no line."""
+    """One line, with its own figures, if it is most of the stretch: by itself, or else with the
+    functions that it calls. Otherwise the whole stretch, with no line."""
     line = stretch.line
-    share = _share(case, line) if line else 0.0
-    if line is None or share < 0.6 * stretch.share:
-        return replace(stretch, line=None)
-    return Stretch(share, case.division.lines[line], line.own_cores_busy or 0.0, line)
+    if line and (share := _share(case, line)) >= 0.6 * stretch.share:
+        return Stretch(share, case.division.lines[line], line.own_cores_busy or 0.0, line)
+    callers = [
+        Stretch(min(line.wall_seconds / case.elapsed, 1.0), stretch.demand, line.cores_busy, line)
+        for line in case.code.lines
+        if line.wall_seconds
+        and line.cores_busy is not None
+        and 0.6 <= line.wall_seconds / (stretch.share * case.elapsed) <= 1.15
+        and abs(line.cores_busy - stretch.cores) <= 0.2 * case.lanes
+    ]
+    return min(callers, key=lambda caller: caller.share, default=replace(stretch, line=None))
+
+
+def line_of(case: Case, stretch: Stretch) -> Line | None:
+    return blamed(case, stretch).line or stretch.line
 
 
 def blame(case: Case, part: Stretch, doing: str) -> str:
     """``train.py:41 runs on 1 of 16 cores for 77% of the job: 8.1 idle core-hours.``"""
-    who, whose = (where(part.line), "the job") if part.line else ("The job", "its time")
-    # The table of lines must show the same figure, but it counts sibling threads too.
-    charged = part.line.idle_core_seconds if part.line and case.cpus == case.allocated else None
-    cost = idle(charged or case.idle_during(part))
-    return f"{who} {doing} for {part.share:.0%} of {whose}: {cost}."
+    line, cost = part.line, case.idle_during(part)
+    who, whose = (where(line), "the job") if line else ("The job", "its time")
+    if line and part.share > _share(case, line):
+        who += ", with what it calls,"
+    elif line and case.cpus == case.allocated:
+        cost = line.idle_core_seconds or cost  # as in the table of lines
+    return f"{who} {doing} for {part.share:.0%} of {whose}: {idle(cost)}."
 
 
 def the_rest(case: Case, part: Stretch) -> str:

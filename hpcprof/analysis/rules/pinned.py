@@ -22,7 +22,9 @@ def check(case: Case) -> Finding | None:
     by_node: dict[str, list[Process]] = defaultdict(list)
     for worker in case.workers:
         by_node[worker.process.node].append(worker.process)
-    lost = {node.name: _out_of_reach(node, by_node[node.name]) for node, _ in observed(case.run)}
+    lost = {
+        node.name: _out_of_reach(case, node, by_node[node.name]) for node, _ in observed(case.run)
+    }
     reach = case.allocated - sum(lost.values())
     if reach >= case.limits.cpu_warning * case.cpus:
         return None
@@ -44,7 +46,7 @@ def check(case: Case) -> Finding | None:
     )
 
 
-def _out_of_reach(node: Node, workers: list[Process]) -> int:
+def _out_of_reach(case: Case, node: Node, workers: list[Process]) -> int:
     """How many of a node's CPUs are closed to the processes that do nine tenths of its work."""
     remaining = 0.9 * sum(process.cpu_seconds for process in workers)
     reach: set[int] = set()
@@ -53,8 +55,10 @@ def _out_of_reach(node: Node, workers: list[Process]) -> int:
         remaining -= process.cpu_seconds
         if remaining <= 0:
             break
-    # Slurm can be told that a node has more CPUs than it really does.
-    real = min(node.allocated_cpus, node.machine_cpus or len(node.cpu_ids))
+    # Slurm can be told that a node has more CPUs than it does. What it gives a batch script is all
+    # that there is, whereas `hpcprof run` may itself have been pinned by srun.
+    existing = None if case.run.job.batch else node.machine_cpus
+    real = min(node.allocated_cpus, existing or len(node.cpu_ids))
     if len(reach) >= real or not reach:
         return 0
     # Workers pinned one to a CPU leave the light ones out of the nine tenths.

@@ -17,13 +17,14 @@ def throughout(case: Case) -> Finding | None:
     if case.cpus < 2 or not case.wasteful or case.serial.share < 0.5 or _has_parallel_part(case):
         return None
     evidence = phrases.sentences(
+        phrases.longest_line(case, case.serial),
+        _caller(case),
         f"On average {case.activity.share(case.activity.cores):.1f} cores were busy.",
         _busiest(case),
-        phrases.longest_line(case, case.serial),
         _thread_limit(case),
     )
     finding = Finding("serial", case.severity, _message(case), evidence, _fix(case))
-    return phrases.at(case.serial.line, finding)
+    return phrases.at(phrases.line_of(case, case.serial), finding)
 
 
 def phase(case: Case) -> Finding | None:
@@ -35,10 +36,12 @@ def phase(case: Case) -> Finding | None:
     if not case.wasteful and stretch.share * case.elapsed < 2:  # start-up
         return None
     evidence = phrases.sentences(
-        phrases.the_rest(case, phrases.blamed(case, stretch)), phrases.longest_line(case, stretch)
+        phrases.longest_line(case, stretch),
+        _caller(case),
+        phrases.the_rest(case, phrases.blamed(case, stretch)),
     )
     finding = Finding("serial-phase", case.severity, _message(case), evidence, _fix(case))
-    return phrases.at(stretch.line, finding)
+    return phrases.at(phrases.line_of(case, stretch), finding)
 
 
 def _has_parallel_part(case: Case) -> bool:
@@ -53,6 +56,26 @@ def _message(case: Case) -> str:
     count = cores(case.lanes if part.demand > 0.8 * case.lanes else part.cores)
     each = ", one a task," if case.lanes > 1 and count == str(case.lanes) else ""
     return phrases.blame(case, part, f"runs on {count} of {case.cpus} cores{each}")
+
+
+def _caller(case: Case) -> str:
+    """The loop to spread over the cores is often in the function that calls the slow line."""
+    line = phrases.line_of(case, case.serial)
+    if line is None:
+        return ""
+    own = {(each.file, each.line): each for each in case.code.lines}
+    for stack in case.code.stacks:
+        path = [own[f.file, f.line] for f in stack.frames if (f.file, f.line) in own]
+        if line in path:
+            callers = [each for each in path[: path.index(line)] if each.function != line.function]
+            # Not a call such as main(), whose time is spent elsewhere too.
+            if (
+                callers
+                and (callers[-1].wall_seconds or 0.0) < 1.2 * case.serial.share * case.elapsed
+            ):
+                return f"It is called from {where(callers[-1])}."
+            break
+    return ""
 
 
 def _busiest(case: Case) -> str:
@@ -72,7 +95,7 @@ def _thread_limit(case: Case) -> str:
 
 
 def _fix(case: Case) -> str:
-    line = case.serial.line
+    line = phrases.line_of(case, case.serial)
     if line:
         action = f"Spread {where(line)} over the cores (a process pool, or n_jobs)"
     elif case.serial.share > 0.8:

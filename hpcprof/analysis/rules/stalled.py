@@ -45,28 +45,36 @@ def hung(case: Case) -> Finding | None:
 
 
 def asleep(case: Case) -> Finding | None:
-    stretch = case.asleep
-    # Naps too short for either record to show still leave less than one thread running.
-    napping = case.activity.share(np.maximum(1 - case.activity.demand, 0))
-    if stretch.share < case.limits.stalled_share <= napping:
-        stretch = Stretch(napping, 0.0, 0.0, None)
+    return _asleep(case, case.asleep, case.idle_during(case.serial))
+
+
+def napping(case: Case) -> Finding | None:
+    """Naps too short for either record to show still leave less than one thread running."""
+    share = case.activity.share(np.maximum(1 - case.activity.demand, 0))
+    awake = max(1 - share - case.parallel.share, 0.0) * case.elapsed
+    return _asleep(case, Stretch(share, 0.0, 0.0, None), (case.cpus - 1) * awake)
+
+
+def _asleep(case: Case, stretch: Stretch, idle_while_serial: float) -> Finding | None:
     if not case.wasteful or stretch.share < case.limits.stalled_share:
         return None
-    if stretch is case.asleep and case.idle_during(stretch) < 0.6 * case.idle_during(case.serial):
+    if case.idle_during(stretch) < idle_while_serial:
         return None
+    part = phrases.blamed(case, stretch)
     finding = Finding(
         "stalled",
         case.severity,
-        phrases.blame(case, phrases.blamed(case, stretch), "sleeps or waits"),
+        phrases.blame(case, part, "sleeps or waits"),
         phrases.sentences(
-            f"For {format_duration(stretch.share * case.elapsed)} in all, no thread was running "
-            "and there is no sign of a wait for a disk.",
+            f"For {format_duration(part.share * case.elapsed)} no thread ran, and "
+            "there is no sign of a wait for a disk.",
             phrases.longest_line(case, stretch),
+            phrases.the_rest(case, part) * (stretch.share < 0.8),
         ),
         "Remove the sleep, or do the waiting (a download, a database, another job) before the "
         "cores are allocated" + phrases.or_fewer(case),
     )
-    return phrases.at(stretch.line or case.idlest_line, finding)
+    return phrases.at(phrases.line_of(case, stretch) or case.idlest_line, finding)
 
 
 def _lost_worker(case: Case, silent_since: float) -> str:

@@ -45,8 +45,8 @@ def overrequest(case: Case, advice: Recommendation) -> Finding | None:
         "warning" if limit - expected >= case.limits.time_spare_seconds else "info",
         f"The job took {format_duration(case.elapsed)} of the {format_duration(limit)} that it "
         "requested.",
-        f"That is {case.elapsed / limit:.0%} of the limit. Unused time is not charged, but Slurm "
-        "starts a shorter job sooner, in the gaps between others.",
+        f"The unused {format_duration(limit - case.elapsed)} are not charged, but Slurm starts a "
+        "job with a shorter limit sooner, in the gaps between others.",
         f"Request --time={advice.time}"
         + f", which allows for --cpus-per-task={size}" * bool(size)
         + ".",

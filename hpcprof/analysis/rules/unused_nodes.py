@@ -8,7 +8,6 @@ from hpcprof.analysis.rules import phrases
 from hpcprof.analysis.usage import observed, total
 from hpcprof.analysis.wording import listed
 from hpcprof.collect.model import Node
-from hpcprof.text import plural
 
 
 def idle_nodes(case: Case) -> list[Node]:
@@ -39,8 +38,8 @@ def check(case: Case) -> Finding | None:
         "critical",
         f"{len(unused)} of the job's {len(case.run.nodes)} nodes did nothing: "
         f"{phrases.idle(cpus * case.elapsed)}.",
-        f"{listed([node.name for node in unused])} ran no work, while the other "
-        f"{plural(case.allocated - cpus, 'CPU')} kept {case.cpu.cores_busy_mean:.1f} cores busy. "
+        f"{listed([node.name for node in unused])} ran no work, and the job kept "
+        f"{case.cpu.cores_busy_mean:.1f} of its {case.allocated} cores busy. "
         "Slurm starts the script on the first node only, and threads and process pools stay there.",
         f"Request {request}, or start a program that can span nodes (MPI, Dask, Ray) with srun.",
     )
