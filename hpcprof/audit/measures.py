@@ -39,11 +39,11 @@ _MOST_CPUS = 1e8
 def exemption_reasons(policy: Policy) -> dict[str, str]:
     exempt, per_cpu = policy.exempt, format_bytes(policy.thresholds.memory_bound_per_cpu)
     return {
-        "user": "of an exempt user",
-        "account": "of an exempt account",
-        "partition": "in an exempt partition",
-        "qos": "with an exempt QOS",
-        "gpu": "with GPUs",
+        "user": "the user is exempt",
+        "account": "the account is exempt",
+        "partition": "the partition is exempt",
+        "qos": "the QOS is exempt",
+        "gpu": "GPU jobs",
         "memory-bound": f"memory-bound, using {per_cpu} or more for each CPU",
         "short": f"shorter than {format_duration(exempt.shorter_than)}",
     }

@@ -76,7 +76,7 @@ KINDS = (
     ),
     Kind(
         "zero-cpu",
-        "Jobs that used no CPU",
+        "Jobs that used next to no CPU",
         "Look for a job that hangs or waits, or an interactive session left open.",
         "idle core-hours",
         _zero_cpu,

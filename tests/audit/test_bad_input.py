@@ -43,8 +43,20 @@ def test_a_row_above_the_header_is_counted():
     assert result.total.jobs + result.skipped_rows == 2
 
 
-def test_an_unreadable_optional_cell_is_unknown_and_said():
-    result = audited(dump(job(ReqMem="lots")))
+def test_a_point_between_thousands_is_not_a_fraction_of_a_cpu():
+    result = audited(dump(job(1, AllocCPUS="1.024", steps=()), job(2, AllocCPUS="1.02K")))
+    assert ([row.cpus for row in result.every_job()], result.skipped_rows) == ([1044], 1)
+
+
+@pytest.mark.parametrize("column", ["Elapsed", "TotalCPU"])
+def test_a_time_that_may_have_lost_its_seconds_is_said(column):
+    [note] = audited(dump(job(**{column: "59:00"}))).notes
+    assert column in note and "minutes and seconds" in note
+
+
+@pytest.mark.parametrize("memory", ["lots", "4000"])
+def test_an_unreadable_optional_cell_is_unknown_and_said(memory):
+    result = audited(dump(job(ReqMem=memory)))
     assert (result.total.wasted_core_hours, result.total.memory_efficiency) == (1, None)
     assert "ReqMem" in result.notes[0]
 

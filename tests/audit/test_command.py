@@ -39,7 +39,7 @@ def test_text_leads_with_the_answer(audit):
     assert lines[2].startswith("11.0 core-hours stood idle")
     for start in (
         "bo 10.0 20.00 38% 75% 50% 3",
-        "102_* (2) bo 6.0 12.00 25% 4",
+        "102_* (2) bo 6.0 25% 4 serial",
         "Serial jobs on many cores: 2 jobs, 6.0 idle core-hours. Worst: bo.",
         "2026-03-09 6.0 12.00 25%",
         "1 job, 4.0 core-hours: still running",

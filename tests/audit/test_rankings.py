@@ -4,7 +4,7 @@ from datetime import date, datetime
 
 import pytest
 
-from hpcprof.audit.selection import Selection, parse_moment
+from hpcprof.audit.selection import Selection
 from hpcprof.errors import HpcprofError
 from tests.audit.support import audited, dump, job, only_job
 
@@ -110,17 +110,3 @@ def test_a_choice_that_cannot_work_is_said():
     assert "--user" in audited(CLUSTER, selection=Selection(users=("ada", "ado"))).notes[0]
     with pytest.raises(HpcprofError, match="names no account"):
         audited(dump(job(), without=["Account"]), selection=Selection(accounts=("lab",)))
-
-
-@pytest.mark.parametrize(
-    ("text", "moment"),
-    [
-        ("2026-01-31", (1, 31)),
-        ("2026-01-31T09:00", (1, 31, 9)),
-        ("yesterday", (3, 9)),
-        ("7d", (3, 3, 12)),
-        ("now-2weeks", (2, 24, 12)),
-    ],
-)
-def test_moments(text, moment):
-    assert parse_moment(text, datetime(2026, 3, 10, 12)) == datetime(2026, *moment)

@@ -110,13 +110,15 @@ class Decoder:
         sound = np.ones(len(jobs), bool)
         checks = {
             "Elapsed": ~(elapsed >= 0),
-            "AllocCPUS": ~(cpus >= 0),
+            # 1.024 is a spreadsheet's thousand, where 1.02K is sacct's own rounding.
+            "AllocCPUS": ~(cpus >= 0) | ((cpus < 1000) & (cpus != np.floor(cpus))),
             "TotalCPU": cpu_seconds < 0,
         }
         for column, faulty in checks.items():
             self._skip(rows.block, rows.index[faulty & sound], column)
             sound &= ~faulty
         rows.sound = sound
+        _note_short_times(rows.where(sound))
         jobs["elapsed"], jobs["cpu_seconds"] = elapsed, cpu_seconds
         jobs["cpus"] = cpus.clip(max=_MOST_SECONDS)
         _read_request(jobs, rows, allocated)
@@ -190,6 +192,17 @@ class _Rows:
 def _otherwise(figures: Floats, fallback: Callable[[], Floats]) -> Floats:
     lacking = ~(figures > 0)
     return np.where(lacking, fallback(), figures) if lacking.any() else figures
+
+
+def _note_short_times(rows: _Rows) -> None:
+    """sacct writes none, but a spreadsheet drops seconds, and so does a file that is cut short."""
+    for column in filter(rows.__contains__, ("elapsed", "totalcpu")):
+        cells = rows[column]
+        if (durations(cells[cells.ends - cells.starts <= len("MM:SS")]) > 0).any():
+            rows.table.note(
+                f"Values of {columns.READ[column]} such as 10:00 were read as minutes and seconds. "
+                "If they are hours and minutes, the figures are wrong: use what sacct printed."
+            )
 
 
 def _cpu_seconds(rows: _Rows) -> Floats:

@@ -87,7 +87,10 @@ def requested_memory(cell: bytes) -> tuple[float, bool, bool]:
     """Bytes, and whether that is for each CPU or for each node, as it was before Slurm 21.08."""
     word = cell.strip()
     per_cpu, per_node = word.endswith(b"c"), word.endswith(b"n") and word[:1].isdigit()
-    return amount(word[:-1] if per_cpu or per_node else word), per_cpu, per_node
+    word = word[:-1] if per_cpu or per_node else word
+    size = amount(word)
+    # sacct always gives a unit. A bare number may be in megabytes or in bytes.
+    return UNREADABLE if size > 0 and word[-1:].isdigit() else size, per_cpu, per_node
 
 
 def resources(cell: bytes) -> Resources:
