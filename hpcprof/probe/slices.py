@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 PHASE_SECONDS = 0.035
 _BURST = 20
+_CLEAR_CHANGE = 0.5  # of cores busy
+_LONGEST_OVERRUN = 0.03
 
 
 class Phases:
@@ -57,6 +59,7 @@ class Slicer:
         self._start = self._last = now
         self._cpu, self._cores = cpu, 0.0
         self._stack: Stack = ()
+        self._ended: tuple[Stack, float] | None = None  # a phase just over, and its cores
         self._main: Times = {}
         self._threads: Times = {}
         self._slices: list[Slice] = []
@@ -72,6 +75,9 @@ class Slicer:
         if self._rate:
             edge = self._phases.is_edge(main, self._last) or edge
         edge = edge and self._allowance >= 1
+        if self._ended and main == self._stack and now > self._last:
+            self._return_overrun(*self._ended, (cpu - self._cpu) / (now - self._last))
+        self._ended = (self._stack, self._cores) if edge else None
         if edge:
             self._allowance -= 1
             self._finish_phase(min(pause, now - self._last) / 2, cpu)
@@ -86,8 +92,20 @@ class Slicer:
         Any longer wait was for the GIL, which the line that is sampled now was holding.
         """
         used = min(self._cores * seconds, cpu - self._cpu)
+        if self._cores > _CLEAR_CHANGE:
+            seconds = used / self._cores
         self._advance(self._stack, self._last + seconds, self._cpu + used)
         self._cut()
+
+    def _return_overrun(self, old: Stack, old_cores: float, cores: float) -> None:
+        """Now that the new phase's cores are known, its first CPU time shows when it began."""
+        if abs(old_cores - cores) > _CLEAR_CHANGE and self._stack in self._main:
+            seconds, cpu = self._main[self._stack]
+            overrun = min((cpu - cores * seconds) / (old_cores - cores), seconds, _LONGEST_OVERRUN)
+            if overrun > 0:
+                used = min(cpu, old_cores * overrun)
+                _charge(self._main, self._stack, -overrun, -used)
+                _charge(self._main, old, overrun, used)
 
     def _advance(self, stack: Stack, now: float, cpu: float) -> None:
         # The main thread answers for native threads too, such as those of BLAS.
