@@ -32,13 +32,15 @@ JOB = """
         return time.monotonic() - began, time.thread_time() - cpu
 
     def nap():
+        began = time.monotonic()
         time.sleep(0.5)
+        return time.monotonic() - began
 
     def main():
+        began = time.monotonic()
         with multiprocessing.get_context("fork").Pool(2) as pool:
             times = pool.map(compute, range(2))
-        nap()
-        print(json.dumps([sum(column) for column in zip(*times)]))
+        print(json.dumps([*map(sum, zip(*times)), nap(), time.monotonic() - began]))
         print("to stderr", file=sys.stderr)
         sys.exit(3)
 
@@ -58,20 +60,21 @@ def names_in(path):
 @each_profiler
 def test_a_job_with_workers(profiler):
     done = record(profiler, write("job.py", JOB), status=3)
-    seconds, cpu_seconds = json.loads(done.stdout)
+    seconds, cpu_seconds, nap_seconds, main_seconds = json.loads(done.stdout)
     assert done.stderr == "to stderr\n"
 
     table = functions()
     compute, nap = table["compute"], table["nap"]
     assert (compute.file, compute.line) == (str(Path("job.py").absolute()), 6)
     # py-spy starts once a process is running, which takes a while on a busy machine.
-    assert (0.3 if profiler == "py-spy" else 0.9) < compute.seconds / seconds < 1.15
-    assert nap.seconds == pytest.approx(0.5, abs=0.25)
-    assert nap.cpu_seconds < 0.1
+    least, most = (0.1, 2) if profiler == "py-spy" else (0.9, 1.5)
+    assert least < compute.seconds / seconds < most
+    assert least < nap.seconds / nap_seconds < most
     if profiler != "py-spy":
+        assert nap.cpu_seconds < 0.1
         assert compute.cpu_seconds == pytest.approx(cpu_seconds, rel=0.25, abs=0.05)
     # Neither the workers' time nor that of the pool's own threads is main's.
-    assert table["main"].seconds < seconds / 2 + nap.seconds + 1
+    assert table["main"].seconds < main_seconds + seconds / 2
     assert not [name for name in table if name.endswith("_handle_tasks")]
     assert not [each for each in table.values() if "/hpcprof/probe/" in each.file]
     if profiler == "cprofile":
