@@ -1,4 +1,4 @@
-"""How long reports take and how large their pages are, at the usual size and at ten times it."""
+"""How long reports take and how large their pages are, and what ten times the data costs."""
 
 from __future__ import annotations
 
@@ -18,8 +18,10 @@ HPCPROF = (sys.executable, "-m", "hpcprof")
 FORMATS = ("text", "json", "html")
 # The most seconds that a report of the usual size should take.
 TARGETS = {"wasteful": 1, "week": 3, "wide": 10, "array": 10}
-GROWN = ("week", "wide", "array")
+# The scale that each kind grows from: small enough to be quick, and large against start-up.
+GROWN_FROM = {"week": 1, "wide": 0.25, "array": 0.2}
 GROWTH = 10
+SLOW_SECONDS = 3  # a command that takes longer is not repeated
 
 
 def fastest(command: Sequence[object], repeats: int) -> float:
@@ -29,10 +31,12 @@ def fastest(command: Sequence[object], repeats: int) -> float:
         start = time.perf_counter()
         subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
         times.append(time.perf_counter() - start)
+        if times[-1] > SLOW_SECONDS:
+            break
     return min(times)
 
 
-def measure(kind: str, scale: int, formats: Sequence[str], repeats: int) -> dict[str, float]:
+def measure(kind: str, scale: float, formats: Sequence[str], repeats: int) -> dict[str, float]:
     """Seconds for each format, and the megabytes of the record and of its page."""
     with tempfile.TemporaryDirectory() as scratch:
         results, page = Path(scratch, "results"), Path(scratch, "report.html")
@@ -61,13 +65,15 @@ def print_usual(usual: dict[str, dict[str, float]]) -> None:
     print_table(("Job", "Record", "Text", "JSON", "HTML", "Target", "Page"), rows)
 
 
-def print_growth(usual: dict[str, dict[str, float]]) -> None:
+def print_growth(kinds: Sequence[str], repeats: int) -> None:
     rows = []
-    for kind in (kind for kind in GROWN if kind in usual):
-        large = measure(kind, GROWTH, ["html"], repeats=1)
-        growth = (f"{large[key] / usual[kind][key]:.1f}x" for key in ("record", "html"))
-        rows.append([KINDS[kind], *growth, f"{large['html']:.1f} s", f"{large['page']:.2f} MB"])
-    print_table((f"{GROWTH} times the data", "Record grew", "Time grew", "HTML", "Page"), rows)
+    for kind in (kind for kind in kinds if kind in GROWN_FROM):
+        scales = (GROWN_FROM[kind], GROWN_FROM[kind] * GROWTH)
+        small, large = (measure(kind, scale, ["html"], repeats) for scale in scales)
+        growth = (f"{large[key] / small[key]:.1f}x" for key in ("record", "html"))
+        sizes = "{:g} to {:g}".format(*scales)
+        rows.append([KINDS[kind], sizes, *growth, f"{large['page']:.2f} MB"])
+    print_table(("Job", "Times its usual data", "Record grew", "Time grew", "Larger page"), rows)
 
 
 def print_help_times(repeats: int) -> None:
@@ -89,7 +95,7 @@ def main() -> None:
     usual = {kind: measure(kind, 1, FORMATS, options.repeats) for kind in options.only}
     print_usual(usual)
     if not options.quick:
-        print_growth(usual)
+        print_growth(options.only, options.repeats)
     print_help_times(options.repeats + 2)
 
 

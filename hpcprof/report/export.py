@@ -8,6 +8,7 @@ import json
 import math
 import unicodedata
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from hpcprof.report.table import Table
@@ -29,11 +30,16 @@ def to_json(document: object, *, indent: int | None = 2) -> str:
 
 
 def _csv_cell(value: object) -> object:
+    if value is None or type(value) is int or (type(value) is float and math.isfinite(value)):
+        return value
     value = _plain(value)
     if isinstance(value, list):
         value = " ".join(map(str, value))
-    if not isinstance(value, str):
-        return value
+    return _csv_text(value) if isinstance(value, str) else value
+
+
+@lru_cache(1 << 12)  # an audit repeats the same few names a million times
+def _csv_text(value: str) -> str:
     text = printable(value.expandtabs(4))
     # Spreadsheets skip leading spaces, and some take a full-width sign for the plain one.
     first = unicodedata.normalize("NFKC", text.lstrip()[:1])

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import pytest
 
+from benchmarks.synthetic_jobs import WEEK
 from hpcprof.analysis.summary import summarize
 from hpcprof.report.html import render
 from tests.html_report.subjects import SUBJECTS, page_of, recorded, summary
@@ -75,6 +76,10 @@ def test_its_policy_stops_any_other_script(tab, tmp_path):
     assert tab.is_visible("#theme")
     policy = tab.get_attribute("meta[http-equiv=Content-Security-Policy]", "content")
     assert policy.startswith("default-src 'none';")
+
+
+def test_a_week_on_128_cpus_is_small_enough_to_mail():
+    assert len(render(summary(WEEK)).encode()) < 2_000_000
 
 
 def test_the_idlest_node_and_rank_show_without_unfolding(show):

@@ -139,6 +139,15 @@ def test_functions_sort_by_own_or_cumulative_time_and_their_tree_folds(page):
     assert page.locator(".call:visible").count() == 1
 
 
+def test_a_long_listing_is_folded_until_a_link_leads_into_it(show):
+    job = summary()
+    lines = (*job.code.lines, *(replace(job.code.lines[0], line=n) for n in range(100, 400)))
+    page = show(render(replace(job, code=replace(job.code, lines=lines))))
+    assert page.is_hidden(".blamed-row")
+    page.click("#verdict a.line-number")
+    assert "featurize(m)" in page.inner_text(".blamed-row:target:visible")
+
+
 def test_the_theme_follows_the_reader_and_paper_stays_light(show):
     page = show(render(summary()), color_scheme="dark")
 

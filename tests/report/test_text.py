@@ -3,11 +3,12 @@ import os
 import pty
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from rich.cells import cell_len
 
-from hpcprof.analysis.code_model import CodeSummary
+from hpcprof.analysis.code_model import CodeSummary, Function
 from hpcprof.analysis.model import CpuUsage, MemoryUsage, NodeUsage
 from hpcprof.report.blocks import Chart, Column, Grid
 from hpcprof.report.formats import render
@@ -17,6 +18,7 @@ from hpcprof.report.terminal import render_text
 from hpcprof.report.written.common import short_paths
 from tests.report import subjects
 from tests.report.subjects import MAKERS, SLOW_SOURCE, VERDICT, summary
+from tests.support import write
 
 
 def text(subject, **options):
@@ -132,6 +134,29 @@ def test_time_per_hit_leaves_out_the_time_after_tracing_stopped():
 @pytest.mark.parametrize(("sort", "first"), [("own", "featurize"), ("cumulative", "main")])
 def test_functions_sort_by_own_or_cumulative_time(sort, first):
     assert first in section(text(summary(), sort=sort), f"Functions by {sort} time")[1]
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "line", "shown"),
+    [
+        ("~", "<built-in method builtins.sum>", None, ["sum"]),
+        ("~", "<method 'acquire' of '_thread.lock' objects>", None, ["_thread.lock.acquire"]),
+        ("/w/a.py", "score.<locals>.<genexpr>", 7, ["score.<genexpr>", "a.py:7"]),
+        ("/lib/libblas.so", "inner_thread", None, ["inner_thread", "libblas.so"]),
+    ],
+)
+def test_a_function_is_named_briefly_and_with_what_is_known_of_its_file(file, name, line, shown):
+    run = replace(summary(), code=CodeSummary(functions=(Function(file, name, line, 1, 2, 3),)))
+    assert section(text(run), "Functions")[1] == ["2.0 s", "3.0 s", "1", *shown]
+
+
+@pytest.mark.parametrize("format", ["text", "html"])
+def test_a_function_profilers_own_file_is_named_if_it_is_there(format):
+    run = summary()
+    run = replace(run, run=replace(run.run, profiler="py-spy", path=Path("4812")))
+    assert "flamegraph" not in render(run, format)
+    write("4812/nodes/n0/flamegraph.svg", "")
+    assert "4812/nodes/n0/flamegraph.svg" in render(run, format)
 
 
 def test_a_bar_for_each_core_and_memory_against_the_request():

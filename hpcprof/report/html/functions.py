@@ -16,6 +16,7 @@ from hpcprof.report.html.tables import (
     table,
 )
 from hpcprof.report.written.common import tenths
+from hpcprof.report.written.functions import short_name
 from hpcprof.units import format_core_time, format_duration, format_percent
 
 _BARS = 8
@@ -26,21 +27,24 @@ _MOST_CALLS = 1500
 
 
 def function_chart(functions: Sequence[Function]) -> BarChart:
-    longest = sorted(functions, key=lambda function: -function.seconds)[:_BARS]
+    # Under a function profiler, those without a CPU time are mostly the machinery of imports.
+    timed = [function for function in functions if function.cpu_seconds is not None]
+    longest = sorted(timed or functions, key=lambda function: -function.seconds)[:_BARS]
     longest = [each for each in longest if each.seconds >= _SHORTEST_BAR * longest[0].seconds]
-    has_cpu = any(function.cpu_seconds is not None for function in longest)
     rows = []
     for function in longest:
-        second = function.cpu_seconds if has_cpu else function.self_seconds
+        second = function.cpu_seconds if timed else function.self_seconds
         bars = [(value, format_duration(value)) for value in (function.seconds, second)]
-        rows.append(BarRow(function.function, bars, place(function.file, function.line)))
-    series = {"Wall time": "wall", "CPU time" if has_cpu else "Own time": "busy"}
+        rows.append(
+            BarRow(short_name(function.function), bars, place(function.file, function.line))
+        )
+    series = {"Wall time": "wall", "CPU time" if timed else "Own time": "busy"}
     return BarChart("Longest functions, with what they call", series, rows)
 
 
 def function_table(functions: Sequence[Function]) -> Table:
     columns = (
-        Column("Function", "function", kind="code"),
+        Column("Function", lambda function: short_name(function.function), kind="code"),
         Column("Own time", "self_seconds", format_duration, bar="time"),
         Column("Cumulative", "seconds", format_duration, bar="time"),
         Column("CPU time", "cpu_seconds", format_duration),
@@ -83,7 +87,7 @@ def call_tree(stacks: Sequence[Stack]) -> Call:
         for frame in stack.frames[:_DEEPEST_CALL]:
             key, callees = (frame.file, frame.function), path[-1].callees
             if key not in callees:
-                callees[key] = Call(frame.function, place(frame.file, None))
+                callees[key] = Call(short_name(frame.function), place(frame.file, None))
                 calls.append(callees[key])
             path.append(callees[key])
         for call in path:

@@ -20,6 +20,7 @@ from hpcprof.report.html.tables import (
 )
 from hpcprof.report.html.timeline import timelines
 from hpcprof.report.written.common import tenths
+from hpcprof.report.written.functions import own_file_note
 from hpcprof.text import plural
 from hpcprof.units import format_bytes, format_core_time, format_duration, format_percent
 
@@ -38,6 +39,7 @@ def render_run(summary: Summary) -> str:
         regions=functions.region_table(code.regions),
         function_chart=functions.function_chart(code.functions),
         function_table=functions.function_table(code.functions),
+        own_file_note=own_file_note(summary.run),
         call_tree=functions.call_tree(code.stacks),
         nodes=_nodes(summary),
         gpus=_gpus(summary),

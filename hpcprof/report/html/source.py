@@ -15,6 +15,7 @@ from hpcprof.analysis.model import Summary
 from hpcprof.report.html.charts import Axis, Chart
 from hpcprof.report.html.highlight import highlight, highlight_line, split_lines
 from hpcprof.report.written.common import core_time_unit
+from hpcprof.report.written.functions import NO_FILE
 from hpcprof.units import format_core_time, format_percent
 
 MOST_LINES = 600
@@ -67,7 +68,7 @@ class Source:
 
 
 def place(file: str, line: int | None) -> str:
-    return PurePosixPath(file).name + (f":{line}" if line else "")
+    return "" if file == NO_FILE else PurePosixPath(file).name + (f":{line}" if line else "")
 
 
 def annotate(summary: Summary) -> Source:

@@ -57,7 +57,7 @@ def table(title: str, items: Sequence[Any], columns: Sequence[Column], most: int
     rows = list(zip(*(_cells(column, values) for column, values in kept), strict=True))
     note = ""
     if len(items) > most:
-        note = f"Left out: the last {plural(len(items) - most, 'row')}. `--format csv` has all."
+        note = f"Left out: the last {plural(len(items) - most, 'row')}. CSV and JSON have all."
     return Table(title, [column for column, _ in kept], rows, note)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.code_model import Function, Line
 from hpcprof.analysis.model import Summary
 from hpcprof.report import run_tables
 from hpcprof.report.blocks import Bar, Cell, Column, Grid, Heading, Paragraph, Span
@@ -24,8 +24,13 @@ from hpcprof.report.written.common import (
     size,
     tenths,
 )
+from hpcprof.report.written.functions import (
+    NO_FILE,
+    has_function_profiler,
+    own_file_note,
+    short_name,
+)
 
-_FUNCTION_PROFILERS = ("cprofile", "pyinstrument", "py-spy")
 _PLACE = Column("Line", "path")
 # Below this share of the idle time or of the top row's time, a row only lengthens its table.
 _NEGLIGIBLE = 0.02
@@ -135,7 +140,7 @@ class CodeSections:
         if not ranked:
             return
         # Beside a table of lines, a few rows do.
-        if self.options.sort or self.summary.run.profiler in _FUNCTION_PROFILERS:
+        if self.options.sort or has_function_profiler(self.summary.run):
             shown = self._ranked(ranked, 12, ranked)
         else:
             least = _NEGLIGIBLE * ranked[0].self_seconds
@@ -152,12 +157,12 @@ class CodeSections:
                 duration(function.seconds),
                 duration(function.cpu_seconds),
                 number(function.calls),
-                function.function,
-                f"{names[function.file]}:{function.line}" if function.line else "",
+                _function(function, names[function.file]),
             ]
             for function in shown
         ]
-        yield Grid([*columns, Column("Function", "code"), Column("File", "path")], rows)
+        yield Grid([*columns, Column("Function", "code", wraps=True)], rows)
+        yield Paragraph(own_file_note(self.summary.run), "faint")
 
     def regions(self) -> Blocks:
         regions = self.code.regions
@@ -265,6 +270,11 @@ class CodeSections:
 
 def _source(line: Line) -> str:
     return (line.source or "").strip()
+
+
+def _function(function: Function, file: str) -> str:
+    place = f"{file}:{function.line}" if function.line else file
+    return short_name(function.function) + ("" if file == NO_FILE else f"  {place}")
 
 
 def _share(line: Line) -> str:
