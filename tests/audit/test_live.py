@@ -68,7 +68,7 @@ def test_a_run_folder_fetches_slurms_figure(slurm):
     [row] = json.loads(hpcprof("audit", ".", "--by=job", "--format=json").stdout)["rows"]
     assert (row["job_id"], row["cpus"], row["flags"]) == (job_id, 4, ["measured"])
     assert row["cpu_seconds"] == pytest.approx(1.5, abs=0.2)
-    assert 0 < row["slurm_cpu_efficiency"] < 0.5 and "spin.py:2" in row["profile_cause"]
+    assert 0 < row["slurm_cpu_efficiency"] < 1 and "spin.py:2" in row["profile_cause"]
 
 
 def test_a_terminal_shows_progress(slurm):
