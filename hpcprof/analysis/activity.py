@@ -89,7 +89,7 @@ def build_activity(run: Run, workers: Sequence[Worker]) -> Activity | None:
     )
     last_look = max((p.end_seconds for node in run.nodes for p in node.processes), default=np.inf)
     watched = float(np.nansum(cores * np.diff(np.minimum(edges, last_look))))
-    if np.isnan(snapshots)[:, -1].all() and len(cores) > 1:
+    if len(cores) > 1 and (last_look < edges[-1] - 0.25 or np.isnan(snapshots)[:, -1].all()):
         # The last reading finds the processes gone, and with them their waits and their traffic.
         for series in (sampled, blocked, io_rate):
             series[-1] = max(series[-2:])

@@ -68,14 +68,16 @@ def _profiles(case: Case) -> list[tuple[Floats, Floats]]:
 def _occupied(case: Case) -> Floats:
     activity = case.activity
     threads = case.most_workers or float(activity.blocked.max())
-    return np.clip(threads, activity.demand, activity.demand + activity.blocked, dtype=np.float64)
+    waiting: Floats = np.clip(threads - activity.demand, 0, activity.blocked)
+    return activity.demand + waiting
 
 
 def _delays(case: Case, seconds: Floats, demand: Floats, sizes: list[int]) -> Floats:
     now = case.cpus_per_task
     # The slowest task sets the time, so it is the busiest one that has to fit.
     per_task = np.minimum(demand * _busiest_share(case), now)
-    return np.maximum(per_task / np.array(sizes)[:, np.newaxis] - 1, 0) @ seconds
+    delays: Floats = np.maximum(per_task / np.array(sizes)[:, np.newaxis] - 1, 0) @ seconds
+    return delays
 
 
 def _busiest_share(case: Case) -> float:

@@ -182,7 +182,7 @@ def _sizes_with(cause: str, completed: Completed) -> list[int]:
 def _doubts(study: Study, completed: Completed, limits: Thresholds) -> Iterator[str]:
     for cause, effect in _SPOILERS.items():
         if sizes := _sizes_with(cause, completed):
-            yield f"At a size of {listed(sizes)} the job {effect} (`{cause}`), which bends the curve."
+            yield f"At size {listed(sizes)} the job {effect} (`{cause}`), which bends the curve."
     for point in study.points:
         fastest, slowest = point.elapsed_min_seconds, point.elapsed_max_seconds
         if fastest and slowest and slowest > 1.15 * fastest:

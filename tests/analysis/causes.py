@@ -49,6 +49,19 @@ def serial_phase():
     in_pool(spin, [0.6 * SECONDS] * 2)
 
 
+def featurize(item):
+    item += sum(range(5000))
+    item += sum(range(5000))
+    item += sum(range(5000))
+    item += sum(range(5000))
+
+
+def serial_in_callees():
+    end = time.monotonic() + SECONDS
+    while time.monotonic() < end:
+        [featurize(item) for item in range(100)]
+
+
 def gil_bound():
     in_threads(spin, 3)
 

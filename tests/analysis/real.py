@@ -34,6 +34,6 @@ def skip_if_crowded(*summaries, beyond):
     for summary in summaries:
         processes = [process for node in summary.run.nodes for process in node.processes]
         waited = sum(process.wait_seconds or 0 for process in processes)
-        ran = sum(process.cpu_seconds for process in processes)
+        ran = sum(sum(process.thread_cpu_seconds) for process in processes)
         if waited > beyond * (waited + ran):
             pytest.skip("other processes took this machine's CPUs")

@@ -80,6 +80,11 @@ CAUSES = {
     "io-wait, asleep on a network file system": make_run(
         Phase(600, 0.1, read_rate=90 * MIB), cpus=1
     ),
+    "io-wait, in waits too short for a snapshot": make_run(
+        Phase(600, 0.3, read_rate=MIB, kernel=0.8),
+        cpus=1,
+        processes=[make_process(10, 180, 600, voluntary_switches=10**6)],
+    ),
     "stalled": make_run(Phase(100, 8), Phase(500, 0), cpus=8),
     "stalled, in naps shorter than a reading": make_run(Phase(600, 0.4), cpus=1),
     "unused-nodes": make_run(
@@ -136,6 +141,12 @@ HEALTHY = {
     ),
     "starved by other people's load": make_run(
         Phase(600, 0.7, waiting=1.9), cpus=2, processes=pool(210, 210)
+    ),
+    "starved, and ending between two readings": make_run(
+        Phase(1, 0.7, waiting=1.3), Phase(0.9, 0.7), cpus=2, processes=pool(0.35, 0.35, end=1)[1:]
+    ),
+    "a batch script that Slurm gave fewer CPUs than it says": make_run(
+        Phase(600, 1, waiting=1), cpus=2, usable=1, processes=pool(300, 300, on=[0])
     ),
     "one core, given its sibling too": make_run(
         SERIAL, cpus=2, processes=ALONE, request={"cpus": 1, "cpus_per_task": 1}, **SIBLINGS
@@ -262,6 +273,22 @@ def test_a_starved_gpu_comes_before_the_serial_code_that_feeds_it():
     run = make_run(SERIAL, cpus=8, processes=ALONE, gpus=gpus(0.08), request={"gpus": 1})
     assert warnings(run) == ["gpu-idle", "serial"]
     assert summarize(run).recommendation.cpus_per_task is None
+
+
+def test_a_sleep_comes_before_a_serial_phase_only_if_it_idles_more():
+    def job(asleep, serial):
+        return make_run(Phase(asleep, 0), Phase(serial, 1), Phase(400, 2), cpus=2)
+
+    assert warnings(job(300, 300)) == ["stalled", "serial-phase"]
+    assert warnings(job(300, 800)) == ["serial-phase"]
+
+
+def test_a_finding_quotes_measured_figures_on_a_crowded_node():
+    run = make_run(Phase(60, 0.5, waiting=0.5), Phase(40, 1.2, waiting=0.8), cpus=2)
+    first, second = summarize(run).findings
+    assert first.message.endswith("1 of 2 cores for 60% of its time: 90.0 idle core-seconds.")
+    assert first.evidence == "The rest of the job keeps 1.2 cores busy."
+    assert second.id == "contention"
 
 
 def test_a_short_job_is_diagnosed_with_a_note():

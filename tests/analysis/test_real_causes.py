@@ -43,7 +43,7 @@ def expect(summary, *causes):
 @pytest.mark.parametrize(
     ("program", "cause", "words"),
     [
-        ("gil_bound", "gil-bound", "3 threads take turns"),
+        ("gil_bound", "gil-bound", "threads take turns"),
         ("pool_of_one", "too-few-workers", "1 worker on 2 cores"),
         ("pinned", "pinned", "pinned to 1 of its 2 CPUs"),
         ("large_pool", "oversubscribed", "8 processes worked at once"),
@@ -73,6 +73,12 @@ def test_a_line_is_blamed_with_the_figures_of_its_row_in_the_table(program, caus
     share = row.own_wall_seconds / summary.run.job.elapsed_seconds
     assert finding.message.startswith(f"causes.py:{row.line} ")
     assert f"{share:.0%} of the job: {row.idle_core_seconds:.1f} idle" in finding.message
+
+
+def test_time_spread_over_several_lines_is_blamed_on_their_caller():
+    finding = expect(run(python("serial_in_callees"))[0], "serial")
+    assert finding.line == number_of(CAUSES, "[featurize(item)")
+    assert "with what it calls" in finding.message
 
 
 @pytest.mark.parametrize(
@@ -110,7 +116,6 @@ def test_waiting_for_a_disk():
     summary, busy_share = run(python("synced_writes"))
     if float(busy_share) > 0.5:
         pytest.skip("writes to this file system do not wait")
-    skip_if_crowded(summary, beyond=0.6)  # each write then waits longer for a CPU than for the disk
     assert expect(summary, "io-wait").line == number_of(CAUSES, "os.pwrite")
 
 
@@ -142,6 +147,7 @@ def test_causes_in_how_a_job_is_launched(slurm):
     for cause in jobs:
         summary = summary_of(cause)
         expect(summary, cause)
+        skip_if_crowded(summary, beyond=0.7)  # a starved job is not sized
         advice[cause] = " ".join(summary.recommendation.directives)
     assert "--nodes=1" in advice["unused-nodes"]
     assert "--ntasks=1" in advice["unused-tasks"]

@@ -42,6 +42,11 @@ def test_a_job_that_fills_its_cores_keeps_them_and_still_gets_predictions():
     assert [p.elapsed_seconds for p in advised.predictions] == pytest.approx([4000, 2000])
 
 
+def test_a_large_job_is_advised_a_round_size_or_none():
+    assert advice(Phase(1000, 57.3), cpus=128).cpus_per_task == 56
+    assert advice(Phase(300, 0), Phase(700, 113), cpus=128).cpus_per_task is None
+
+
 def test_the_time_limit_rises_to_allow_for_fewer_cpus():
     advised = advice(
         Phase(2770, 1), Phase(830, 12.6), cpus=16, request={"time_limit_seconds": 4500}

@@ -67,6 +67,8 @@ _RULES: tuple[tuple[Rule, frozenset[str] | set[str]], ...] = (
     (kernel_time.check, set()),
     (contention.check, set()),
 )
+# These rest on what the threads were seen doing, and not on how the time divides.
+_SEEN_DIRECTLY = {"io-wait", "gil-bound", "too-few-workers"}
 _ENDINGS = (memory.out_of_memory, time_limit.timeout)
 
 
@@ -97,7 +99,7 @@ def _excused(case: Case, finding: Finding) -> Finding:
         return finding
     if case.has_gpu and case.gpu_busy is None:
         doubt = "This may be fine: its GPU's use was not recorded (install hpcprof[gpu])."
-    elif case.starved and finding.id not in ("io-wait", "gil-bound") and _could_be_parallel(case):
+    elif case.starved and finding.id not in _SEEN_DIRECTLY and _could_be_parallel(case):
         doubt = "This is uncertain: other processes left the job under a second of CPU time."
     else:
         return finding

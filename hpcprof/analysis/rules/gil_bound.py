@@ -24,8 +24,8 @@ def check(case: Case) -> Finding | None:
     finding = Finding(
         "gil-bound",
         case.severity,
-        f"{max(threads, 2)} threads take turns on one core, because Python runs one thread at a time "
-        f"(the GIL): {phrases.idle(case.idle_core_seconds)}.",
+        f"{max(threads, 2)} threads take turns on one core, because Python runs one thread "
+        f"at a time (the GIL): {phrases.idle(case.idle_core_seconds)}.",
         f"The threads of {label(process)} shared its work, the busiest doing {busiest:.0%}, "
         f"yet the job kept {case.activity.share(case.activity.cores):.1f} of {case.cpus} cores "
         "busy.",

@@ -14,15 +14,18 @@ from hpcprof.units import MIB, format_bytes
 # Some network file systems put a thread to ordinary sleep, so traffic counts as evidence too.
 # Importing a large library reads less than this in a second.
 _TRAFFIC = 20 * MIB
-# Once a thread has been caught waiting for a disk, a trickle shows that the waiting goes on.
+# A trickle is enough once a thread has been caught waiting for a disk, or if threads stop to wait
+# more than _WAITS times a second: a few snapshots can miss waits that short.
 _TRICKLE = 0.1 * MIB
+_WAITS = 200
 
 
 def check(case: Case) -> Finding | None:
     if not case.wasteful:
         return None
     activity = case.activity
-    caught = activity.share(activity.blocked > 0) >= 0.15
+    switches = sum(process.voluntary_switches or 0 for process in case.processes)
+    caught = activity.share(activity.blocked > 0) >= 0.15 or switches > _WAITS * case.elapsed
     traffic = activity.io_rate >= (_TRICKLE if caught else _TRAFFIC)
     not_running = np.maximum(1 - activity.demand, 0) * traffic
     # Thread states are snapshots, which overstate a wait in an interval with the CPUs busy.

@@ -61,21 +61,19 @@ def _message(case: Case) -> str:
 def _caller(case: Case) -> str:
     """The loop to spread over the cores is often in the function that calls the slow line."""
     line = phrases.line_of(case, case.serial)
-    if line is None:
-        return ""
     own = {(each.file, each.line): each for each in case.code.lines}
-    for stack in case.code.stacks:
-        path = [own[f.file, f.line] for f in stack.frames if (f.file, f.line) in own]
-        if line in path:
-            callers = [each for each in path[: path.index(line)] if each.function != line.function]
-            # Not a call such as main(), whose time is spent elsewhere too.
-            if (
-                callers
-                and (callers[-1].wall_seconds or 0.0) < 1.2 * case.serial.share * case.elapsed
-            ):
-                return f"It is called from {where(callers[-1])}."
-            break
-    return ""
+    paths = (
+        [own[frame.file, frame.line] for frame in stack.frames if (frame.file, frame.line) in own]
+        for stack in case.code.stacks
+    )
+    path = next((path for path in paths if line in path), None)
+    if line is None or path is None:
+        return ""
+    callers = [each for each in path[: path.index(line)] if each.function != line.function]
+    # A call such as main() says nothing.
+    if not callers or (callers[-1].source or "").endswith("()"):
+        return ""
+    return f"It is called from {where(callers[-1])}."
 
 
 def _busiest(case: Case) -> str:

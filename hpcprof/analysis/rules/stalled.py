@@ -12,18 +12,24 @@ from hpcprof.analysis.wording import where
 from hpcprof.analysis.workers import is_pool_worker, label
 from hpcprof.units import format_duration
 
-_SILENT = 0.05  # cores; polling for a dead worker takes less
+# Cores. Polling for a dead worker takes less than the first, and less than the second in any burst.
+_SILENT = 0.08
+_AWAKE = 0.3
+_DYING_SECONDS = 0.5  # being killed is a moment's work
 
 
 def hung(case: Case) -> Finding | None:
     """It fell silent and never finished."""
     activity = case.activity
-    if case.run.job.state in ("COMPLETED", "FAILED") or io_wait.check(case):
+    if case.run.job.state == "COMPLETED" or io_wait.check(case):
         return None
-    awake = np.flatnonzero(activity.demand >= _SILENT * case.lanes)
+    before_the_end = activity.ends - activity.seconds < activity.ends[-1] - _DYING_SECONDS
+    awake = np.flatnonzero(before_the_end & (activity.demand >= _AWAKE * case.lanes))
     since = float(activity.ends[awake[-1]]) if len(awake) else 0.0
     silence = float(activity.ends[-1]) - since
     if silence < max(case.limits.stalled_share * activity.duration, 1.0):
+        return None
+    if activity.mean(activity.cores, activity.ends > since) >= _SILENT * case.lanes:
         return None
     line = case.last_line
     running = case.run.job.state == "RUNNING"
