@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,12 +18,14 @@ from benchmarks.tables import print_table
 from hpcprof.agent.launch import hpcprof_command
 
 TOOLS = Path(sys.executable).parent
+TURNS = 12
 WORKLOADS = ("Tight loop", "Call-heavy", "NumPy")
 
-# Each workload is timed in stretches of 0.1 s, which are long enough to hold several samples.
+# On each request, times a workload for 0.1 s, which is long enough to hold several samples.
 SPEED = """
-import json, time
+import os, sys, time
 import numpy as np
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 matrix = np.random.default_rng(0).random((120, 120))
 
 MARK
@@ -46,8 +50,8 @@ def stretch(work):
         rounds += 1
     return seconds / rounds
 
-times = [[stretch(work) for _ in range(7)] for work in (tight, fib, arrays)]
-json.dump(times, open("result.json", "w"))
+for request in sys.stdin:
+    print("seconds", stretch([tight, fib, arrays][int(request)]), flush=True)
 """
 # With and without the probe in turn, so that both meet the same noise.
 START = """
@@ -96,6 +100,7 @@ def under_hpcprof(profiler: str) -> list[str]:
 
 
 PROFILERS = {
+    "none again, to show the noise": Profiler([sys.executable]),
     "none": Profiler([sys.executable]),
     "hpcprof, sampling": Profiler(under_hpcprof("sample")),
     "hpcprof, tracing": Profiler(under_hpcprof("kernprof"), marks=True),
@@ -107,40 +112,71 @@ PROFILERS = {
 
 def measure(command: list[str], program: str, *args: str) -> Any:
     """What the program leaves in result.json."""
-    environ = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "job.py").write_text(program)
         command = [*command, "job.py", *args]
-        done = subprocess.run(command, cwd=scratch, env=environ, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=scratch, capture_output=True, text=True)
         result = Path(scratch, "result.json")
         if not result.exists():
             sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
         return json.loads(result.read_text())
 
 
+@contextlib.contextmanager
+def timer(profiler: Profiler) -> Iterator[Callable[[int], float]]:
+    """A job under the profiler, as a function from a workload's number to its seconds."""
+    environ = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "job.py").write_text(SPEED.replace("MARK", "@profile" * profiler.marks))
+        with subprocess.Popen(
+            [*profiler.command, "job.py"],
+            cwd=scratch,
+            env=environ,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        ) as job:
+
+            def seconds(workload: int) -> float:
+                print(workload, file=job.stdin, flush=True)
+                output = ""
+                for line in job.stdout or ():
+                    if line.startswith("seconds "):
+                        return float(line.split()[1])
+                    output += line
+                sys.exit(f"{' '.join(profiler.command)} failed:\n{output}")
+
+            seconds(0)
+            yield seconds
+            job.communicate()
+
+
 def print_speed(rounds: int) -> None:
-    """By the lower quartile, since a shared machine only ever adds time."""
+    """The jobs take turns, since a machine's speed drifts by more than a sampler costs."""
     present = {name: each for name, each in PROFILERS.items() if Path(each.command[0]).exists()}
-    times: dict[str, list[list[float]]] = {name: [[] for _ in WORKLOADS] for name in present}
+    ratios: dict[str, list[list[float]]] = {name: [[] for _ in WORKLOADS] for name in present}
     for _ in range(rounds):
-        for name, (command, marks) in present.items():
-            result = measure(command, SPEED.replace("MARK", "@profile" if marks else ""))
-            for so_far, more in zip(times[name], result, strict=True):
-                so_far += more
-    typical = {name: [statistics.quantiles(each)[0] for each in times[name]] for name in present}
+        with contextlib.ExitStack() as jobs:
+            timers = {name: jobs.enter_context(timer(each)) for name, each in present.items()}
+            for workload in list(range(len(WORKLOADS))) * TURNS:
+                times = {name: seconds(workload) for name, seconds in timers.items()}
+                for name in present:
+                    ratios[name][workload].append(times[name] / times["none"])
     rows = [
-        [name, *(f"{a / b:.3f}" for a, b in zip(typical[name], typical["none"], strict=True))]
+        [name, *(f"{statistics.median(each):.3f}" for each in ratios[name])]
         if name in present
         else [name, *["not installed"] * len(WORKLOADS)]
-        for name in list(PROFILERS)[1:]
+        for name in PROFILERS
+        if name != "none"
     ]
     print_table(["Time, over that with no profiler", *WORKLOADS], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=6, help="runs under each profiler")
-    parser.add_argument("--seconds", type=float, default=45, help="length of the memory test")
+    parser.add_argument("--rounds", type=int, default=3, help="runs under each profiler")
+    parser.add_argument("--seconds", type=float, default=30, help="length of the memory test")
     options = parser.parse_args()
     print_speed(options.rounds)
 
