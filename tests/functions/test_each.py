@@ -1,5 +1,7 @@
 """What is particular to one profiler."""
 
+import cProfile
+import gc
 import json
 import pstats
 import sys
@@ -11,6 +13,7 @@ from hpcprof.agent.profile.functions import paths
 from hpcprof.agent.profile.functions.flame_graph import flame_graph
 from hpcprof.agent.profile.functions.py_spy import read_samples
 from hpcprof.collect.functions import read_functions
+from hpcprof.probe.functions.cprofile import _entries
 from tests.functions.helpers import functions, node_folder, notes, record
 from tests.probe.helpers import pythons
 from tests.support import ROOT, need_modules, write
@@ -48,7 +51,10 @@ THREADS = """
 
 def oldest_and_newest_pythons():
     """cProfile was rebuilt for 3.12."""
-    return [*list(pythons(before=(3, 12)).values())[:1], *pythons(since=(3, 12)).values()]
+    return [
+        *list(pythons(before=(3, 12)).values())[:1],
+        *list(pythons(since=(3, 12)).values())[-1:],
+    ]
 
 
 @pytest.mark.parametrize("python", oldest_and_newest_pythons())
@@ -81,6 +87,25 @@ def test_a_job_may_run_cprofile_itself(python):
         assert functions()["leaf"].calls == 1
     else:
         assert "a profiler of its own" in notes()
+
+
+def test_a_finalizer_cannot_disturb_the_reading_of_cprofile():
+    many = [eval(f"lambda: {n}") for n in range(2000)]
+
+    class Garbage:
+        def __del__(self):
+            for function in many:
+                function()
+
+    with cProfile.Profile() as profiler:
+        Garbage()
+        gc.collect()
+        garbage = Garbage()
+        garbage.cycle = garbage
+        del garbage
+        codes = [entry.code for entry in _entries(profiler)]
+    assert len(codes) == len(set(codes)) > len(many)
+    assert gc.isenabled()
 
 
 def test_pyinstrument_hides_no_module_and_its_page_holds_names_as_text():

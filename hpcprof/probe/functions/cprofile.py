@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from _lsprof import Profiler
 from _thread import _local, get_ident
@@ -123,7 +124,7 @@ class _Thread:
 
 
 def _read(profiler: Any, table: Table) -> None:
-    for entry in profiler.getstats():
+    for entry in _entries(profiler):
         function = _function(entry.code)
         if not function[0].startswith(PROBE_FOLDER):
             _add(table, (None, function), *_figures(entry))
@@ -131,6 +132,18 @@ def _read(profiler: Any, table: Table) -> None:
                 callee = _function(call.code)
                 if not callee[0].startswith(PROBE_FOLDER):
                     _add(table, (function, callee), *_figures(call))
+
+
+def _entries(profiler: Any) -> Any:
+    """A finalizer that ran meanwhile would reshape the profiler's tree, and double some entries."""
+    collecting = gc.isenabled() and gc.get_threshold()[0] > 0
+    if collecting:
+        gc.disable()
+    try:
+        return profiler.getstats()
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _function(code: Any) -> Function:

@@ -164,6 +164,11 @@ class PySpyRecorder(FunctionRecorder):
         began = next((at for at, line in lines if "Sampling process" in line), None)
         if began is None:
             return "\n".join(line for _, line in lines if line) or f"exit status {spy.returncode}"
+        if any("behind in sampling" in line for _, line in lines):
+            self._results.put(
+                "py-spy fell over a second behind on a busy node, so it charged some time to the "
+                "wrong functions. Check them with --profiler sample."
+            )
         ended = next((at for at, line in lines if line.startswith("thread (")), began)
         if times := read_samples((line for _, line in lines), ended - began):
             self._results.put(times)
