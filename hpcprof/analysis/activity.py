@@ -87,7 +87,7 @@ def build_activity(run: Run, workers: Sequence[Worker]) -> Activity | None:
     io_rate = np.nansum(
         [rate(log, log.read_bytes + log.write_bytes, edges) for log in logs], axis=0
     )
-    last_look = max((p.end_seconds for node in run.nodes for p in node.processes), default=np.inf)
+    last_look = _last_look(run, workers)
     watched = float(np.nansum(cores * np.diff(np.minimum(edges, last_look))))
     if len(cores) > 1 and (last_look < edges[-1] - 0.25 or np.isnan(snapshots)[:, -1].all()):
         # The last reading finds the processes gone, and with them their waits and their traffic.
@@ -120,6 +120,13 @@ def build_activity(run: Run, workers: Sequence[Worker]) -> Activity | None:
         io_rate=io_rate[logged],
         watched_cpu_seconds=watched,
     )
+
+
+def _last_look(run: Run, workers: Sequence[Worker]) -> float:
+    """When the processes that matter were last read. A helper may outlive them by a moment."""
+    latest = max((p.end_seconds for node in run.nodes for p in node.processes), default=np.inf)
+    by_workers = max((worker.process.end_seconds for worker in workers), default=latest)
+    return max(by_workers, latest - (run.interval_seconds or 1.0))
 
 
 def _demand(log: Samples, edges: Floats) -> Floats:

@@ -18,6 +18,7 @@ from hpcprof.analysis.workers import (
     Worker,
     find_tasks,
     find_workers,
+    is_python,
     most_at_once,
     processes_of,
     span,
@@ -27,6 +28,7 @@ from hpcprof.collect.model import Process, Run
 # Demand below this is a job doing nothing, and up to _ONE_CORE a job doing one thing at a time.
 _ASLEEP = 0.3
 _ONE_CORE = 1.3
+_SAMPLER_CORES = 0.006  # in each Python process, even an idle one
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,20 +134,26 @@ class Case:
         return most_at_once(spans, [worker.threads for worker in self.workers])
 
     @cached_property
+    def hum(self) -> float:
+        """The cores that sampling keeps busy, which in a large idle pool would pass for work."""
+        sampled = [span(p) for p in self.processes if is_python(p)] if self.code.lines else []
+        return _SAMPLER_CORES * most_at_once(sampled)
+
+    @cached_property
     def division(self) -> Division:
         return divide(self.activity, self.code, self.elapsed)
 
     @cached_property
     def asleep(self) -> Stretch:
-        return self.division.stretch(0.0, _ASLEEP)
+        return self.division.stretch(0.0, _ASLEEP + self.hum)
 
     @cached_property
     def serial(self) -> Stretch:
-        return self.division.stretch(_ASLEEP, _ONE_CORE * self.lanes)
+        return self.division.stretch(_ASLEEP + self.hum, _ONE_CORE * self.lanes + self.hum)
 
     @cached_property
     def parallel(self) -> Stretch:
-        return self.division.stretch(_ONE_CORE * self.lanes)
+        return self.division.stretch(_ONE_CORE * self.lanes + self.hum)
 
     def idle_during(self, stretch: Stretch) -> float:
         """Core-seconds."""

@@ -32,8 +32,8 @@ def best_size(case: Case) -> Prediction:
     most = min(now, int(np.ceil(_occupied(case).max())) + 3)
     sizes = [size for size in range(1, most + 1) if size <= 16 or size % 4 == 0]
     present, *others = predict(case, [now, *sizes])
-    worthwhile = [p for p in others if p.core_hours <= (1 - _LEAST_SAVING) * present.core_hours]
-    return min([present, *worthwhile], key=lambda p: p.elapsed_seconds * p.core_hours)
+    best = min([present, *others], key=lambda p: p.elapsed_seconds * p.core_hours)
+    return best if best.core_hours <= (1 - _LEAST_SAVING) * present.core_hours else present
 
 
 def cut_short(case: Case) -> str | None:

@@ -5,8 +5,10 @@ from dataclasses import fields
 
 import pytest
 
-from hpcprof.analysis.summary import summarize
+from hpcprof.analysis.code_model import CodeSummary, Line
+from hpcprof.analysis.summary import assess, summarize
 from hpcprof.analysis.thresholds import Thresholds
+from hpcprof.analysis.usage import cpu_usage
 from hpcprof.collect.model import Gpu
 from hpcprof.units import GIB, MIB
 from tests.analysis.builders import Phase, make_node, make_process, make_run
@@ -112,6 +114,9 @@ CAUSES = {
     "time-overrequest": make_run(SERIAL, cpus=1, request={"time_limit_seconds": 48 * HOUR}),
     "timeout": make_run(
         SERIAL, cpus=1, job={"state": "TIMEOUT"}, request={"time_limit_seconds": 600}
+    ),
+    "low-efficiency, in a pool that shares a lock": make_run(
+        SERIAL, cpus=4, processes=pool(*[150] * 4)
     ),
     "low-efficiency": make_run(Phase(600, 3), cpus=8, processes=pool(*[225] * 8)),
 }
@@ -289,6 +294,13 @@ def test_a_finding_quotes_measured_figures_on_a_crowded_node():
     assert first.message.endswith("1 of 2 cores for 60% of its time: 90.0 idle core-seconds.")
     assert first.evidence == "The rest of the job keeps 1.2 cores busy."
     assert second.id == "contention"
+
+
+def test_the_sampler_in_a_large_idle_pool_is_not_taken_for_parallel_work():
+    run = make_run(Phase(600, 1.55), cpus=128, processes=[*ALONE, *pool(*[2.6] * 128)[1:]])
+    line = Line("/home/train.py", 7, "main", "fit()", None, 600, None, 600, 1.55, 600, 1.55, 75_870)
+    findings = assess(run, cpu_usage(run), CodeSummary((line,)), Thresholds()).findings
+    assert [(finding.id, finding.line) for finding in findings] == [("serial", 7)]
 
 
 def test_a_short_job_is_diagnosed_with_a_note():

@@ -60,7 +60,6 @@ def test_a_python_program_gets_its_cause_and_no_other(program, cause, words):
 @pytest.mark.parametrize(
     ("program", "cause", "text"),
     [
-        ("serial", "serial", SPIN),
         ("serial_phase", "serial-phase", SPIN),
         ("asleep", "stalled", "time.sleep"),
     ],

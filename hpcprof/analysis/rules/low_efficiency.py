@@ -14,8 +14,8 @@ def check(case: Case) -> Finding | None:
         return None
     line, busy = case.idlest_line, case.activity.share(case.activity.cores)
     if case.most_workers > 1:
-        evidence = f"{case.most_workers} threads did work, but they often waited for each other."
-        action = "Give each worker larger pieces of work, and pass less data between them"
+        evidence = f"{case.most_workers} workers shared the work, but seldom ran all at once."
+        action = "Look for a lock that they share, uneven or tiny tasks, or large arguments"
     else:
         evidence = "No single cause stands out in the record."
         action = "Start with the lines that leave the most cores idle"

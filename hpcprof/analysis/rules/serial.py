@@ -6,7 +6,7 @@ from hpcprof.analysis.case import Case
 from hpcprof.analysis.model import Finding
 from hpcprof.analysis.rules import phrases
 from hpcprof.analysis.wording import cores, where
-from hpcprof.analysis.workers import label
+from hpcprof.analysis.workers import is_pool_worker, label, most_at_once, span
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 # Libraries that start a thread for each core on import make any job look parallel for a moment.
@@ -15,6 +15,8 @@ _PARALLEL_WORK = 0.15
 
 def throughout(case: Case) -> Finding | None:
     if case.cpus < 2 or not case.wasteful or case.serial.share < 0.5 or _has_parallel_part(case):
+        return None
+    if _all_in_a_pool(case):
         return None
     evidence = phrases.sentences(
         phrases.longest_line(case, case.serial),
@@ -31,7 +33,7 @@ def phase(case: Case) -> Finding | None:
     stretch = case.serial
     if case.cpus < 2 or case.wanted >= case.limits.cpu_target or not _has_parallel_part(case):
         return None
-    if stretch.share < case.limits.serial_share:
+    if stretch.share < case.limits.serial_share or _all_in_a_pool(case):
         return None
     if not case.wasteful and stretch.share * case.elapsed < 2:  # start-up
         return None
@@ -42,6 +44,15 @@ def phase(case: Case) -> Finding | None:
     )
     finding = Finding("serial-phase", case.severity, _message(case), evidence, _fix(case))
     return phrases.at(phrases.line_of(case, stretch), finding)
+
+
+def _all_in_a_pool(case: Case) -> bool:
+    """Then the code is parallel already, and its workers wait for a lock or for each other."""
+    pool = [worker.process for worker in case.workers if is_pool_worker(worker.process)]
+    inside = sum(process.cpu_seconds for process in pool)
+    # Only by what was seen: short-lived workers are missed, but a busy parent never is.
+    mostly = inside > 0.9 * sum(worker.process.cpu_seconds for worker in case.workers)
+    return mostly and most_at_once(map(span, pool)) > case.lanes
 
 
 def _has_parallel_part(case: Case) -> bool:
