@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -18,12 +17,13 @@ from benchmarks.tables import print_table
 from hpcprof.agent.launch import hpcprof_command
 
 TOOLS = Path(sys.executable).parent
-TURNS = 12
+TURNS = 8
 WORKLOADS = ("Tight loop", "Call-heavy", "NumPy")
 
-# On each request, times a workload for 0.1 s, which is long enough to hold several samples.
-SPEED = """
+# A workload is timed for 0.1 s, which is long enough to hold several samples.
+WORK = """
 import os, sys, time
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 import numpy as np
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 matrix = np.random.default_rng(0).random((120, 120))
@@ -49,9 +49,22 @@ def stretch(work):
         work()
         rounds += 1
     return seconds / rounds
-
+"""
+ON_REQUEST = """
 for request in sys.stdin:
     print("seconds", stretch([tight, fib, arrays][int(request)]), flush=True)
+"""
+# Two runs of one program can differ by 5% from their memory layout alone. One process cannot.
+ON_AND_OFF = """
+import gc, json, statistics
+(sampler,) = [each for each in gc.get_objects() if type(each).__name__ == "Sampler"]
+def ratio(work):
+    sampler.pause()
+    alone = stretch(work)
+    sampler.resume()
+    return stretch(work) / alone
+ratios = [statistics.median(ratio(work) for _ in range(30)) for work in (tight, fib, arrays)]
+json.dump(ratios, open("result.json", "w"))
 """
 # With and without the probe in turn, so that both meet the same noise.
 START = """
@@ -125,13 +138,12 @@ def measure(command: list[str], program: str, *args: str) -> Any:
 @contextlib.contextmanager
 def timer(profiler: Profiler) -> Iterator[Callable[[int], float]]:
     """A job under the profiler, as a function from a workload's number to its seconds."""
-    environ = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    program = WORK.replace("MARK", "@profile" * profiler.marks) + ON_REQUEST
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "job.py").write_text(SPEED.replace("MARK", "@profile" * profiler.marks))
+        Path(scratch, "job.py").write_text(program)
         with subprocess.Popen(
             [*profiler.command, "job.py"],
             cwd=scratch,
-            env=environ,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -170,6 +182,8 @@ def print_speed(rounds: int) -> None:
         for name in PROFILERS
         if name != "none"
     ]
+    switched = measure(under_hpcprof("sample"), WORK.replace("MARK", "") + ON_AND_OFF)
+    rows.insert(2, ["hpcprof, sampling on and off in one run", *(f"{x:.3f}" for x in switched)])
     print_table(["Time, over that with no profiler", *WORKLOADS], rows)
 
 
