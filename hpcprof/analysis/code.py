@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -25,6 +26,7 @@ from hpcprof.collect.profile_model import Usage
 from hpcprof.units import format_duration
 
 _DISTORTING_SHARE = 0.05  # of the job's elapsed time
+_NOTABLE_GAP = 0.25  # of the job's CPU time
 _SAMPLING_PROFILERS = ("auto", "kernprof", "sample")
 
 
@@ -36,6 +38,7 @@ def summarize_code(run: Run) -> CodeSummary:
     sampled_cpu = sum(stack.cpu_seconds or 0.0 for stack in stacks)
     charged = sum(line.idle_core_seconds or 0.0 for line in lines)
     distorted = _is_distorted(run, cpu_seconds)
+    coverage = min(1.0, sampled_cpu / cpu_seconds) if stacks and cpu_seconds else None
     return CodeSummary(
         lines=tuple(lines),
         functions=build_functions(run),
@@ -46,10 +49,15 @@ def summarize_code(run: Run) -> CodeSummary:
         idle_outside_python_seconds=max(0.0, idle - charged)
         if stacks and idle is not None
         else None,
-        cpu_coverage=min(1.0, sampled_cpu / cpu_seconds) if stacks and cpu_seconds else None,
+        cpu_coverage=coverage,
         traced=any(function.lines for function in run.profile.traced),
         distorted=distorted,
-        notes=(*run.profile.notes, *function_notes(run), *_notes(run, bool(lines), distorted)),
+        notes=(
+            *run.profile.notes,
+            *function_notes(run),
+            *_notes(run, bool(lines), distorted),
+            *_coverage_notes(run, sampled_cpu, cpu_seconds),
+        ),
     )
 
 
@@ -81,25 +89,27 @@ def _windows(run: Run, index: Mapping[Place, int]) -> Iterator[Window]:
     leading = [node for node in run.profile.nodes if node.windows]
     spans = [w.end_seconds - w.start_seconds for node in leading for w in node.windows]
     width = max(spans, default=0.0)
-    tallies: dict[int, Tally[Place]] = defaultdict(Tally)
+    # By window and line, in plain lists: a large array spends much of its time here.
+    sums: dict[int, dict[int, list[float]]] = defaultdict(dict)
     for node in leading:
         for window in node.windows:
-            tally = tallies[math.floor(window.start_seconds / width + 1e-6)]
-            for stack, usage in window.stacks:
-                place = (stack.innermost.file, stack.innermost.line)
-                tally.add(place, Usage(usage.seconds / len(leading), usage.cpu_seconds))
+            rows = sums[math.floor(window.start_seconds / width + 1e-6)]
+            for stack, (seconds, cpu) in window.stacks:
+                if (line := index.get(stack.innermost[:2])) is not None:
+                    row = rows.setdefault(line, [0.0, 0.0])
+                    row[0] += seconds / len(leading)
+                    row[1] += cpu
     names = {node.node for node in leading}
     others = [node for node in run.nodes if node.name not in names]
-    for at, tally in sorted(tallies.items()):
+    for at, rows in sorted(sums.items()):
         start = at * width
         end = min(start + width, run.job.elapsed_seconds or math.inf)
         if end > start:
-            edges = np.array([start, end])
-            cores = sum(float(np.ptp(cpu_seconds_at(node, edges))) for node in others) / (
-                end - start
-            )
-            totals = {p: Usage(s, cpu + cores * s) for p, (s, cpu) in tally.totals().items()}
-            yield Window(start, end, _shares(totals, index))
+            used = sum(np.ptp(cpu_seconds_at(other, np.array([start, end]))) for other in others)
+            cores = float(used) / (end - start)
+            shares = [LineShare(line, s, cpu + cores * s) for line, (s, cpu) in rows.items()]
+            shares.sort(key=lambda share: -share.seconds)
+            yield Window(start, end, tuple(shares))
 
 
 def _processes(run: Run, index: Mapping[Place, int]) -> Iterator[ProcessLines]:
@@ -152,10 +162,26 @@ def _notes(run: Run, has_lines: bool, distorted: bool) -> Sequence[str]:
     if idle_marks and len(idle_marks) == len(run.profile.traced):
         notes.append(f"No function marked with @profile was called ({', '.join(idle_marks[:3])}).")
     if not has_lines and run.profiler in _SAMPLING_PROFILERS and run.job.state != "RUNNING":
-        notes.append(
-            "No Python lines were recorded. The job ran none of your Python code for long enough "
-            "to be sampled, or its Python was older than 3.8, was started with -I, -E or -S, had "
-            "its PYTHONPATH replaced, or ran in a container without hpcprof's folder mounted. "
-            "For code in an installed package, add --include PACKAGE."
-        )
+        notes.append(_why_no_lines(run))
     return notes
+
+
+def _why_no_lines(run: Run) -> str:
+    seen = (process.command for node in run.nodes for process in node.processes)
+    if not any(re.search(r"python|\.py\b", command) for command in (*run.job.command, *seen)):
+        return "No Python was seen in the job, so there is no line data."
+    return (
+        "No Python lines were recorded. The job ran none of your Python code for long enough "
+        "to be sampled, or its Python was older than 3.8, was started with -I, -E or -S, had "
+        "its PYTHONPATH replaced, or ran in a container without hpcprof's folder mounted. "
+        "For code in an installed package, add --include PACKAGE."
+    )
+
+
+def _coverage_notes(run: Run, sampled_cpu: float, cpu_seconds: float | None) -> Iterator[str]:
+    led = sum(stack.leading.cpu_seconds for node in run.profile.nodes for stack in node.stacks)
+    if cpu_seconds and (gap := (min(led, cpu_seconds) - sampled_cpu) / cpu_seconds) > _NOTABLE_GAP:
+        yield (
+            f"{gap:.0%} of the CPU time was used by libraries' workers or other programs. It has "
+            "no lines of its own, but counts in the cores of your lines that ran meanwhile."
+        )

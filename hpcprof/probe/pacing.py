@@ -8,6 +8,7 @@ from time import CLOCK_THREAD_CPUTIME_ID, clock_gettime
 
 _PERIOD = 0.0125
 _RESTING_PERIOD = 0.04  # once nothing has moved for a second
+_DORMANT_PERIOD = 0.25  # the same, for a worker that is in none of the user's code
 _MAX_COST = 0.007  # of one core
 _GOLDEN_RATIO = 0.6180339887
 
@@ -20,13 +21,14 @@ class Pace:
         self.pause = _PERIOD
         self._jitter = self._cost = self._still = self._cpu = 0.0
 
-    def update(self, moved: bool) -> None:
+    def update(self, moved: bool, dormant: bool) -> None:
         """From the sampling thread. A sample's cost grows with threads and stack depth."""
         before, self._cpu = self._cpu, clock_gettime(CLOCK_THREAD_CPUTIME_ID)
         cost = max(0.0, self._cpu - before)  # the thread may be a new one
         self._cost += (min(cost, 0.002) - self._cost) / 16
         self._still = 0.0 if moved else self._still + self.pause
-        period = max(_RESTING_PERIOD if self._still > 1 else _PERIOD, self._cost / _MAX_COST)
+        resting = _DORMANT_PERIOD if dormant else _RESTING_PERIOD
+        period = max(resting if self._still > 1 else _PERIOD, self._cost / _MAX_COST)
         # Uneven, so as not to keep step with a loop.
         self._jitter = (self._jitter + _GOLDEN_RATIO) % 1
         self.pause = period * (0.75 + self._jitter / 2)

@@ -125,7 +125,9 @@ class Sampler:
             send = asked or self._is_time_to_send(now, was_working and not self._in_own_code)
             if send:
                 self._queue(exact=asked)
-            self._pace.update(moved=moving > 0)
+            # A traced worker must stay quick to answer, since its pool waits for it.
+            dormant = self._worker and not (self._in_own_code or tracer)
+            self._pace.update(moving > 0, dormant)
         finally:
             if get_threshold()[0] == 0:
                 set_threshold(threshold)

@@ -22,6 +22,7 @@ PHASE_SECONDS = 0.035
 _BURST = 20
 _CLEAR_CHANGE = 0.5  # of cores busy
 _LONGEST_OVERRUN = 0.03
+_LONG_PAUSE = 0.1
 
 
 class Phases:
@@ -81,6 +82,9 @@ class Slicer:
         if edge:
             self._allowance -= 1
             self._finish_phase(min(pause, now - self._last) / 2, cpu)
+        elif main and not self._stack and pause > _LONG_PAUSE:
+            # A worker has woken, and its CPU time says how long ago.
+            self._advance((), max(self._last, now - (cpu - self._cpu)), self._cpu)
         changed_at = self._last if edge else 0.0
         self._advance(main, now, cpu)
         self.has_data = self.has_data or bool(main)

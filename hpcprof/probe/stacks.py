@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
 NAMELESS = "<dynamic-code>"  # the file of a function that cloudpickle sent, as joblib and Dask do
+_MARKS = PROBE_FOLDER + "marks.py"
 _NAME = "co_qualname" if sys.version_info >= (3, 11) else "co_name"
 
 
@@ -78,6 +79,8 @@ class StackReader:
                 stack.append(caller)
             elif caller:
                 caller = None
+                if name == _MARKS and code.co_name == "mark":
+                    return ()  # loading line_profiler is none of the user's doing
                 if not name.startswith(PROBE_FOLDER):
                     first = code.co_firstlineno
                     stack.append((name, first, function_name(code), first, False))

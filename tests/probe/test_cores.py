@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from hpcprof.probe.slices import Slicer
-from tests.probe.helpers import SPIN, line, newest_code, record
+from tests.probe.helpers import SPIN, line, newest_code
 from tests.support import WORKLOADS, hpcprof, report_json, unavailable, write
 
 CORES_ERROR, SHARE_ERROR = 0.15, 0.03
@@ -55,12 +55,15 @@ def test_a_line_that_waits_for_other_programs_shows_their_cores():
     code = newest_code()
     assert line(code, "subprocess.run").cores_busy == pytest.approx(cores, abs=CORES_ERROR)
     assert line(code, "# alone").cores_busy < CORES_ERROR
+    assert any("other programs" in note for note in code.notes)
 
 
 def test_idle_time_outside_python_is_the_remainder():
-    write("job.py", "import time\ntime.sleep(0.5)")
-    code = record("-c", 2, "--", "sh", "-c", f"sleep 1; {sys.executable} job.py")
-    assert line(code, "time.sleep").idle_core_seconds == pytest.approx(1, rel=0.3)
+    write("job.py", "from time import *\nt = time(); sleep(0.5); print(time() - t)")
+    script = f"sleep 1; {sys.executable} job.py"
+    slept = float(hpcprof("run", "-q", "-c", 2, "--", "sh", "-c", script).stdout)
+    code = newest_code()
+    assert line(code, "sleep").idle_core_seconds == pytest.approx(2 * slept, rel=0.3)
     assert code.idle_outside_python_seconds > 1.9
 
 
@@ -96,3 +99,11 @@ def test_cpu_time_stays_on_its_side_of_a_change_of_phase(cores):
         seconds, cpu = (sum(main.get(stack, (0, 0))[at] for main in slices) for at in (0, 1))
         assert cpu / seconds == pytest.approx(expected, abs=0.02 * max(cores))
         assert seconds / now == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_worker_that_wakes_during_a_long_pause_is_charged_only_for_its_work():
+    stack = (("/job.py", 1, "f", 1, True),)
+    slicer = Slicer(0.0, 0.0, edges_per_second=0)
+    slicer.add(0.25, 0.05, 0.25, stack, [])
+    ((_, _, main, _, _),) = slicer.take()
+    assert main[stack] == pytest.approx([0.05, 0.05])

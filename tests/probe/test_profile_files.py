@@ -20,10 +20,16 @@ from hpcprof.collect.lprof import read_profile_files
 from hpcprof.errors import HpcprofError
 from tests.support import DATA, hpcprof, report_json
 
-RELEASES = sorted((DATA / "lprof").iterdir())
+RELEASES = sorted(DATA.glob("lprof/*-py*"))
 NEWEST = RELEASES[-1]
 LPROF, PROF = ((NEWEST / name).read_bytes() for name in ("demo.py.lprof", "cprofile.prof"))
 each_release = pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
+
+
+@pytest.fixture(autouse=True)
+def sources(isolated):
+    for path in DATA.glob("lprof/*.py"):
+        shutil.copy(path, ".")
 
 
 def read(*paths):
@@ -96,12 +102,14 @@ def test_prof_files_merge_and_are_shown():
 
 
 def test_source_that_is_missing_or_has_changed_is_not_shown():
+    source = Path("demo.py").read_text()
+    Path("demo.py").unlink()
     saved("demo.py.lprof", LPROF)
     assert "was not found" in read_profile_files([Path("demo.py.lprof")]).notes[0]
-    Path("demo.py").write_text("import os\n" + (NEWEST / "demo.py").read_text())
+    Path("demo.py").write_text("import os\n" + source)
     assert "has changed" in read_profile_files([Path("demo.py.lprof")]).notes[0]
     assert {each.source for each in read("demo.py.lprof").lines} == {None}
-    shutil.copy(NEWEST / "demo.py", "demo.py")
+    Path("demo.py").write_text(source)
     assert all(each.source for each in read("demo.py.lprof").lines)
 
 

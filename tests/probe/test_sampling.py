@@ -198,6 +198,7 @@ def test_a_job_without_lines_is_told_why():
     code = record("--", sys.executable, "-I", write("job.py", SPIN + "spin(0.1)"))
     assert (code.lines, code.cpu_coverage) == ((), None)
     assert any("-I, -E or -S" in note for note in code.notes)
+    assert record("true").notes == ("No Python was seen in the job, so there is no line data.",)
 
 
 def test_the_thread_names_itself_so_that_the_logger_can_leave_it_out():

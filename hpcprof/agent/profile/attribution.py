@@ -80,7 +80,7 @@ class Attribution:
         done_until = self._readings[0].time
         if reporter.unclaimed[0] and piece.start < done_until:
             self._claim(reporter, piece, min(piece.end, done_until))
-        if piece.end > done_until and (piece.regions or any(piece.stacks)):
+        if piece.end > max(done_until, piece.start) and (piece.regions or any(piece.stacks)):
             reporter.slices.append(piece)
 
     def _claim(self, reporter: Reporter, piece: Slice, until: float) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 from hpcprof import rundir
+from hpcprof.agent import clock
 from hpcprof.agent.profile.attribution import Attribution, Reporter, Slice
 from hpcprof.agent.profile.environment import spool_folder
 from hpcprof.agent.profile.functions.choice import function_recorder
@@ -61,7 +62,8 @@ class ProfileRecorder:
 
     def observe(self, now: float, job_cpu_seconds: float, processes: Mapping[int, Tracked]) -> None:
         own = {pid: process.cpu_seconds for pid, process in processes.items()}
-        self._attribution.add_reading(Reading(now, job_cpu_seconds, own, self._edge))
+        edge = self._edge and clock.job_time(self._edge)
+        self._attribution.add_reading(Reading(clock.job_time(now), job_cpu_seconds, own, edge))
         self._edge = None
         self._parents.update((pid, process.parent_pid) for pid, process in processes.items())
         self._living = set(processes)
@@ -94,11 +96,12 @@ class ProfileRecorder:
         if "slices" not in record:
             return
         pid, started, parent, rank, worker = record["process"]
+        started = clock.job_time(started)
         reporter = self._attribution.reporter(pid, started)
         if reporter is None:
             reporter = Reporter(pid, self._ancestors(parent), worker, started)
             self._attribution.enrol(reporter)
-        for start, end, main, threads, regions in record["slices"]:
+        for start, end, main, threads, regions in map(_less_suspensions, record["slices"]):
             self._tables.add_samples(pid, rank, _less_other_threads(main, threads))
             self._tables.add_samples(pid, rank, threads)
             for name, (count, _, _) in regions.items():
@@ -121,6 +124,17 @@ class ProfileRecorder:
             content = json.dumps(self._tables.to_json(), separators=(",", ":"))
             rundir.replace_file(os.path.join(self._folder, rundir.PROFILE), content.encode())
             self._tables.changed = False
+
+
+def _less_suspensions(piece: Any) -> Any:
+    """A probe's clock runs on while the job is suspended."""
+    start, end = clock.job_time(piece[0]), clock.job_time(piece[1])
+    if (lost := piece[1] - piece[0] - (end - start)) > 1e-3:
+        kept = 1 - lost / (piece[1] - piece[0])
+        main, threads = ({k: (s * kept, cpu) for k, (s, cpu) in t.items()} for t in piece[2:4])
+        regions = {name: (n, s * kept, cpu) for name, (n, s, cpu) in piece[4].items()}
+        return start, end, main, threads, regions
+    return start, end, *piece[2:]
 
 
 def _less_other_threads(main: Times, threads: Times) -> Times:
