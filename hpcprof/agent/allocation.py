@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from hpcprof import __version__, rundir
+from hpcprof.agent import procfs
 from hpcprof.agent.cpus import usable_cpus
 from hpcprof.agent.plan import Plan, Scope, srun_step
 from hpcprof.hostlist import expand_hostlist
@@ -33,6 +34,7 @@ def nodes(plan: Plan) -> dict[str, int]:
 
 def manifest(plan: Plan, allocated: Mapping[str, int]) -> dict[str, object]:
     environ, batch = plan.environ, plan.scope is Scope.BATCH_JOB
+    array = environ if plan.array_task else {}
     return {
         "format_version": rundir.FORMAT_VERSION,
         "hpcprof_version": __version__,
@@ -48,9 +50,9 @@ def manifest(plan: Plan, allocated: Mapping[str, int]) -> dict[str, object]:
             "cluster": environ.get("SLURM_CLUSTER_NAME"),
             "account": environ.get("SLURM_JOB_ACCOUNT"),
             "partition": environ.get("SLURM_JOB_PARTITION"),
-            "array_job_id": environ.get("SLURM_ARRAY_JOB_ID"),
-            "array_task_id": _integer(environ, "SLURM_ARRAY_TASK_ID"),
-            "array_task_count": _integer(environ, "SLURM_ARRAY_TASK_COUNT"),
+            "array_job_id": array.get("SLURM_ARRAY_JOB_ID"),
+            "array_task_id": _integer(array, "SLURM_ARRAY_TASK_ID"),
+            "array_task_count": _integer(array, "SLURM_ARRAY_TASK_COUNT"),
             "attempt": plan.attempt,
             "components": _integer(environ, "SLURM_HET_SIZE") if batch else None,
         },
@@ -71,15 +73,25 @@ def _request(plan: Plan, node_count: int) -> dict[str, float | None]:
     per_node = _integer(environ, "SLURM_NTASKS_PER_NODE")
     tasks = _integer(environ, "SLURM_NTASKS") or (per_node or 1) * node_count
     gpus = environ.get("SLURM_JOB_GPUS")
+    by_node, by_cpu = (_integer(environ, f"SLURM_MEM_PER_{unit}") or 0 for unit in ("NODE", "CPU"))
+    if by_node and by_cpu:  # one is left over from the job that submitted this one
+        directives = _directives(plan.command)
+        by_node *= bool(re.search(rb"--mem[=\s]", directives))
+        by_cpu *= b"--mem-per-cpu" in directives
     return {
         "cpus": tasks * (per_task or 1),
         "cpus_per_task": per_task,
         "tasks": tasks,
-        "memory_per_node_bytes": (_integer(environ, "SLURM_MEM_PER_NODE") or 0) * MIB or None,
-        "memory_per_cpu_bytes": (_integer(environ, "SLURM_MEM_PER_CPU") or 0) * MIB or None,
+        "memory_per_node_bytes": by_node * MIB or None,
+        "memory_per_cpu_bytes": by_cpu * MIB or None,
         "time_limit_seconds": plan.recording.time_limit if plan.scope is Scope.BATCH_JOB else None,
         "gpus": len(gpus.split(",")) if gpus else _integer(environ, "SLURM_GPUS_ON_NODE"),
     }
+
+
+def _directives(command: Sequence[str]) -> bytes:
+    script = next((procfs.read(word) for word in command if word.endswith("/slurm_script")), None)
+    return b"\n".join(re.findall(rb"(?m)^#SBATCH[^#\n]*", script or b""))
 
 
 def _first_component(environ: Mapping[str, str]) -> Mapping[str, str]:

@@ -9,6 +9,7 @@ import signal
 import time
 
 from hpcprof import rundir
+from hpcprof.agent import clock
 from hpcprof.agent.plan import Plan, Scope
 
 # Before the shortest limit, one minute, but late enough that brief jobs never ask.
@@ -33,7 +34,7 @@ def write_end(
         "state": state or ("FAILED" if returncode else "COMPLETED"),
         "exit_code": returncode if returncode >= 0 else 128 - returncode,
         "signal": -returncode if returncode < 0 else None,
-        "elapsed_seconds": round(ended - plan.origin, 3),
+        "elapsed_seconds": round(clock.job_time(ended) - plan.origin, 3),
         "peer_problem": peer_problem,
     }
     rundir.replace_file(os.path.join(plan.folder, rundir.END), json.dumps(record).encode())
@@ -61,11 +62,11 @@ class Termination:
             self._set_limit(limit_asked, plan.origin + limit_asked - time.monotonic())
 
     def _set_limit(self, limit: float, left: float) -> None:
-        self.time_limit, self._deadline = limit, time.monotonic() + left
+        self.time_limit, self._deadline = limit, clock.now() + left
 
     def notice(self, number: int) -> None:
         """Slurm sends CONT and TERM to every process; a script's own `kill 0` has no CONT."""
-        now = self._received[number] = time.monotonic()
+        now = self._received[number] = clock.now()
         # Python runs the handlers of signals that came together in any order.
         if self._just_received(signal.SIGCONT) and self._just_received(signal.SIGTERM):
             late = self._deadline is not None and now > self._deadline - _DEADLINE_SLACK_SECONDS
@@ -77,7 +78,7 @@ class Termination:
             time.sleep(0.01)
 
     def _just_received(self, number: int) -> bool:
-        return time.monotonic() - self._received.get(number, -math.inf) < _CONT_TO_TERM_SECONDS
+        return clock.now() - self._received.get(number, -math.inf) < _CONT_TO_TERM_SECONDS
 
     def learn_limit(self, now: float) -> None:
         """Ask Slurm, once in a job's life: a default or a flag may have set the limit."""

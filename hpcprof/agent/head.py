@@ -6,11 +6,10 @@ import json
 import os
 import signal
 import sys
-import time
 from typing import TYPE_CHECKING
 
 from hpcprof import rundir
-from hpcprof.agent import messages, signals
+from hpcprof.agent import clock, messages, signals
 from hpcprof.agent.ending import Termination, write_end
 from hpcprof.agent.plan import Plan
 from hpcprof.agent.supervisor import Ending
@@ -28,6 +27,10 @@ def log_job(plan: Plan, orders: int, reaped_before: tuple[float, float, int]) ->
         if was_open:
             os.dup2(nothing, stream)
     head = _Head(plan, reaped_before)
+    # The supervisor needs our word on each signal at once, however slow the start below is.
+    for number in (signal.SIGCONT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: head.termination.notice(number))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, signals.RELAYED | {signal.SIGCONT})
     logger = None
     try:
         logger = head.start()
@@ -35,8 +38,6 @@ def log_job(plan: Plan, orders: int, reaped_before: tuple[float, float, int]) ->
     except Exception as error:
         logger = None
         head.warn(f"the logger stopped ({messages.cause(error)})")
-        # The supervisor still needs to learn which signals reach every process.
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, signals.RELAYED)
     message = os.read(orders, 4096)
     try:
         head.finish(logger, Ending.decode(message) if message else None)
@@ -52,7 +53,7 @@ class _Head:
         self.warned = False
         self._plan, self._reaped_before = plan, reaped_before
         self._supervisor = os.getppid()
-        self._termination = Termination(plan)
+        self.termination = Termination(plan)
         self._sources = SourceBundle(os.path.join(plan.folder, rundir.SOURCES))
         self._peers: Peers | None = None
 
@@ -72,22 +73,22 @@ class _Head:
         logger = build_logger(
             plan, nodes[plan.node], self, self._supervisor, self._reaped_before[:2]
         )
-        logger.listen_for_signals(self._termination.notice)
+        logger.listen_for_signals(self.termination.notice)
         return logger
 
     def finish(self, logger: Logger | None, ending: Ending | None) -> None:
-        self._termination.settle()
-        state = self._termination.state
+        self.termination.settle()
+        state = self.termination.state
         if self._peers:
             self._peers.ask_to_finish()
         if logger and ending:
             killed = ending.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL)
             if ending.returncode and logger.record.oom_kills(job_was_killed=killed):
                 state = "OUT_OF_MEMORY"
-            largest = self._largest_rss(ending)
-            logger.finish(ending.ended, complete=True, reaped=ending[2:4], largest_rss=largest)
+            ended, largest = clock.job_time(ending.ended), self._largest_rss(ending)
+            logger.finish(ended, complete=True, reaped=ending[2:4], largest_rss=largest)
         elif logger:
-            logger.finish(time.monotonic(), complete=False)
+            logger.finish(clock.now(), complete=False)
         problem = None
         if self._peers:
             self._peers.wait()
@@ -109,10 +110,10 @@ class _Head:
         return ending.largest_rss_bytes if ending.largest_rss_bytes > floor else 0
 
     def about_job(self, now: float) -> dict[str, object]:
-        self._termination.learn_limit(now)
+        self.termination.learn_limit(now)
         return {
-            "ending": self._termination.state,
-            "time_limit_seconds": self._termination.time_limit,
+            "ending": self.termination.state,
+            "time_limit_seconds": self.termination.time_limit,
         }
 
     def keep_sources(self, paths: set[str]) -> None:

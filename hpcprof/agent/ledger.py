@@ -6,7 +6,7 @@ processes' own time, plus what they, the supervisor and Slurm's step daemons hav
 
 from __future__ import annotations
 
-from hpcprof.agent import processes, procfs
+from hpcprof.agent import clock, processes, procfs
 from hpcprof.agent.discovery import STEP_DAEMON, Discovery
 from hpcprof.agent.readings import Stat
 
@@ -23,7 +23,7 @@ class Tracked:
         self.pid = pid
         self.stat = stat
         self.parent_pid = stat.parent_pid  # the first one, kept when it is orphaned
-        self.started = stat.started
+        self.started = clock.job_time(stat.started)
         self.cpu_seconds = stat.cpu_seconds
         self.outside = outside  # started by Slurm, not by a process of the job
         self.rank: int | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import select
 import signal
@@ -9,7 +10,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
-from hpcprof.agent import messages, signals
+from hpcprof.agent import clock, messages
 from hpcprof.agent.budget import Budget
 from hpcprof.agent.node import NodeRecord
 
@@ -21,6 +22,7 @@ FLUSH_SECONDS = 5.0
 _WATCH_SECONDS = 0.1
 _WATCH_AFTER_STEP_SECONDS = 5.0
 _WATCH_AT_START_SECONDS = 2.0
+_SHORTEST_SUSPENSION_SECONDS = 1.0
 
 
 class Role(Protocol):
@@ -41,9 +43,10 @@ class Logger:
         self._period = min(interval, FLUSH_SECONDS)
         self._extra_readings = Budget(0.01, burst_seconds=0.1)
         self._expect_steps = expect_steps
-        self._watch_until = time.monotonic() + _WATCH_AT_START_SECONDS if expect_steps else 0.0
+        self._watch_until = clock.now() + _WATCH_AT_START_SECONDS if expect_steps else 0.0
         self._exits: dict[int, int] = {}  # pid of an srun task -> descriptor readable at its end
         self._flush_at = 0.0
+        self._due = math.inf  # when the loop should next run, on the monotonic clock
 
     def record_lines(self, start: Callable[[], ProfileRecorder]) -> None:
         try:
@@ -53,27 +56,33 @@ class Logger:
 
     def listen_for_signals(self, notice: Callable[[int], None]) -> None:
         def on_signal(number: int, _: object) -> None:
+            # Slurm and Ctrl-Z stop us with the job, so a CONT that finds us overdue ends a stop.
+            if (woken := time.monotonic()) - self._due > _SHORTEST_SUSPENSION_SECONDS:
+                clock.suspend(self._due, woken)
+                self._due = woken
             notice(number)
             if number == signal.SIGTERM:  # KILL may follow
                 self._flush_at = 0.0
 
         for number in (signal.SIGCONT, signal.SIGTERM):
             signal.signal(number, on_signal)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, signals.RELAYED | {signal.SIGCONT})
 
     def run_until_readable(self, orders: int) -> None:
         # Early readings catch a job that is over within one interval.
-        tick_at = time.monotonic() + min(self._period, 0.25)
+        tick_at = clock.now() + min(self._period, 0.25)
         while True:
-            now = time.monotonic()
+            now = clock.now()
             spare = self._extra_readings.available()
             pings = [self._profile.fileno()] if self._profile and spare else []
             hurry = now < self._watch_until or not spare
-            timeout = min(tick_at - now, _WATCH_SECONDS if hurry else self._period)
+            timeout = max(min(tick_at - now, _WATCH_SECONDS if hurry else self._period), 0.0)
+            self._due = time.monotonic() + timeout
             ready = _readable([orders, *pings, *self._exits.values()], timeout)
+            self._due = time.monotonic()
             if orders in ready:
+                self._due = math.inf
                 return
-            now = time.monotonic()
+            now = clock.now()
             if self._profile and ready.intersection(pings):
                 self._profile.acknowledge()
             if now >= tick_at:
@@ -90,6 +99,7 @@ class Logger:
             self._after_reading(now, ready)
             if now >= self._flush_at:
                 self._flush_at = now + FLUSH_SECONDS - self._period / 2
+                self._due = math.inf  # a disk that hangs is no suspension
                 self._flush(now, complete=False)
 
     def _after_reading(self, now: float, ready: set[int]) -> None:
@@ -129,7 +139,9 @@ class Logger:
         if self._profile:
             ledger = self.record.ledger
             try:
-                self._profile.observe(now, ledger.cpu_seconds, ledger.living)
+                self._profile.observe(
+                    now + clock.suspended_seconds(), ledger.cpu_seconds, ledger.living
+                )
             except Exception as error:
                 self._give_up_lines(error)
 
@@ -160,7 +172,7 @@ def _readable(descriptors: list[int], timeout: float) -> set[int]:
     poll = select.poll()
     for descriptor in descriptors:
         poll.register(descriptor, select.POLLIN)
-    return {descriptor for descriptor, _ in poll.poll(max(timeout, 0.0) * 1000)}
+    return {descriptor for descriptor, _ in poll.poll(timeout * 1000)}
 
 
 def _exit_notice(pid: int) -> int | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 # The logger's exit status when it has already given the job's one warning.
 WARNED = 3
@@ -11,6 +12,8 @@ WARNED = 3
 def say(message: str) -> None:
     from hpcprof.text import printable
 
+    if sys.stderr is None:  # it was closed, so descriptor 2 may now be a file of our own
+        return
     try:  # noqa: SIM105 - contextlib is not worth importing at every job's start
         os.write(2, f"hpcprof: {printable(message)}\n".encode())
     except OSError:
@@ -24,4 +27,4 @@ def warn_incomplete(problem: str) -> None:
 def cause(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return f"{type(error).__name__}: {error}"
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -7,7 +7,7 @@ import os
 import time
 
 from hpcprof import rundir
-from hpcprof.agent import cpus, processes, procfs
+from hpcprof.agent import clock, cpus, processes, procfs
 from hpcprof.agent.cgroup import JobCgroup
 from hpcprof.agent.cpulog import CpuLog
 from hpcprof.agent.gpu import GpuMeter
@@ -38,6 +38,7 @@ class NodeRecord:
         self._killed_for_memory: int | None = None
         own = processes.stat(os.getpid())
         self._machine = {
+            "watched_from_seconds": round(clock.now() - origin, 2),
             "machine_cpus": os.cpu_count(),
             "cpu_ids": self._cpu_ids,
             "smt_siblings": [core for core in cpus.cores(self._cpu_ids) if len(core) > 1],
@@ -63,8 +64,11 @@ class NodeRecord:
         living = table.living.values()
         self._share_among_cpus()
         peaks = {each.process.pid: each.totals.peak_rss_bytes or 0 for each in living}
-        memory = max(self.memory.read(ledger.living, peaks), largest_rss)
-        self.memory.peak_bytes = max(self.memory.peak_bytes, memory)
+        memory = self.memory.read(ledger.living, peaks)
+        if largest_rss > self.memory.peak_bytes:
+            # One that was already seen, give or take the kernel's rounding, has its own row.
+            memory = largest_rss if largest_rss > 1.05 * self.memory.peak_bytes else memory
+            self.memory.peak_bytes = largest_rss
         wait, read, written = table.sums()
         gpu_busy, gpu_memory = self._gpus.read(ledger.living)
         cores = self._cores_busy(now)
@@ -127,6 +131,7 @@ class NodeRecord:
             "written_at": round(time.time(), 3),
             "complete": complete,
             **about_job,
+            "suspended_seconds": round(clock.suspended_seconds(), 1),
             "latest": self._log.latest(),
             **self._machine,
             "peak_memory_bytes": self.memory.peak_bytes or None,

@@ -9,10 +9,9 @@ from __future__ import annotations
 import json
 import os
 import subprocess
-import time
 from collections.abc import Mapping
 
-from hpcprof.agent import messages, signals
+from hpcprof.agent import clock, messages, signals
 from hpcprof.agent.launch import hpcprof_command
 from hpcprof.agent.plan import Plan, Scope
 from hpcprof.recording import Recording
@@ -124,7 +123,7 @@ def log_as_peer(brief_json: str) -> int:
         logger = build_logger(plan, allocation.nodes(plan)[plan.node], _Peer())
         logger.listen_for_signals(lambda number: None)
         logger.run_until_readable(0)
-        logger.finish(time.monotonic(), complete=True)
+        logger.finish(clock.now(), complete=True)
     finally:
         remove_spool(plan.spool, plan.spool_node)
     return 0

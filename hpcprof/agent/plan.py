@@ -9,6 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from hpcprof import rundir
+from hpcprof.agent import procfs
 from hpcprof.recording import Recording
 
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0
@@ -23,7 +24,26 @@ class Scope(enum.Enum):
 def srun_step(environ: Mapping[str, str]) -> str | None:
     """The step that srun started this in; the batch script and salloc's shell are in none."""
     step = environ.get("SLURM_STEP_ID", "")
-    return step if step.isdecimal() and int(step) < _FIRST_SPECIAL_STEP else None
+    ordinary = step.isdecimal() and int(step) < _FIRST_SPECIAL_STEP
+    return step if ordinary and not _in_batch_script(environ) else None
+
+
+def _in_batch_script(environ: Mapping[str, str]) -> bool:
+    if "SLURM_STEP_ID" not in environ:
+        return True
+    # A job that was submitted from a step, such as `srun --pty bash`, inherits that step's id.
+    task = procfs.read(f"/proc/{environ.get('SLURM_TASK_PID')}/cmdline") or b""
+    return b"/slurm_script\0" in task
+
+
+def _array_task(environ: Mapping[str, str]) -> str | None:
+    array, task = environ.get("SLURM_ARRAY_JOB_ID"), environ.get("SLURM_ARRAY_TASK_ID")
+    if not (array and task):
+        return None
+    # A job that an array task submitted inherits its variables, and those that name its run.
+    submitter = os.path.basename(environ.get("HPCPROF_RUN", "")).partition(".")[0]
+    other_job = environ.get("HPCPROF_JOB") != environ.get("SLURM_JOB_ID")
+    return None if other_job and submitter == f"{array}_{task}" else f"{array}_{task}"
 
 
 def original_environment() -> dict[str, str]:
@@ -65,15 +85,13 @@ class Plan:
         on_compute_node = "SLURM_JOB_ID" in environ and "SLURMD_NODENAME" in environ
         if not on_compute_node or srun_step(environ) or cpus:
             self.scope = Scope.PROCESS
-        elif script and "SLURM_STEP_ID" not in environ:
+        elif script and _in_batch_script(environ):
             self.scope = Scope.BATCH_JOB
         else:
             self.scope = Scope.ALLOCATION
-        if "SLURM_ARRAY_TASK_ID" in environ and "SLURM_ARRAY_JOB_ID" in environ:
-            self.job_id = f"{environ['SLURM_ARRAY_JOB_ID']}_{environ['SLURM_ARRAY_TASK_ID']}"
-        else:
-            stamp = time.strftime("%Y%m%d-%H%M%S")
-            self.job_id = environ.get("SLURM_JOB_ID") or f"local-{stamp}-{os.getpid()}"
+        self.array_task = _array_task(environ)
+        local = f"local-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+        self.job_id = self.array_task or environ.get("SLURM_JOB_ID") or local
 
     def create_folder(self) -> None:
         """A new folder, never one that holds an earlier run."""

@@ -166,12 +166,20 @@ class _Supervisor:
                 due += [(now + _SAME_SIGNAL_SECONDS, number) for number in numbers]
             while due and due[0][0] <= now:
                 deadline, number = due.pop(0)
-                if seen_by_logger.get(number, 0.0) < deadline - 2 * _SAME_SIGNAL_SECONDS:
-                    try:  # noqa: SIM105 - a set-uid job may refuse it
-                        os.kill(self._job, number)
-                    except OSError:
-                        pass
+                seen = seen_by_logger.get(number, 0.0) >= deadline - 2 * _SAME_SIGNAL_SECONDS
+                self._pass_on(number, sent_to_group=seen)
         return returncode
+
+    def _pass_on(self, number: int, *, sent_to_group: bool) -> None:
+        slurms_own = number == signal.SIGTERM and "SLURM_JOB_ID" in self._plan.environ
+        try:
+            if not sent_to_group:
+                os.kill(self._job, number)
+            elif os.getpgid(self._job) == self._job and not slurms_own:
+                # It left our process group, as `timeout` does, and so missed it.
+                os.killpg(self._job, number)
+        except OSError:
+            pass  # a set-uid job may refuse it
 
     def _reap(self) -> int | None:
         """Collect whoever has ended, and return the job's status if it is among them."""

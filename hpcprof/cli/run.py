@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import shutil
 import signal
@@ -10,6 +11,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from hpcprof import rundir
 from hpcprof.cli.parser import Parser
 from hpcprof.cli.recording import add_recording_options, recording_from
 from hpcprof.errors import HpcprofError
@@ -60,8 +62,10 @@ def main(argv: Sequence[str]) -> int:
         _take_cpus(options.cpus_per_task)
     plan = Plan(command, recording, cpus=options.cpus_per_task)
     returncode = supervise(plan)
-    if not options.quiet and not plan.warned:
-        _report(Path(plan.folder))
+    folder = Path(plan.folder)
+    # After a warning, a report is worth having only if there is a reading to report.
+    if not options.quiet and (not plan.warned or _has_readings(folder, plan.node)):
+        _report(folder)
     exit_as(returncode)
 
 
@@ -71,6 +75,7 @@ def _command(words: list[str], python: str | None, recording: Recording) -> list
     from hpcprof.slurm.interpreter import choose_python
     from hpcprof.slurm.preflight import recording_problems
 
+    _refuse_work_elsewhere(os.path.basename(words[0]))
     script = Path(words[0]) if words[0].endswith(".py") else None
     if script and not script.is_file():
         if not shutil.which(words[0]):
@@ -91,6 +96,17 @@ def _command(words: list[str], python: str | None, recording: Recording) -> list
     return words
 
 
+def _refuse_work_elsewhere(program: str) -> None:
+    """The record would be of a client that waits, and would call the job idle."""
+    if program == "sbatch":
+        raise HpcprofError("sbatch only queues a job. Use `hpcprof submit --from SCRIPT`.")
+    if program in ("srun", "salloc") and "SLURMD_NODENAME" not in os.environ:
+        raise HpcprofError(
+            f"from here, {program} starts its tasks where hpcprof cannot see them. Put it first, "
+            "as in `srun -c 4 hpcprof run train.py`, or use `hpcprof submit`."
+        )
+
+
 def _take_cpus(count: int) -> None:
     from hpcprof.agent import cpus, messages
 
@@ -109,14 +125,25 @@ def _take_cpus(count: int) -> None:
         os.environ["SLURM_CPUS_PER_TASK"] = str(count)
 
 
-def _report(folder: Path) -> None:
-    """Whatever goes wrong here, the exit status stays the job's."""
-    from hpcprof.agent import messages
-    from hpcprof.cli.report import print_report
+def _has_readings(folder: Path, node: str) -> bool:
+    return os.path.exists(os.path.join(rundir.node_folder(str(folder), node), rundir.NODE_STATE))
 
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_DFL)
-    try:
-        print_report([str(folder)], folder.parent, sys.stderr)
-    except Exception as error:
-        messages.say(f"the run is recorded in {folder}, but its report failed: {error}")
+
+def _report(folder: Path) -> None:
+    """In a child, so that the exit status stays the job's even if a limit or Ctrl-C ends it."""
+    with contextlib.suppress(OSError):
+        if child := os.fork():
+            os.waitpid(child, 0)
+            return
+        try:
+            for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, signal.SIG_DFL)
+            from hpcprof.cli.report import print_report
+
+            print_report([str(folder)], folder.parent, sys.stderr)
+        except Exception as error:
+            from hpcprof.agent.messages import cause, say
+
+            say(f"the run is recorded in {folder}, but its report failed ({cause(error)}).")
+        finally:
+            os._exit(0)

@@ -128,11 +128,14 @@ def _newest(results: Path) -> Target:
 
 def _started_at(target: RunFolder | StudyFolder) -> float:
     """From the manifest, since copying a results folder changes its files' times."""
+    return _job_in(target).number("started_at") or target.path.stat().st_mtime
+
+
+def _job_in(target: RunFolder | StudyFolder) -> Fields:
     try:
-        manifest = Fields(read_json(target.path, rundir.MANIFEST, limit=16 * MIB))
+        return Fields(read_json(target.path, rundir.MANIFEST, limit=16 * MIB)).child("job")
     except HpcprofError:
-        manifest = Fields(None)
-    return manifest.child("job").number("started_at") or target.path.stat().st_mtime
+        return Fields(None)
 
 
 def _by_job_id(job_id: str, results: Path) -> RunFolder | ArrayFolders | None:
@@ -146,4 +149,8 @@ def _by_job_id(job_id: str, results: Path) -> RunFolder | ArrayFolders | None:
     last_of_each = {match["id"]: path for match, path in matches}
     if job_id.isdecimal() and any(match["task"] for match, _ in matches):
         return ArrayFolders(job_id, tuple(p for i, p in last_of_each.items() if i != job_id))
-    return RunFolder(matches[-1][1]) if matches else None
+    if matches:
+        return RunFolder(matches[-1][1])
+    # An array task has a plain id too, which %j and SLURM_JOB_ID give.
+    tasks = [t for t in _recorded_in(results) if _job_in(t).text("slurm_job_id") == job_id]
+    return RunFolder(max(tasks, key=_started_at).path) if tasks else None

@@ -13,6 +13,7 @@ from hpcprof.collect.model import Job, Node, Request, Run
 from hpcprof.collect.node import read_node
 from hpcprof.collect.profile import read_profile
 from hpcprof.collect.sources import read_sources
+from hpcprof.collect.steps import less_blind_nodes
 from hpcprof.errors import HpcprofError
 from hpcprof.units import MIB, format_duration
 
@@ -51,6 +52,12 @@ def read_run(folder: Path) -> Run:
     nodes, head = tuple(node for node, _ in read), read[0][1]
     job = _job(manifest.child("job"), end, head, nodes)
     notes += _notes_on_gaps(job, end, nodes)
+    nodes = less_blind_nodes(job, read, notes)
+    if suspended := head.number("suspended_seconds"):
+        notes.append(
+            f"The job was suspended for {format_duration(suspended)}. As in Slurm's accounts, that "
+            "is not part of its elapsed time; a traced line's time does include it."
+        )
     if (components := manifest.child("job").integer("components") or 1) > 1:
         notes.append(
             f"This is a heterogeneous job, and only the first of its {components} components "

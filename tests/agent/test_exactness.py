@@ -95,10 +95,16 @@ def test_private_memory_of_workers_adds_up():
     assert run.nodes[0].peak_memory_bytes == pytest.approx(620 * MIB, rel=0.05)
 
 
-@pytest.mark.parametrize("afterwards", ["pass", "time.sleep(1.2)"])
+@pytest.mark.parametrize("afterwards", ["pass", "time.sleep(1.1)"])
 def test_a_peak_shorter_than_an_interval_is_kept(afterwards):
     run = record(sys.executable, "-c", f"import time; b'x' * (300 << 20); {afterwards}")
     assert run.nodes[0].peak_memory_bytes == pytest.approx(310 * MIB, rel=0.05)
+
+
+def test_an_early_peak_does_not_come_back_at_the_end():
+    hold = f"{sys.executable} -c 'import time; x = b\"x\" * (100 << 20); time.sleep(0.5)'"
+    (node,) = record("sh", "-c", f"{hold}; sleep 0.5", options=["--interval", "0.1"]).nodes
+    assert node.samples.memory_bytes[-1] < 10 * MIB < 100 * MIB < node.peak_memory_bytes
 
 
 def test_the_supervisors_own_memory_is_not_the_jobs():

@@ -92,6 +92,72 @@ def test_a_signal_reaches_the_job_exactly_once(send):
     assert job.returncode == 0
 
 
+def test_ctrl_c_reaches_a_job_that_left_the_process_group():
+    code = f"import os; os.setpgid(0, 0){COUNT_SIGNALS}"  # as `timeout` does
+    with started(*SUPERVISE, "--", sys.executable, "-c", code, **PIPES) as job:
+        assert job.stdout.readline() == "ready\n"
+        os.killpg(job.pid, signal.SIGINT)
+        time.sleep(0.6)
+        assert job.communicate()[0] == "SIGINT\n"
+
+
+def test_a_slow_start_of_the_logger_does_not_double_a_signal(monkeypatch):
+    slow = write("slow/psutil.py", "import time; open('loading', 'w'); time.sleep(1); 1 / 0")
+    monkeypatch.setenv("PYTHONPATH", str(slow.parent))
+    with started(*SUPERVISE, "--", sys.executable, "-c", COUNT_SIGNALS, **PIPES) as job:
+        assert job.stdout.readline() == "ready\n"
+        wait_until(Path("loading").exists)
+        os.killpg(job.pid, signal.SIGUSR1)
+        time.sleep(0.6)
+        assert job.communicate()[0] == "SIGUSR1\n"
+
+
+def test_a_suspension_is_not_idle_time():
+    script = write("spin.py", "import os\nwhile not os.path.exists('stop'): pass")
+    command = [*HPCPROF, "run", "-q", "--interval", "0.1", script]
+    began = time.monotonic()
+    with started(*command) as job:
+        first_state()
+        time.sleep(0.3)
+        os.killpg(job.pid, signal.SIGSTOP)
+        time.sleep(1.6)
+        os.killpg(job.pid, signal.SIGCONT)
+        Path("stop").touch()
+        job.wait()
+    wall, report = time.monotonic() - began, report_json()
+    elapsed = report["job"]["elapsed_seconds"]
+    assert elapsed < wall - 1.4
+    assert "suspended for" in " ".join(report["notes"])
+    assert 0 < sum(line["seconds"] for line in report["lines"]) <= elapsed
+
+
+def test_a_warning_with_no_standard_error_harms_nothing():
+    closed = ["sh", "-c", 'exec "$@" >&- 2>&-', "sh", *SUPERVISE, "--", "sh", "-c"]
+    with started(*closed, "read pid; kill -9 $pid; sleep 0.6; exit 5", **PIPES) as process:
+        process.communicate(f"{first_state()['logger']['pid']}\n")
+    assert process.returncode == 5
+
+
+def test_a_report_that_dies_leaves_the_exit_status_alone(monkeypatch):
+    # OpenBLAS exits like this when a ulimit refuses its threads.
+    monkeypatch.setenv("PYTHONPATH", str(write("broken/numpy.py", "import os; os._exit(1)").parent))
+    hpcprof("run", "sh", "-c", "exit 5", status=5)
+
+
+def test_a_background_process_outlives_the_job_undisturbed():
+    script = write(
+        "daemon.py",
+        """
+        import os, time
+        while not os.path.exists("go"): time.sleep(0.02)
+        print("done")
+        """,
+    )
+    hpcprof("run", "-q", "sh", "-c", f"{sys.executable} {script} >out 2>&1 & sleep 0.3")
+    Path("go").touch()
+    assert wait_until(Path("out").read_text) == "done\n"
+
+
 def test_an_unwritable_results_folder_gives_one_warning():
     write("file", "")
     script = write("marked.py", "@profile\ndef main(): print('ran')\nmain(); exit(5)")
@@ -103,21 +169,23 @@ def test_an_unwritable_results_folder_gives_one_warning():
 @pytest.mark.parametrize("fill", ["before", "during"])
 def test_a_full_disk_gives_one_warning(fill):
     filler = "cat /dev/zero >disk/filler 2>/dev/null"
+    await_reading = "until [ -e disk/*/nodes/*/state.json ]; do sleep 0.05; done"
     done = in_own_mounts(
         "mkdir disk; mount -t tmpfs -o size=64k none disk; "
         f"{filler if fill == 'before' else 'true'}; {' '.join(HPCPROF)} run --results disk "
-        f"sh -c 'sleep 0.6; {filler}; echo ran; exit 5'"
+        f"sh -c '{await_reading if fill == 'during' else 'sleep 0.5'}; {filler}; echo ran; exit 5'"
     )
     assert (done.returncode, done.stdout) == (5, "ran\n")
-    assert len(warnings_in(done.stderr)) == len(done.stderr.splitlines()) == 1
-    assert "No space left" in done.stderr
+    (warning,) = warnings_in(done.stderr)
+    assert "No space left" in warning
+    assert ("CPU efficiency" in done.stderr) == (fill == "during")
 
 
 def test_a_quota_gives_one_warning():
     def quota():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
-    done = hpcprof("run", "--interval", ".02", "sh", "-c", "sleep 1", preexec_fn=quota)
+    done = hpcprof("run", "-q", "--interval", ".02", "sleep", "0.6", preexec_fn=quota)
     assert len(warnings_in(done.stderr)) == len(done.stderr.splitlines()) == 1
 
 
@@ -186,6 +254,8 @@ def test_it_works_as_an_ordinary_user_under_hidepid(tmp_path):
         ([], "name the script"),
         (["nosuch.py"], "nosuch.py does not exist"),
         (["nosuch"], "no command 'nosuch'"),
+        (["srun", "true"], "Put it first"),
+        (["sbatch", "job.sh"], "hpcprof submit --from"),
         (["-c", "9999", "true"], "choose from 1 to"),
         (["-c", "0", "true"], "choose from 1 to"),
         (["--interval", "-1", "true"], "not a length of time"),

@@ -1,12 +1,14 @@
 """The whole job on a real Slurm: steps, nodes, arrays, requeues and kills."""
 
 import shlex
+import shutil
 import sys
 import time
 from pathlib import Path
 
 import pytest
 
+from hpcprof.collect.locate import locate
 from hpcprof.collect.run import read_run
 from tests.agent.helpers import (
     RESULTS,
@@ -17,6 +19,7 @@ from tests.agent.helpers import (
     first_state,
     is_alive,
     only_run,
+    record,
 )
 from tests.support import HPCPROF, need_modules, report_json, wait_until, write
 
@@ -39,12 +42,14 @@ def test_srun_tasks_count_although_they_are_not_descendants(slurm):
     assert cpu_seconds(run) == pytest.approx(confessed() + srun_itself, abs=0.2)
     ranks = sorted((p.step, p.rank) for p in run.nodes[0].processes if p.rank is not None)
     assert ranks == [("0", 0), ("0", 1), ("1", 0)]
+    assert not run.notes
     assert (run.request.cpus, run.request.memory_bytes, run.job.batch) == (2, 300 << 20, True)
     assert Path("out").read_text().startswith("hpcprof: for this job's report")
 
 
 def test_each_node_has_one_logger_that_blocks_no_step(slurm):
-    submit(slurm, f"sleep 1; srun --exclusive {BURN} 0.8", *TWO_NODES, "-c", "2")
+    watched = "until [ -e */*/nodes/n3/state.json ]; do sleep 0.05; done"
+    submit(slurm, f"{watched}; srun --exclusive {BURN} 0.6", *TWO_NODES, "-c", "2")
     slurm.wait()
     run = only_run()
     assert [(n.name, n.allocated_cpus, n.complete) for n in run.nodes] == [
@@ -69,9 +74,49 @@ def test_a_node_with_no_logger_is_unobserved_not_idle(slurm, monkeypatch):
     assert "unused-nodes" not in [finding["id"] for finding in report["findings"]]
 
 
+def test_a_node_whose_logger_missed_the_steps_is_unobserved(slurm, monkeypatch):
+    held = 'case "$*" in *hpcprof*) until [ -e stepped ]; do sleep 0.05; done;; esac'
+    late = write("bin/srun", f'#!/bin/sh\n{held}\nexec {shutil.which("srun")} "$@"')
+    late.chmod(0o755)
+    monkeypatch.setenv("PATH", str(late.parent), prepend=":")
+    submit(slurm, f"srun {BURN} 1; touch stepped", *TWO_NODES)
+    slurm.wait()
+    run = only_run()
+    assert [node.samples is not None for node in run.nodes] == [True, False]
+    assert "logger on n3 took" in " ".join(run.notes)
+
+
+def test_steps_out_of_sight_are_not_passed_off_as_idle_time(slurm):
+    record("sh", "-c", "srun sleep 0.7; true", options=["--interval", "0.1"])
+    report = report_json()
+    assert report["cpu"]["efficiency"] is None
+    assert "none of its tasks" in " ".join(report["notes"])
+
+
+def test_a_job_does_not_take_its_submitter_for_itself(slurm):
+    script = write(
+        "inner.sbatch",
+        f"""
+        #!/bin/sh
+        #SBATCH -p wide -c 2 --mem=300
+        [ "$1" = again ] || exec {shlex.join(SUPERVISE)} -- sh "$0" again
+        sleep 0.5
+        """,
+    )
+    body = f"srun sbatch --parsable {script} >inner"
+    outer = submit(slurm, body, "-p", "wide", "--array=4", "--mem-per-cpu=70")
+    slurm.wait()
+    inner = Path("inner").read_text().strip()
+    assert sorted(path.name for path in RESULTS.iterdir()) == sorted([f"{outer}_4", inner])
+    run = read_run(RESULTS / inner)
+    assert (run.job.batch, run.job.array_job_id) == (True, None)
+    assert (run.request.cpus, run.request.memory_bytes) == (2, 300 << 20)
+    assert {(p.step, p.rank) for p in run.nodes[0].processes} == {(None, None)}
+
+
 def test_mpi_ranks_are_seen(slurm):
     need_modules("mpi4py")
-    code = "from mpi4py import MPI; import time; MPI.COMM_WORLD.Barrier(); time.sleep(1.5)"
+    code = "from mpi4py import MPI; import time; MPI.COMM_WORLD.Barrier(); time.sleep(0.8)"
     body = f"OMPI_MCA_btl=self,vader srun --mpi=pmix {sys.executable} -c '{code}'"
     submit(slurm, body, "-n", "2", supervise=["--interval=0.2"])
     slurm.wait()
@@ -120,7 +165,9 @@ def test_slurm_ending_the_job_loses_nothing(slurm, limit, state):
 
 
 def test_a_job_that_ignores_term_until_it_is_killed_is_still_cancelled(slurm):
-    job = submit(slurm, "trap '' TERM; touch ready; sleep 60")
+    # It does Slurm's KILL itself, to spare the wait.
+    flushed = "until grep -qs CANCELLED */*/nodes/*/state.json; do sleep 0.1; done"
+    job = submit(slurm, f"trap '' TERM; touch ready; {flushed}; kill -KILL 0")
     wait_until(Path("ready").exists)
     first_state()
     slurm.call("scancel", job)
@@ -146,6 +193,8 @@ def test_each_task_of_an_array_has_its_own_run(slurm):
     slurm.wait()
     assert sorted(path.name for path in RESULTS.iterdir()) == [f"{job}_0", f"{job}_3"]
     assert report_json(f"{job}_3")["job"]["exit_code"] == 3
+    plain_id = read_run(RESULTS / f"{job}_0").job.slurm_job_id
+    assert locate([plain_id], RESULTS).path.name == f"{job}_0"
 
 
 def test_a_heterogeneous_job_is_reported_as_its_first_component(slurm):
