@@ -12,7 +12,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hpcprof.cli.job_options import add_job_options, parse_job, tell, usage
+from hpcprof.cli.job_options import add_job_options, parse_job, usage
+from hpcprof.cli.messages import tell, wait_with_progress
 from hpcprof.cli.parser import Parser
 from hpcprof.errors import HpcprofError
 from hpcprof.rundir import MANIFEST
@@ -164,8 +165,6 @@ def _submit_all(job: JobSpec, options: argparse.Namespace, folder: Path) -> list
 
 
 def _wait(submitted: list[Submitted], report_command: str) -> None:
-    from hpcprof.cli.submit import wait_with_progress
-
     try:
         for job in submitted:
             wait_with_progress(job)

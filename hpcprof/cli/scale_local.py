@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hpcprof.agent.cpus import usable_cpus
-from hpcprof.cli.job_options import tell
+from hpcprof.cli.messages import tell
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.render import render

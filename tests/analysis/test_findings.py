@@ -303,6 +303,17 @@ def test_the_sampler_in_a_large_idle_pool_is_not_taken_for_parallel_work():
     assert [(finding.id, finding.line) for finding in findings] == [("serial", 7)]
 
 
+def test_a_worker_on_a_crowded_cpu_does_not_make_the_other_a_straggler():
+    fields = {"start": 300, "parent_pid": 10, "forked": True}
+    processes = [
+        make_process(10, 300, 600),
+        make_process(11, 300, 600, **fields),
+        make_process(12, 30, 600, wait_seconds=270, **fields),
+    ]
+    run = make_run(Phase(300, 1), Phase(300, 1.1, waiting=0.9), cpus=2, processes=processes)
+    assert warnings(run) == ["serial-phase"]
+
+
 def test_a_short_job_is_diagnosed_with_a_note():
     summary = summarize(make_run(Phase(2, 1), cpus=4))
     assert summary.findings[0].id == "serial"

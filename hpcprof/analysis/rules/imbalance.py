@@ -32,8 +32,9 @@ def _idle_workers(case: Case) -> Finding | None:
     if not case.wasteful:
         return None
     loads = max(_teams(case), key=_lost_seconds, default=[])
-    # What the workers would have lost with the CPUs to themselves, had they been seen to the end.
-    lost = case.share_of_work(_lost_seconds(loads)) * case.wanted
+    # As a share of the allocation, so that neither crowding nor their unseen last moments count.
+    lost = _lost_seconds(loads) / (sum(map(_load, case.processes)) or 1.0)
+    lost *= case.share_of_work(sum(p.cpu_seconds for p in case.processes)) * case.wanted
     if not _uneven(case, loads) or lost < 0.5 * (1 - case.wanted):
         return None
     how = " (imap_unordered, chunksize=1)" * any(map(is_pool_worker, case.processes))
@@ -51,14 +52,17 @@ def _teams(case: Case) -> list[Loads]:
         if (process.node, process.pid, process.name) not in parents:
             teams[process.node, process.step, process.name].append(process)
     loads = [
-        [(label(p), p.cpu_seconds) for p in _together(team)]
-        for team in teams.values()
-        if len(team) > 1
+        [(label(p), _load(p)) for p in _together(team)] for team in teams.values() if len(team) > 1
     ]
     steps: dict[str | None, Loads] = defaultdict(list)
     for task in case.ranks:
-        steps[task.step].append((f"rank {task.rank}", task.cpu_seconds))
+        steps[task.step].append((f"rank {task.rank}", sum(map(_load, task.processes))))
     return [team for team in (*steps.values(), *loads) if 1 < len(team) <= 2 * case.cpus]
+
+
+def _load(process: Process) -> float:
+    """With waits, or a worker on a crowded CPU would seem to have less to do."""
+    return process.cpu_seconds + (process.wait_seconds or 0.0)
 
 
 def _together(team: list[Process]) -> list[Process]:
