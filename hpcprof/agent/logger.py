@@ -139,9 +139,8 @@ class Logger:
         if self._profile:
             ledger = self.record.ledger
             try:
-                self._profile.observe(
-                    now + clock.suspended_seconds(), ledger.cpu_seconds, ledger.living
-                )
+                monotonic = now + clock.suspended_seconds()  # the probes' clock
+                self._profile.observe(monotonic, ledger.cpu_seconds, ledger.living)
             except Exception as error:
                 self._give_up_lines(error)
 

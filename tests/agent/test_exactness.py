@@ -59,7 +59,7 @@ def test_children_that_nobody_waits_for_count_as_last_seen():
 def test_another_job_on_the_same_cpus_is_not_counted():
     spin = [sys.executable, "-c", "while True: pass"]
     with started(*spin), started(*spin):
-        run = record(*TRUTH, "serial", "0.7", options=["--interval", "0.2"])
+        run = record(*TRUTH, "serial", "0.5", options=["--interval", "0.2"])
     assert cpu_seconds(run) == pytest.approx(confessed(), abs=0.02 * confessed() + EXIT_COST)
     assert run.nodes[0].samples.wait_seconds[-1] > 0
 

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import select
 import signal
 import subprocess
 import sys
@@ -97,7 +98,7 @@ def test_ctrl_c_reaches_a_job_that_left_the_process_group():
     with started(*SUPERVISE, "--", sys.executable, "-c", code, **PIPES) as job:
         assert job.stdout.readline() == "ready\n"
         os.killpg(job.pid, signal.SIGINT)
-        time.sleep(0.6)
+        assert select.select([job.stdout], [], [], 30)[0]
         assert job.communicate()[0] == "SIGINT\n"
 
 

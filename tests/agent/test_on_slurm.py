@@ -134,8 +134,10 @@ def test_two_jobs_on_one_node_are_kept_apart(slurm):
 
 def test_run_inside_a_job_counts_only_its_own_command(slurm):
     run = shlex.join([*HPCPROF, "run", "-q", "--profiler", "none"])
-    slurm.sbatch("-n", "2", "--wrap", f"{BURN} 60 & TRUTH_FILE=truth {run} srun -n1 {BURN} 0.8")
-    wait_until(lambda: list(RESULTS.glob("*/end.json")))
+    # The test cluster does not end a job's orphans.
+    body = f"{BURN} 60 & TRUTH_FILE=truth {run} srun -n1 {BURN} 0.8; kill $!"
+    slurm.sbatch("-n", "2", "--wrap", body)
+    slurm.wait()
     assert cpu_seconds(only_run()) == pytest.approx(confessed(), abs=0.2)
     assert not only_run().job.batch
 
