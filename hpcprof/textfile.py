@@ -1,9 +1,9 @@
-"""Helpers for reading the small files and words that people type."""
+"""Reading files as people save them."""
 
 from __future__ import annotations
 
 import codecs
-from collections.abc import Mapping
+import re
 from pathlib import Path
 
 from hpcprof.errors import HpcprofError
@@ -21,19 +21,17 @@ def read_limited(path: Path, limit: int) -> bytes:
     return content
 
 
-def utf16_text(content: bytes) -> str | None:
-    """The text of a file that Windows saved as "Unicode"; None for any other file."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", "replace")
-    zeros = [byte == 0 for byte in content[:4]]
-    if zeros in ([False, True, False, True], [True, False, True, False]):
-        return content.decode("utf-16-be" if zeros[0] else "utf-16-le", "replace")
-    return None
+def wide_encoding(head: bytes) -> str | None:
+    """The encoding of a file that Windows saved as "Unicode"; None for any other file."""
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if re.match(rb"([^\0]\0){4}", head):
+        return "utf-16-le"
+    return "utf-16-be" if re.match(rb"(\0[^\0]){4}", head) else None
 
 
-def did_you_mean(word: str, spellings: Mapping[str, str]) -> str:
-    """A question that offers the nearest spelling's value, or "" when none is near."""
-    import difflib
-
-    nearest = difflib.get_close_matches(word, spellings, n=1)
-    return f"Did you mean '{spellings[nearest[0]]}'?" if nearest else ""
+def wide_text(content: bytes) -> str | None:
+    encoding = wide_encoding(content)
+    return encoding and content.decode(encoding, "replace")

@@ -7,7 +7,7 @@ import re
 UNKNOWN = "unknown"
 MIB = 1 << 20
 GIB = 1 << 30
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 def parse_duration(text: str) -> float:
@@ -15,7 +15,7 @@ def parse_duration(text: str) -> float:
     text, seconds = text.strip().lower(), 0.0
     if match := re.fullmatch(r"(\d+\.?\d*|\.\d+) *(ms|s|sec|m|min|h|d)?", text):
         unit = match[2] or "s"
-        seconds = float(match[1]) * (0.001 if unit == "ms" else _UNIT_SECONDS[unit[0]])
+        seconds = float(match[1]) * (0.001 if unit == "ms" else UNIT_SECONDS[unit[0]])
     elif re.fullmatch(r"\d+(:\d+){1,2}", text):
         seconds = sum(int(part) * 60**n for n, part in enumerate(reversed(text.split(":"))))
     if not 0 < seconds < 1e9:
@@ -58,6 +58,10 @@ def format_core_time(core_seconds: float | None) -> str:
         return f"{core_seconds / 60:.1f} core-minutes"
     hours = core_seconds / 3600
     return f"{hours:.1f} core-hours" if abs(hours) < 100 else f"{hours:,.0f} core-hours"
+
+
+def format_core_hours(core_hours: float | None) -> str:
+    return format_core_time(None if core_hours is None else core_hours * 3600)
 
 
 def format_percent(fraction: float | None) -> str:

@@ -16,7 +16,8 @@ from pathlib import Path
 import yaml
 
 from hpcprof.errors import HpcprofError
-from hpcprof.textfile import did_you_mean, read_limited, utf16_text
+from hpcprof.text import did_you_mean
+from hpcprof.textfile import read_limited, wide_text
 
 _MAX_BYTES = 1 << 20
 _FLAGS = dict.fromkeys(("true", "yes", "on", "y", "1"), True)
@@ -158,7 +159,7 @@ def load(path: Path) -> Entry:
 
 def _decode(content: bytes) -> str:
     try:
-        text = utf16_text(content) or content.decode()
+        text = wide_text(content) or content.decode()
     except UnicodeDecodeError:
         text = content.decode("cp1252", "replace")
     text = re.sub("\r+\n|\r", "\n", text).rstrip("\x1a\0")

@@ -14,8 +14,8 @@ from hpcprof.errors import HpcprofError
 from hpcprof.ml import model as costs
 from hpcprof.ml.frameworks import about, framework_of, require
 from hpcprof.ml.shapes import Shapes
-from hpcprof.report.model import model_blocks
-from hpcprof.report.model_tables import model_tables
+from hpcprof.report.model.data import model_tables
+from hpcprof.report.model.text import model_blocks
 from hpcprof.report.terminal import render_text
 
 

@@ -16,20 +16,22 @@ from hpcprof.api.block import Block, Sample, measured_block
 from hpcprof.api.decorating import Function, within
 from hpcprof.api.watching import Watching
 from hpcprof.errors import HpcprofError
+from hpcprof.recording import SHORTEST_INTERVAL
 
 if TYPE_CHECKING:
     import pandas as pd
 
 DEFAULT_INTERVAL = 0.05
-_SHORTEST_INTERVAL = 0.01
 
 
 class Monitor:
     """What ``monitor()`` returns. Its figures are those of the block or call that ended last."""
 
     def __init__(self, interval: float = DEFAULT_INTERVAL) -> None:
-        if not _SHORTEST_INTERVAL <= interval < math.inf:
-            raise HpcprofError(f"the interval must be 0.01 seconds or more, not {interval}.")
+        if not SHORTEST_INTERVAL <= interval < math.inf:
+            raise HpcprofError(
+                f"the interval must be {SHORTEST_INTERVAL} seconds or more, not {interval}."
+            )
         self._interval = interval
         self._in_use = threading.Lock()
         self._ended: Block | None = None

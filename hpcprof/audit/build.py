@@ -23,7 +23,7 @@ from hpcprof.audit.verdict import verdict
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm.sacct import DUMP_COMMAND
 from hpcprof.text import plural
-from hpcprof.units import format_core_time
+from hpcprof.units import format_core_hours
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ def _note_floor(
     if by != "job":
         count = sum(row.rank is None and row.usage.rated_jobs > 0 for row in rankings[by])
     if count:
-        floor = format_core_time(policy.floor_core_hours * 3600)
+        floor = format_core_hours(policy.floor_core_hours)
         table.note(
             f"The ranking leaves out {plural(count, by)} with less waste than the policy's "
             f"floor of {floor}. The totals include them."

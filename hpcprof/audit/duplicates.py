@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from hpcprof.audit import job_id, states
+from hpcprof.audit import job_id
 from hpcprof.audit.table import Ints, JobTable, Mask, Records
+from hpcprof.slurm import states
 
 _MOST_COMPARED = 64  # records that share an id, each with every other
 _IDENTITY = ("cluster", "user", "submit", "start")

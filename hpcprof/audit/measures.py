@@ -8,9 +8,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from hpcprof.audit import states
 from hpcprof.audit.policy import Policy
 from hpcprof.audit.table import Floats, Ints, JobTable, Mask, Records
+from hpcprof.slurm import states
 from hpcprof.units import GIB, format_bytes, format_duration
 
 UNKNOWN = {

@@ -10,9 +10,9 @@ from typing import Any
 from hpcprof import yamlfile
 from hpcprof.audit.dump import values
 from hpcprof.audit.policy import Exemptions, Policy, Thresholds
+from hpcprof.units import UNIT_SECONDS
 from hpcprof.yamlfile import Entry
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _SPAN = re.compile(r"(\d+(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?)")
 _ALIASES = {
     "exemptions": "exempt",
@@ -92,7 +92,7 @@ def _size(entry: Entry) -> float:
 def _span(entry: Entry) -> float:
     word = entry.text().strip().lower()
     if match := _SPAN.fullmatch(word):
-        return float(match[1]) * _SECONDS[match[2][0]]
+        return float(match[1]) * UNIT_SECONDS[match[2][0]]
     if word == "0":
         return 0
     # A bare 10, or 1:00, could be in any unit.

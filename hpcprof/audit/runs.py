@@ -12,7 +12,7 @@ import numpy as np
 
 from hpcprof.analysis.model import CpuUsage
 from hpcprof.analysis.summary import summarize
-from hpcprof.audit import job_id, states
+from hpcprof.audit import job_id
 from hpcprof.audit.dump.dates import from_unix
 from hpcprof.audit.measures import UNKNOWN, Measures, Rules
 from hpcprof.audit.model import Profiled, Skipped
@@ -24,6 +24,7 @@ from hpcprof.collect.locate import find_runs
 from hpcprof.collect.model import Job, Request
 from hpcprof.collect.run import read_run
 from hpcprof.errors import HpcprofError
+from hpcprof.slurm import states
 
 _TIME_ZONES = 26 * 3600  # the most that two clocks can differ, for one moment
 

@@ -9,13 +9,13 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from hpcprof.audit import states
 from hpcprof.audit.table import JobTable, Mask
 from hpcprof.errors import HpcprofError
+from hpcprof.slurm import states
+from hpcprof.units import UNIT_SECONDS
 
 _AGO = re.compile(r"(?:now ?- ?)?(\d{1,5}) ?(seconds?|minutes?|h|hours?|d|days?|w|weeks?)(?: ago)?")
 _USUAL_PERIOD = timedelta(days=7)
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def parse_moment(text: str, now: datetime) -> datetime:
     if word in named:
         return named[word]
     if ago := _AGO.fullmatch(word):
-        moment = now - timedelta(seconds=int(ago[1]) * _SECONDS[ago[2][0]])
+        moment = now - timedelta(seconds=int(ago[1]) * UNIT_SECONDS[ago[2][0]])
     else:
         moment = datetime.fromisoformat(text.strip())
     if not 1970 < moment.year < 2106:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from hpcprof.audit.model import GroupRow, Skipped, Tally, Usage
 from hpcprof.text import plural
-from hpcprof.units import format_core_time, format_percent
+from hpcprof.units import format_core_hours, format_percent
 
 
 def verdict(
@@ -31,7 +31,7 @@ def verdict(
 def _waste(total: Usage, users: Sequence[GroupRow]) -> Iterator[str]:
     wasted = total.wasted_core_hours or 0
     yield (
-        f"{format_core_time(wasted * 3600)} stood idle: "
+        f"{format_core_hours(wasted)} stood idle: "
         f"{format_percent(1 - (total.cpu_efficiency or 0))} of the CPU time "
         f"allocated to {plural(total.rated_jobs, 'job')}."
     )
@@ -44,5 +44,5 @@ def _waste(total: Usage, users: Sequence[GroupRow]) -> Iterator[str]:
         verb = "accounts" if count == 1 else "account"
         yield f"{count:,} of {len(wastes):,} users {verb} for {share:.0%} of that."
     if total.unrated_core_hours:
-        unrated = format_core_time(total.unrated_core_hours * 3600)
+        unrated = format_core_hours(total.unrated_core_hours)
         yield f"The use of another {unrated} is unknown."

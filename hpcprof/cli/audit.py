@@ -5,15 +5,14 @@ from __future__ import annotations
 import argparse
 import math
 import re
-import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hpcprof.cli import output
+from hpcprof.cli.messages import tell_lines, with_progress
 from hpcprof.cli.parser import Parser
 from hpcprof.errors import HpcprofError
-from hpcprof.text import printable
 
 if TYPE_CHECKING:
     from hpcprof.audit.build import Options
@@ -75,7 +74,7 @@ def main(argv: Sequence[str]) -> int:
 
         output.deliver(USUAL_TEMPLATE.read_text(), args)
         return 0
-    form = _checked_format(args)
+    format = _checked_format(args)
     options = _options(args)
     notes = None
     if args.notes:
@@ -87,29 +86,25 @@ def main(argv: Sequence[str]) -> int:
     from hpcprof.audit.build import audit
 
     result = audit([Path(source) for source in args.sources], options)
-    _write(anonymize(result) if args.anonymize else result, form, args)
+    _write(anonymize(result) if args.anonymize else result, format, args)
     if notes:
-        _say(notes.write(result, Path(args.notes)))
+        tell_lines(notes.write(result, Path(args.notes)))
     return _status(result, args.fail_under)
 
 
 def _checked_format(args: argparse.Namespace) -> str:
-    form = output.chosen_format(args)
+    format = output.chosen_format(args, inputs=[*args.sources, args.policy])
     if args.notes and args.anonymize:
         raise HpcprofError("a note names its user. Run --notes and --anonymize separately.")
     if args.sacct is False and not args.sources:
         raise HpcprofError("with --no-sacct there is nothing to read. Name a dump or a folder.")
-    if args.output and Path(args.output).is_file():
-        sources = [Path(source) for source in (*args.sources, args.policy) if source]
-        if any(source.exists() and source.samefile(args.output) for source in sources):
-            raise HpcprofError(f"{args.output} is also an input. Give -o another name.")
     if args.notes and Path(args.notes).exists() and not Path(args.notes).is_dir():
         raise HpcprofError(f"{args.notes} is a file. Give --notes a folder.")
-    if form == "parquet":
+    if format == "parquet":
         from hpcprof.report.audit.data import check_parquet
 
         check_parquet()
-    return form
+    return format
 
 
 def _options(args: argparse.Namespace) -> Options:
@@ -136,7 +131,7 @@ def _options(args: argparse.Namespace) -> Options:
         policy=policy,
         ask_sacct=args.sacct,
         thresholds=config.thresholds,
-        progress=_progress,
+        progress=with_progress,
     )
 
 
@@ -159,28 +154,26 @@ def _selection(args: argparse.Namespace) -> Selection:
     return Selection(since, until, tuple(args.user), tuple(args.account), tuple(args.partition))
 
 
-def _write(audit: Audit, form: str, args: argparse.Namespace) -> None:
+def _write(audit: Audit, format: str, args: argparse.Namespace) -> None:
     from hpcprof.report.audit import data, text
 
     report: str | Iterable[bytes]
-    if form == "text":
-        from hpcprof.report.terminal import render_text
+    if format in ("text", "markdown"):
+        from hpcprof.report.layout import lay_out
 
-        report = render_text(text.blocks(audit, args.top), output.screen(args))
-    elif form == "markdown":
-        from hpcprof.report.markdown import render_markdown
-
-        report = render_markdown(text.blocks(audit, args.top))
-    elif form == "html":
+        report = lay_out(text.blocks(audit, args.top), format, output.screen(args))
+    elif format == "html":
         from hpcprof.report.html import render_audit
 
         report = render_audit(audit)
     else:
-        report = {"json": data.as_json, "csv": data.as_csv, "parquet": data.as_parquet}[form](audit)
+        report = {"json": data.as_json, "csv": data.as_csv, "parquet": data.as_parquet}[format](
+            audit
+        )
     output.deliver(report, args)
-    if form in ("csv", "parquet"):  # a bare table has no place for these
+    if format in ("csv", "parquet"):  # a bare table has no place for these
         for sentence in text.caveats(audit):
-            _say(sentence)
+            tell_lines(sentence)
 
 
 def _status(audit: Audit, least: float | None) -> int:
@@ -188,24 +181,11 @@ def _status(audit: Audit, least: float | None) -> int:
     if least is None or not (audit.total.jobs or audit.skipped):
         return 0
     if efficiency is None:
-        _say("CPU efficiency is unknown, so --fail-under has nothing to judge.")
+        tell_lines("CPU efficiency is unknown, so --fail-under has nothing to judge.")
     elif efficiency < least - 1e-9:
-        _say(f"CPU efficiency is {efficiency:.1%}, under {least:.1%}.")
+        tell_lines(f"CPU efficiency is {efficiency:.1%}, under {least:.1%}.")
         return 1
     return 0
-
-
-def _progress(items: Sequence[Any], label: str) -> Iterable[Any]:
-    if len(items) < 2 or not sys.stderr.isatty():
-        return items
-    from rich.console import Console
-    from rich.progress import track
-
-    return track(items, label, console=Console(stderr=True), transient=True)
-
-
-def _say(message: str) -> None:
-    print("hpcprof:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
 def _words(text: str) -> list[str]:

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hpcprof.cli import output
 from hpcprof.cli.parser import Parser
-from hpcprof.text import plural, printable
+from hpcprof.text import plural
 
 if TYPE_CHECKING:
     from hpcprof.slurm.problem import Problem
-
-_FORMAT_VERSION = 1
 
 
 def build_parser() -> Parser:
@@ -22,7 +21,7 @@ def build_parser() -> Parser:
         examples=["hpcprof check job.sbatch", "hpcprof check job.sbatch --offline --format json"],
     )
     parser.add_argument("script", type=Path, metavar="SCRIPT", help="the script, or - for stdin")
-    parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
+    output.add_format_options(parser, ("text", "json"))
     parser.add_argument(
         "--offline",
         action="store_true",
@@ -33,20 +32,16 @@ def build_parser() -> Parser:
 
 def main(argv: Sequence[str]) -> int:
     options = build_parser().parse_args(argv)
+    output.chosen_format(options, inputs=[options.script])
 
-    import json
     from dataclasses import asdict
 
     from hpcprof.slurm.check import check_file
 
     name = str(options.script)
     problems = check_file(options.script, ask_cluster=not options.offline)
-    if options.format == "json":
-        findings = [asdict(problem) for problem in problems]
-        report = {"format_version": _FORMAT_VERSION, "file": name, "findings": findings}
-        print(json.dumps(report, indent=2))
-    else:
-        print("\n".join(map(printable, _lines(name, problems))))
+    data = {"file": name, "findings": list(map(asdict, problems))}
+    output.write_checks(data, _lines(name, problems), options)
     return int(any(problem.severity == "error" for problem in problems))
 
 

@@ -7,14 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hpcprof.cli import output
 from hpcprof.cli.parser import Parser
 from hpcprof.errors import HpcprofError
-from hpcprof.text import plural, printable
+from hpcprof.text import plural
 
 if TYPE_CHECKING:
     from hpcprof.slurm.doctor import Check
-
-_FORMAT_VERSION = 1
 
 
 def build_parser() -> Parser:
@@ -23,16 +22,18 @@ def build_parser() -> Parser:
         "Say what works on this cluster, and what to do about the rest. It submits nothing.",
         examples=["hpcprof doctor", "hpcprof doctor --python ~/envs/ml/bin/python"],
     )
-    parser.add_argument("--python", help="the Python that your jobs use (default: the one on PATH)")
+    parser.add_argument(
+        "--python", metavar="PATH", help="the Python that your jobs use (default: the one on PATH)"
+    )
     parser.add_argument("--results", type=Path, metavar="FOLDER", help="the results folder")
-    parser.add_argument("--format", choices=("text", "json"), default="text", help="default: text")
+    output.add_format_options(parser, ("text", "json"))
     return parser
 
 
 def main(argv: Sequence[str]) -> int:
     options = build_parser().parse_args(argv)
+    output.chosen_format(options)
 
-    import json
     from dataclasses import asdict
 
     from hpcprof.config import Config, load_config
@@ -48,11 +49,7 @@ def main(argv: Sequence[str]) -> int:
         config, first = Config(), Check("config", "problem", str(error))
     python = options.python or config.job.python or python_on_path() or sys.executable
     checks = [first, *examine(options.results or Path(config.recording.results), python)]
-    if options.format == "json":
-        report = {"format_version": _FORMAT_VERSION, "checks": list(map(asdict, checks))}
-        print(json.dumps(report, indent=2))
-    else:
-        print("\n".join(map(printable, _lines(checks))))
+    output.write_checks({"checks": list(map(asdict, checks))}, _lines(checks), options)
     return 0
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
-from hpcprof.cli.job_options import add_job_options, parse_job, tell, usage
+from hpcprof.cli.job_options import add_job_options, parse_job, usage
+from hpcprof.cli.messages import tell
 from hpcprof.cli.parser import Parser
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import argparse
 import os
-import sys
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from hpcprof.cli.messages import tell
 from hpcprof.cli.parser import Parser
 from hpcprof.cli.recording import add_recording_options, recording_from
 from hpcprof.config import load_config
@@ -17,8 +17,7 @@ from hpcprof.errors import HpcprofError
 from hpcprof.slurm import options as sbatch
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.validate import check_memory_options, check_value
-from hpcprof.text import printable
-from hpcprof.textfile import did_you_mean
+from hpcprof.text import did_you_mean
 
 _SBATCH_HELP = """\
 Any option of sbatch, as sbatch spells it: -c 8, --mem=16G, -t 2:00:00, -p NAME,
@@ -47,7 +46,7 @@ def add_job_options(parser: Parser) -> None:
     source.add_argument(
         "--from", dest="source", type=Path, metavar="FILE", help="profile this sbatch script"
     )
-    group.add_argument("--python", metavar="PYTHON", help="the Python that runs SCRIPT.py")
+    group.add_argument("--python", metavar="PATH", help="the Python that runs SCRIPT.py")
     group.add_argument("--templates", type=Path, metavar="FOLDER", help="a site's own templates")
     add_recording_options(parser)
 
@@ -77,10 +76,6 @@ def parse_job(parser: Parser, argv: Sequence[str]) -> tuple[JobSpec, argparse.Na
         recording=recording_from(namespace, job.recording),
     )
     return job, namespace
-
-
-def tell(message: str) -> None:
-    print("hpcprof:", printable(message), file=sys.stderr)
 
 
 def _base_job(namespace: argparse.Namespace) -> JobSpec:

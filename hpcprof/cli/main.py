@@ -82,10 +82,9 @@ def _dispatch(args: list[str]) -> int:
         print(f"hpcprof {__version__}")
         return 0
     if args[0] not in COMMANDS:
-        import difflib
+        from hpcprof.text import did_you_mean
 
-        nearest = difflib.get_close_matches(args[0], COMMANDS, n=1)
-        fix = f"Did you mean '{nearest[0]}'?" if nearest else "`hpcprof --help` lists them."
+        fix = did_you_mean(args[0], list(COMMANDS)) or "`hpcprof --help` lists them."
         raise HpcprofError(f"there is no command '{args[0]}'. {fix}")
     status: int = load_command(args[0]).main(args[1:])
     return status
@@ -96,7 +95,7 @@ def load_command(name: str) -> ModuleType:
 
 
 def _fail(message: str) -> int:
-    from hpcprof.text import printable
+    from hpcprof.cli.messages import tell_lines
 
-    print("hpcprof:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    tell_lines(message)
     return 2

@@ -17,7 +17,7 @@ from hpcprof.errors import HpcprofError
 
 if TYPE_CHECKING:
     from hpcprof.ml.shapes import Shapes
-    from hpcprof.report.model_tables import ModelCost
+    from hpcprof.report.model.data import ModelCost
 
 _ONNX_OPTIONS = ("input", "threads", "reference", "seconds")
 
@@ -51,7 +51,7 @@ def build_parser() -> Parser:
 
 def main(argv: Sequence[str]) -> int:
     options = build_parser().parse_intermixed_args(argv)
-    format = chosen_format(options)
+    format = chosen_format(options, inputs=[*options.files, options.input])
     if options.table and format not in ("csv", "json"):
         raise HpcprofError("--table goes with --format csv or json.")
 
@@ -99,10 +99,9 @@ def _cost(
 
 def _render(costs: Sequence[ModelCost], format: str, options: argparse.Namespace) -> str:
     from hpcprof.report.export import to_csv, to_json
-    from hpcprof.report.markdown import render_markdown
-    from hpcprof.report.model import model_blocks
-    from hpcprof.report.model_tables import joined_table, model_document
-    from hpcprof.report.terminal import render_text
+    from hpcprof.report.layout import lay_out
+    from hpcprof.report.model.data import joined_table, model_document
+    from hpcprof.report.model.text import model_blocks
 
     if format == "csv":
         return to_csv(joined_table(costs, options.table, options.top))
@@ -112,11 +111,10 @@ def _render(costs: Sequence[ModelCost], format: str, options: argparse.Namespace
     top = None if options.all else options.top or 10
     reports = [model_blocks(cost, top) for cost in costs]
     if format == "html":
-        from hpcprof.report.model_page import model_page
+        from hpcprof.report.html.model import model_page
 
         return model_page(reports)
-    blocks = [block for report in reports for block in report]
-    return render_markdown(blocks) if format == "markdown" else render_text(blocks, screen(options))
+    return lay_out([block for report in reports for block in report], format, screen(options))
 
 
 def _sizes(word: str) -> list[int]:

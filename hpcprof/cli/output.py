@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from hpcprof import rundir
+from hpcprof.cli.destination import check_destination, save
+from hpcprof.cli.messages import tell
 from hpcprof.errors import HpcprofError
 from hpcprof.text import printable
 
@@ -68,11 +68,11 @@ def screen(namespace: argparse.Namespace) -> IO[str] | None:
     return sys.stdout if namespace.output in (None, "-") else None
 
 
-def chosen_format(namespace: argparse.Namespace) -> str:
+def chosen_format(namespace: argparse.Namespace, inputs: Iterable[str | Path | None] = ()) -> str:
     """Call it before slow work too, so that a mistake in these options costs nothing."""
     path = None if screen(namespace) else Path(namespace.output)
     if path:
-        _check_destination(path)
+        check_destination(path, inputs)
     name: str = namespace.format or (_format_of(path, namespace.formats) if path else "text")
     if name in _FILE_ONLY and not path and sys.stdout.isatty():
         raise HpcprofError(f"{name} is not for a terminal. Add a file: -o {_FILE_ONLY[name]}")
@@ -88,11 +88,23 @@ def deliver(report: str | Iterable[bytes], namespace: argparse.Namespace) -> Non
         sys.stdout.buffer.writelines(chunks)
         return
     try:
-        _save(Path(namespace.output), chunks)
+        save(Path(namespace.output), chunks)
     except OSError as error:
         raise HpcprofError(f"cannot write {namespace.output}: {error.strerror}.") from error
     if sys.stderr.isatty():
-        print(f"hpcprof: wrote {printable(namespace.output)}", file=sys.stderr)
+        tell(f"wrote {namespace.output}")
+
+
+def write_checks(
+    data: Mapping[str, object], lines: Iterable[str], namespace: argparse.Namespace
+) -> None:
+    """For a command that has no tables: ``data`` as JSON, or ``lines`` as they are."""
+    from hpcprof.report.export import FORMAT_VERSION, to_json
+
+    if chosen_format(namespace) == "json":
+        deliver(to_json({"format_version": FORMAT_VERSION, **data}), namespace)
+    else:
+        deliver("".join(f"{printable(line)}\n" for line in lines), namespace)
 
 
 def count(word: str) -> int:
@@ -111,39 +123,3 @@ def _format_of(path: Path, formats: Sequence[str]) -> str:
             f"Add --format with one of: {', '.join(formats)}."
         )
     return "text"
-
-
-def _check_destination(path: Path) -> None:
-    if path.is_dir():
-        raise HpcprofError(f"{path} is a folder. Give -o a file's name, as in {path}/report.html.")
-    if not path.parent.is_dir():
-        raise HpcprofError(f"cannot write {path}: there is no folder {path.parent}.")
-    if path.is_file() and _is_recording(path.resolve()):
-        raise HpcprofError(f"{path} is part of a job's record. Give -o another name.")
-
-
-def _is_recording(path: Path) -> bool:
-    if path.name in (rundir.MANIFEST, rundir.END, rundir.SOURCES):
-        return path.with_name(rundir.MANIFEST).exists()
-    nodes = path.parent.parent
-    in_node = nodes.name == rundir.NODES and nodes.with_name(rundir.MANIFEST).exists()
-    return in_node or path.suffix in (".lprof", ".prof")
-
-
-def _save(path: Path, chunks: Iterable[bytes]) -> None:
-    if path.is_relative_to("/dev/fd") or path.parent == Path("/dev") or path.is_fifo():
-        # Such as /dev/null or /dev/stdout, which must be written to and not replaced.
-        with path.open("ab") as device:
-            device.writelines(chunks)
-        return
-    path = path.resolve()
-    partial = path.with_name(f".hpcprof-{os.urandom(4).hex()}.tmp")
-    try:
-        with partial.open("xb") as file:
-            if path.exists():
-                path.open("ab").close()  # a file made read-only is not ours to replace
-                os.fchmod(file.fileno(), path.stat().st_mode & 0o777)
-            file.writelines(chunks)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -10,14 +10,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hpcprof.cli.job_options import add_job_options, parse_job, tell, usage
+from hpcprof.cli.job_options import add_job_options, parse_job, usage
+from hpcprof.cli.messages import tell, wait_with_progress
 from hpcprof.cli.parser import Parser
 from hpcprof.errors import HpcprofError
 from hpcprof.recording import DEFAULT_RESULTS
 from hpcprof.text import printable
 
 if TYPE_CHECKING:
-    from hpcprof.slurm.client import Submitted
     from hpcprof.slurm.watch import Outcome
 
 _TAIL_LINES = 10
@@ -66,29 +66,6 @@ def main(argv: Sequence[str]) -> int:
         _show_output(outcome)
         _report(submitted.job_id, Path(results))
     return outcome.status
-
-
-def wait_with_progress(job: Submitted) -> Outcome:
-    """A spinner with a clock on a terminal, and otherwise a line for each change of state."""
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
-    from hpcprof.slurm.watch import wait
-
-    name = f"job {job.job_id}"
-    console = Console(stderr=True)
-    if console.is_interactive:
-        label = TextColumn("{task.description}", markup=False)
-        columns = (SpinnerColumn("line"), label, TimeElapsedColumn())
-        with Progress(*columns, console=console, transient=True, refresh_per_second=2) as progress:
-            task = progress.add_task(name)
-            outcome = wait(job, lambda now: progress.update(task, description=f"{name} is {now}"))
-    else:
-        outcome = wait(job, lambda now: tell(f"{name} is {now}"))
-    state = outcome.state or "Slurm no longer says how"
-    code = f", exit status {outcome.exit_code}" if outcome.exit_code else ""
-    tell(f"{name} ended{'' if outcome.started else ' before it started'}: {state}{code}")
-    return outcome
 
 
 def _show_output(outcome: Outcome) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from hpcprof.ml.model import Runtime
+from hpcprof.text import listed
 from hpcprof.units import format_duration
 
 # Smaller gaps than this come and go from one measurement to the next.
@@ -29,7 +30,7 @@ def runtime_verdict(runtimes: Sequence[Runtime]) -> str:
         sentences.append("More threads bring little or nothing.")
     if wrong := [each.name for each in runtimes if each.agrees is False]:
         sentences.append(
-            f"But check the model first: its outputs differ from those of {' and '.join(wrong)}."
+            f"But check the model first: its outputs differ from those of {listed(wrong)}."
         )
     return " ".join(sentences)
 

@@ -1,4 +1,4 @@
-"""What ``--format json`` holds. Keys may be added; renaming or removing one raises the version."""
+"""What ``--format json`` holds."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from hpcprof.analysis.array import ArraySummary
 from hpcprof.analysis.comparison import Comparison
 from hpcprof.analysis.model import Recommendation, Summary
 from hpcprof.analysis.scaling import Study
+from hpcprof.report.export import FORMAT_VERSION
 from hpcprof.report.table import Table, same
 from hpcprof.report.tables import Subject, tables
 
-FORMAT_VERSION = 1
 Document = dict[str, Any]
 
 

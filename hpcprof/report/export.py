@@ -14,6 +14,9 @@ from typing import Any
 from hpcprof.report.table import Table
 from hpcprof.text import printable
 
+# Of every command's JSON. Keys may be added; renaming or removing one raises it.
+FORMAT_VERSION = 1
+
 
 def to_csv(table: Table, header: bool = True) -> str:
     out = io.StringIO()

@@ -11,6 +11,7 @@ from hpcprof.errors import HpcprofError
 from hpcprof.report.blocks import Block, Paragraph
 from hpcprof.report.document import document
 from hpcprof.report.export import to_csv, to_json
+from hpcprof.report.layout import lay_out
 from hpcprof.report.options import Options
 from hpcprof.report.speedscope import speedscope
 from hpcprof.report.table import Table
@@ -39,13 +40,7 @@ def render(
         from hpcprof.report import html
 
         return html.render(subject)
-    if format == "markdown":
-        from hpcprof.report.markdown import render_markdown
-
-        return render_markdown(_blocks(subject, options))
-    from hpcprof.report.terminal import render_text
-
-    return render_text(_blocks(subject, options), stream)
+    return lay_out(_blocks(subject, options), format, stream)
 
 
 def _check_table(subject: Subject, format: str, name: str | None) -> None:

@@ -6,7 +6,7 @@ import re
 from collections import deque
 from collections.abc import Mapping
 
-from hpcprof.textfile import did_you_mean
+from hpcprof.text import did_you_mean
 
 # Long names, to their values. None stands for an option that is given with no value.
 Options = dict[str, str | None]

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from hpcprof.slurm.problem import Problem
-from hpcprof.textfile import read_limited, utf16_text
+from hpcprof.textfile import read_limited, wide_text
 
 # Slurm's own limit is 4 MiB unless a site raises it.
 _MAX_BYTES = 16 << 20
@@ -21,7 +21,7 @@ def read_script(path: Path) -> tuple[str, list[Problem]]:
     """
     content = sys.stdin.buffer.read() if str(path) == "-" else read_limited(path, _MAX_BYTES)
     problems = []
-    text = utf16_text(content)
+    text = wide_text(content)
     if text is not None:
         message = "The file is saved as UTF-16, which sbatch refuses."
         problems.append(Problem("encoding", "error", 1, message, f"Save it as UTF-8. {_MENDED}"))

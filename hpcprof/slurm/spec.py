@@ -16,7 +16,7 @@ from hpcprof.slurm import options as sbatch
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.options import OptionError, Options
 from hpcprof.slurm.validate import check_memory_options, check_value
-from hpcprof.textfile import did_you_mean
+from hpcprof.text import did_you_mean
 from hpcprof.units import parse_duration
 from hpcprof.yamlfile import Entry
 
@@ -150,7 +150,7 @@ def _recording(entries: Mapping[str, Entry], recording: Recording) -> Recording:
     if entry := entries.get("profiler"):
         profiler = entry.text().strip().lower()
         if profiler not in PROFILERS:
-            fix = did_you_mean(profiler, {name: name for name in PROFILERS})
+            fix = did_you_mean(profiler, PROFILERS)
             raise entry.error(f"'{profiler}' is not one of {', '.join(PROFILERS)}. {fix}".strip())
         recording = recording._replace(profiler=profiler)
     if entry := entries.get("interval"):

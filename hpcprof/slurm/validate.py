@@ -7,6 +7,8 @@ from collections.abc import Callable, Collection
 
 from hpcprof.slurm import values
 from hpcprof.slurm.options import MEMORY_OPTIONS, OptionError
+from hpcprof.text import listed
+from hpcprof.units import UNIT_SECONDS
 
 _COUNTS = """
     cpus-per-gpu cpus-per-task mincpus ntasks ntasks-per-core ntasks-per-gpu ntasks-per-node
@@ -28,7 +30,6 @@ _PATTERNS = {
     "profile": (r".*(all|none|energy|task|lustre|network).*", "task or all, or use --profiler"),
     "signal": (rf"([RB]{{1,2}}:)?(\d+|(sig)?({_SIGNALS}))(@\d*)?", "a signal such as B:USR1@60"),
 }
-_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
 def check_value(name: str, value: str | None) -> None:
@@ -41,7 +42,7 @@ def check_value(name: str, value: str | None) -> None:
 def check_memory_options(names: Collection[str]) -> None:
     given = [f"--{name}" for name in MEMORY_OPTIONS if name in names]
     if len(given) > 1:
-        raise OptionError(f"{' and '.join(given)} cannot be used together.", "Keep one of them.")
+        raise OptionError(f"{listed(given)} cannot be used together.", "Keep one of them.")
 
 
 def _fix(name: str, value: str) -> str | None:
@@ -70,7 +71,7 @@ def _parses(parse: Callable[[str], object], value: str) -> bool:
 def _time_fix(name: str, value: str) -> str:
     part = r"(\d{1,9}(?:\.\d+)?) ?(d|h|m|s)[a-z]* ?"
     if re.fullmatch(f"(?:{part})+", value.lower()):
-        seconds = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(part, value.lower()))
+        seconds = sum(float(n) * UNIT_SECONDS[unit] for n, unit in re.findall(part, value.lower()))
         return f"Write --{name}={values.format_time_limit(seconds)}."
     return "Write minutes, HH:MM:SS or D-HH:MM:SS."
 

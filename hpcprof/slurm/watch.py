@@ -13,10 +13,8 @@ from typing import NamedTuple
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm import client
 from hpcprof.slurm.client import Submitted
+from hpcprof.slurm.states import ENDED
 
-_ENDED = """
-    BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED REVOKED TIMEOUT
-"""
 # Slurm reports running out of memory as signal 125, which is none.
 _LAST_SIGNAL = 64
 _LONGEST_PAUSE_SECONDS = 30.0
@@ -80,7 +78,7 @@ def live_tasks(job: Submitted) -> list[Task]:
             return []
         raise
     rows = [line.split("|") for line in listing.splitlines() if line.count("|") == 2]
-    return [Task(*row) for row in rows if row[0] not in _ENDED.split()]
+    return [Task(*row) for row in rows if row[0] not in ENDED]
 
 
 def describe(tasks: list[Task]) -> str:

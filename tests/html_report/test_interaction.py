@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from hpcprof import units
+from hpcprof.report.cells import tenths
 from hpcprof.report.html import render
-from hpcprof.report.written.common import tenths
 from tests.html_report.subjects import summary
 
 # The wasteful job is on line 10, on one core, from 4% to 73% of its time; it then trains.

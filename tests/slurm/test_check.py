@@ -127,6 +127,14 @@ def test_text_and_json_and_the_exit_status():
     assert list(finding) == ["id", "severity", "line", "message", "fix"]
 
 
+def test_the_findings_go_to_a_file_but_never_over_the_script():
+    script = save("#!/bin/sh\n#SBATCH -n 2\n./a\n", "job")
+    assert hpcprof("check", "job", "-o", "found.json").stdout == ""
+    assert json.loads(script.with_name("found.json").read_text())["findings"][0]["line"] == 2
+    assert "also an input" in hpcprof("check", "job", "-o", "job", status=2).stderr
+    assert script.read_text().startswith("#!/bin/sh")
+
+
 @pytest.mark.parametrize(
     "directive",
     [

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection
 
 from hpcprof.slurm.sacct import DUMP_COMMAND
+from hpcprof.text import listed
 
 # Any one column of each group will do.
 _NEEDED = (
@@ -76,5 +77,4 @@ def lacking(names: Collection[str]) -> str | None:
     ]
     if not missing:
         return None
-    listed = " or ".join(filter(None, (", ".join(missing[:-1]), missing[-1])))
-    return f"has no {listed} column. Dump it again with:\n  {DUMP_COMMAND}"
+    return f"has no {listed(missing, last='or')} column. Dump it again with:\n  {DUMP_COMMAND}"

@@ -7,7 +7,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from hpcprof.audit import states
 from hpcprof.audit.dump import columns, values
 from hpcprof.audit.dump.cells import Cells, amounts, durations
 from hpcprof.audit.dump.dates import DateReader
@@ -24,6 +23,7 @@ from hpcprof.audit.table import (
     add_steps,
     blank_jobs,
 )
+from hpcprof.slurm import states
 
 # With this many finished jobs and not a millisecond of CPU time, Slurm is not recording it.
 _MANY_JOBS = 20

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from hpcprof.errors import HpcprofError
+from hpcprof.textfile import wide_encoding
 
 PIECE_BYTES = 2 << 20
 MAX_BYTES = 64 << 30  # once unpacked
@@ -47,7 +48,7 @@ def text_pieces(file: IO[bytes]) -> Iterator[bytes]:
     for magic, what in _REFUSED.items():
         if head.startswith(magic):
             raise Unreadable(f"is {what}.")
-    encoding = _wide_encoding(head)
+    encoding = wide_encoding(head)
     if encoding is None:
         if head.count(0, 0, 4096) > 8:
             raise Unreadable("is not text. Give a file that sacct printed.")
@@ -82,16 +83,6 @@ def _cleaned(lines: bytes) -> bytes:
     if b"\xc2" in lines:  # a web page pads its columns with no-break spaces
         lines = lines.replace(b"\xc2\xa0", b" ")
     return _TERMINAL_CODES.sub(b"", lines) if b"\x1b" in lines else lines
-
-
-def _wide_encoding(head: bytes) -> str | None:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if re.match(rb"([^\0]\0){4}", head):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(\0[^\0]){4}", head) else None
 
 
 def _unpacked(file: IO[bytes]) -> Iterator[bytes]:

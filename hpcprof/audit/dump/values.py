@@ -10,7 +10,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from hpcprof.audit import states
+from hpcprof.slurm import states
 
 UNREADABLE = -1.0
 UNITS = "KMGTP"

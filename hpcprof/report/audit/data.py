@@ -14,10 +14,8 @@ from typing import Any, get_type_hints
 from hpcprof.audit.model import Audit, JobRow, Profiled, Usage
 from hpcprof.audit.patterns import KINDS
 from hpcprof.errors import HpcprofError
-from hpcprof.report.export import to_csv, to_json
+from hpcprof.report.export import FORMAT_VERSION, to_csv, to_json
 from hpcprof.report.table import Table
-
-FORMAT_VERSION = 1
 
 Row = Sequence[Any]
 

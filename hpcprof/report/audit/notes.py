@@ -16,13 +16,19 @@ from hpcprof import rundir
 from hpcprof.audit.model import Audit
 from hpcprof.audit.policy import Policy
 from hpcprof.errors import HpcprofError
-from hpcprof.report.audit import text
+from hpcprof.report.cells import cost
 from hpcprof.text import plural, printable
-from hpcprof.textfile import read_limited, utf16_text
-from hpcprof.units import format_bytes, format_core_time, format_duration, format_percent
+from hpcprof.textfile import read_limited, wide_text
+from hpcprof.units import (
+    MIB,
+    format_bytes,
+    format_core_hours,
+    format_duration,
+    format_percent,
+)
 
 USUAL_TEMPLATE = Path(__file__).with_name("note.txt.j2")
-_MAX_TEMPLATE_BYTES = 1 << 20
+_MAX_TEMPLATE_BYTES = MIB
 
 
 def _file_name(user: str) -> str:
@@ -45,13 +51,13 @@ class Notes:
             percent=format_percent,
             size=format_bytes,
             duration=format_duration,
-            core_hours=lambda hours: format_core_time(None if hours is None else hours * 3600),
-            cost=lambda figure: text.cost(figure, policy.currency),
+            core_hours=format_core_hours,
+            cost=lambda figure: cost(figure, policy.currency),
             plural=plural,
             wrapped=partial(textwrap.wrap, break_long_words=False, break_on_hyphens=False),
         )
         try:
-            source = utf16_text(content) or content.decode("utf-8-sig", "replace")
+            source = wide_text(content) or content.decode("utf-8-sig", "replace")
             self._template = environment.from_string(source)
         except jinja2.TemplateSyntaxError as error:
             raise HpcprofError(f"{self._path}, line {error.lineno}: {error.message}") from None

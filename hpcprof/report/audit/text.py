@@ -17,8 +17,15 @@ from hpcprof.report.blocks import (
     Span,
     Title,
 )
+from hpcprof.report.cells import amount, cost, percent
 from hpcprof.text import plural
-from hpcprof.units import format_bytes, format_core_time, format_duration, format_percent
+from hpcprof.units import (
+    UNKNOWN,
+    format_bytes,
+    format_core_hours,
+    format_duration,
+    format_percent,
+)
 
 _WORST_JOBS = 5  # shown under another ranking, and of the profiled ones
 _WEEKS = 13
@@ -73,35 +80,16 @@ def _skipped(entry: Skipped) -> str:
     return f"Skipped {plural(entry.rows, 'row')} of {entry.source}{where}: {entry.reason}."
 
 
-def amount(figure: float | None) -> str:
-    if figure is None:
-        return ""
-    return (
-        f"{figure:,.0f}" if figure >= 100 else f"{figure:.1f}" if figure >= 1 else f"{figure:.2g}"
-    )
-
-
-def cost(figure: float | None, currency: str, largest: float = 0) -> str:
-    """Beside a large figure, a small one loses its decimals too."""
-    if figure is None:
-        return ""
-    return f"{figure:,.{0 if max(figure, largest) >= 1000 else 2}f} {currency}".strip()
-
-
-def _share(fraction: float | None) -> str:
-    return "" if fraction is None else format_percent(fraction)
-
-
 def _other_waste(total: Usage, currency: str) -> Iterator[str]:
     if total.wasted_cost is not None:
         yield f"The idle cores cost {cost(total.wasted_cost, currency)}."
     if total.memory_efficiency is not None:
         yield (
-            f"Jobs peaked at {_share(total.memory_efficiency)} of the memory they requested "
+            f"Jobs peaked at {percent(total.memory_efficiency)} of the memory they requested "
             f"({amount(total.wasted_gib_hours)} GiB-hours unused)."
         )
     if total.time_efficiency is not None:
-        yield f"Completed jobs used {_share(total.time_efficiency)} of their time limits."
+        yield f"Completed jobs used {percent(total.time_efficiency)} of their time limits."
 
 
 def _usage_grid(first: str, rows: Sequence[tuple[str, Usage]], currency: str) -> Grid:
@@ -125,8 +113,8 @@ def _usage_grid(first: str, rows: Sequence[tuple[str, Usage]], currency: str) ->
             Span(amount(usage.wasted_core_hours), "strong"),
             cost(usage.wasted_cost, currency, dearest),
             format_percent(usage.cpu_efficiency),
-            _share(usage.memory_efficiency),
-            _share(usage.time_efficiency),
+            percent(usage.memory_efficiency),
+            percent(usage.time_efficiency),
             f"{usage.jobs:,}",
             Bar((usage.wasted_core_hours or 0) / most) if most and len(rows) > 1 else "",
             amount(usage.core_hours),
@@ -143,7 +131,7 @@ def _groups(audit: Audit, top: int) -> Iterator[Block]:
         return
     shown = f"the first {top} of {len(ranked):,}; --top shows more" if len(ranked) > top else ""
     yield Heading(f"By {audit.by}", shown)
-    rows = [(row.name or "unknown", row.usage) for row in ranked[:top]]
+    rows = [(row.name or UNKNOWN, row.usage) for row in ranked[:top]]
     yield _usage_grid(audit.by.capitalize(), rows, audit.currency)
 
 
@@ -180,7 +168,7 @@ def _jobs(audit: Audit, top: int) -> Iterator[Block]:
             "first node?" if "first-node-only" in job.flags else "".join(job.patterns[:1]),
             format_duration(job.elapsed_seconds),
             cost(job.wasted_cost, audit.currency, jobs[0].wasted_cost or 0),
-            _share(job.memory_efficiency),
+            percent(job.memory_efficiency),
             job.state or "",
             job.name or "",
         ]
@@ -227,7 +215,7 @@ def _tallies(heading: str, aside: str, tallies: Sequence[Tally]) -> Iterator[Blo
     for tally in tallies:
         size = plural(tally.jobs, "job")
         if tally.core_hours:
-            size += f", {format_core_time(tally.core_hours * 3600)}"
+            size += f", {format_core_hours(tally.core_hours)}"
         if tally.wasted_core_hours is not None:
-            size += f" ({format_core_time(tally.wasted_core_hours * 3600)} idle)"
+            size += f" ({format_core_hours(tally.wasted_core_hours)} idle)"
         yield Paragraph(f"{size}: {tally.reason}.")

@@ -7,12 +7,19 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 
 from hpcprof.analysis.array import ArraySummary, ArrayTask, Spread
+from hpcprof.report.cells import number
 from hpcprof.report.html import charts
 from hpcprof.report.html.charts import Axis, Chart
 from hpcprof.report.html.page import Figure, render_page
-from hpcprof.report.html.tables import Column, Table, format_core_hours, format_count, table
+from hpcprof.report.html.tables import Column, Table, table
 from hpcprof.text import plural
-from hpcprof.units import format_bytes, format_core_time, format_duration, format_percent
+from hpcprof.units import (
+    format_bytes,
+    format_core_hours,
+    format_core_time,
+    format_duration,
+    format_percent,
+)
 
 _MOST_DOTS = 1200
 _MOST_TASKS = 2000
@@ -141,7 +148,7 @@ def _tasks(array: ArraySummary) -> Table:
         Column("Task", "job_id", kind="text"),
         Column("State", "state", kind="text"),
         Column("Exit", "exit_code"),
-        Column("CPUs", "cpus", format_count),
+        Column("CPUs", "cpus", number),
         Column("Time", "elapsed_seconds", format_duration),
         Column("CPU efficiency", "efficiency", format_percent, bar="fraction"),
         Column("Idle", "idle_core_seconds", format_core_time),

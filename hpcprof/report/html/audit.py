@@ -8,21 +8,13 @@ from datetime import timedelta
 from functools import partial
 
 from hpcprof.audit.model import Audit, GroupRow, JobRow
+from hpcprof.report.cells import amount, cost, number
 from hpcprof.report.html import charts
 from hpcprof.report.html.charts import Chart
 from hpcprof.report.html.page import Figure, render_page
-from hpcprof.report.html.tables import (
-    BarChart,
-    BarRow,
-    Column,
-    Table,
-    format_core_hours,
-    format_count,
-    format_hours,
-    table,
-)
+from hpcprof.report.html.tables import BarChart, BarRow, Column, Table, table
 from hpcprof.text import plural
-from hpcprof.units import UNKNOWN, format_duration, format_percent
+from hpcprof.units import UNKNOWN, format_core_hours, format_duration, format_percent
 
 _BARS = 10
 _MOST_ROWS = 500
@@ -56,10 +48,6 @@ def audit_page(audit: Audit) -> str:
     )
 
 
-def _money(audit: Audit, amount: float) -> str:
-    return f"{amount:,.{0 if amount >= 100 else 2}f} {audit.currency}".strip()
-
-
 def _figures(audit: Audit) -> Iterator[Figure]:
     total = audit.total
     rated, efficiency = plural(total.rated_jobs, "job"), total.cpu_efficiency
@@ -68,9 +56,9 @@ def _figures(audit: Audit) -> Iterator[Figure]:
     part = None if efficiency is None else 1 - efficiency
     yield Figure("Wasted", format_core_hours(total.wasted_core_hours), of, part, "idle")
     if total.wasted_cost is not None:
-        yield Figure("Cost of the waste", _money(audit, total.wasted_cost))
+        yield Figure("Cost of the waste", cost(total.wasted_cost, audit.currency))
     memory, unused = total.memory_efficiency, total.wasted_gib_hours
-    detail = "" if unused is None else f"{format_hours(unused)} GiB-hours unused"
+    detail = "" if unused is None else f"{amount(unused)} GiB-hours unused"
     yield Figure("Memory efficiency", format_percent(memory), detail, memory, "memory")
     time = total.time_efficiency
     yield Figure("Time limits used", format_percent(time), "weighted by core-hours", time, "wall")
@@ -78,7 +66,7 @@ def _figures(audit: Audit) -> Iterator[Figure]:
 
 def _bar(label: str, wasted: float | None, allocated: float | None, detail: str = "") -> BarRow:
     used = (allocated or 0) - (wasted or 0)
-    text = f"{format_hours(wasted or 0)} of {format_hours(allocated or 0)}"
+    text = f"{amount(wasted or 0)} of {amount(allocated or 0)}"
     return BarRow(label, [(wasted, UNKNOWN if wasted is None else text), (used, "")], detail)
 
 
@@ -86,10 +74,10 @@ def _groups(audit: Audit, by: str, rows: Sequence[GroupRow]) -> Ranking:
     columns = (
         Column("Rank", "rank"),
         Column(by.capitalize(), "name", kind="text"),
-        Column("Jobs", "usage.jobs", format_count),
-        Column("Core-hours", "usage.core_hours", format_hours),
-        Column("Wasted", "usage.wasted_core_hours", format_hours),
-        Column("Cost", "usage.wasted_cost", partial(_money, audit)),
+        Column("Jobs", "usage.jobs", number),
+        Column("Core-hours", "usage.core_hours", amount),
+        Column("Wasted", "usage.wasted_core_hours", amount),
+        Column("Cost", "usage.wasted_cost", partial(cost, currency=audit.currency)),
         Column("CPU efficiency", "usage.cpu_efficiency", format_percent, bar="fraction"),
         Column("Memory used", "usage.memory_efficiency", format_percent),
         Column("Limit used", "usage.time_efficiency", format_percent),
@@ -115,9 +103,9 @@ def _jobs(audit: Audit) -> Ranking:
         Column("Name", "name", kind="text"),
         Column("User", "user", kind="text"),
         Column("State", "state", kind="text"),
-        Column("CPUs", "cpus", format_count),
+        Column("CPUs", "cpus", number),
         Column("Time", "elapsed_seconds", format_duration),
-        Column("Wasted core-hours", "wasted_core_hours", format_hours),
+        Column("Wasted core-hours", "wasted_core_hours", amount),
         Column("CPU efficiency", "cpu_efficiency", format_percent),
         Column("Patterns", lambda job: ", ".join(job.patterns + job.flags), kind="text"),
     )
@@ -150,7 +138,7 @@ def _weekly(audit: Audit) -> Iterator[Chart]:
         if usage.core_hours and usage.wasted_core_hours is not None:
             span, wasted = (at + 0.12, at + 0.88), usage.wasted_core_hours
             of = format_core_hours(usage.core_hours)
-            title = f"Week of {week.monday}: {format_hours(wasted)} of {of} wasted"
+            title = f"Week of {week.monday}: {amount(wasted)} of {of} wasted"
             hours.box(span, (0, wasted), "idle solid", title)
             hours.box(span, (wasted, usage.core_hours), "busy", title)
         if usage.cpu_efficiency is not None:
@@ -173,7 +161,7 @@ def _profiled(audit: Audit) -> Table:
         Column("User", "user", kind="text"),
         Column("Measured", "profiled.cpu_efficiency", format_percent),
         Column("Slurm's", "profiled.slurm_cpu_efficiency", format_percent),
-        Column("Wasted core-hours", "wasted_core_hours", format_hours),
+        Column("Wasted core-hours", "wasted_core_hours", amount),
         Column("Cause and fix", diagnosis, kind="prose"),
     )
     return table("Profiled jobs", audit.profiled_jobs, columns, _MOST_ROWS)
@@ -184,9 +172,9 @@ def _set_apart(audit: Audit) -> Table:
     columns = (
         Column("Kind", lambda row: row[0], kind="text"),
         Column("Reason", lambda row: row[1].reason, kind="prose"),
-        Column("Jobs", lambda row: row[1].jobs, format_count),
-        Column("Core-hours", lambda row: row[1].core_hours, format_hours),
-        Column("Wasted", lambda row: row[1].wasted_core_hours, format_hours),
+        Column("Jobs", lambda row: row[1].jobs, number),
+        Column("Core-hours", lambda row: row[1].core_hours, amount),
+        Column("Wasted", lambda row: row[1].wasted_core_hours, amount),
     )
     rows = [(kind, tally) for kind, tallies in groups.items() for tally in tallies]
     return table("Jobs set apart", rows, columns)
@@ -196,7 +184,7 @@ def _skipped(audit: Audit) -> Table:
     columns = (
         Column("Source", "source", kind="code"),
         Column("Reason", "reason", kind="prose"),
-        Column("Rows", "rows", format_count),
-        Column("First at line", "first_line", format_count),
+        Column("Rows", "rows", number),
+        Column("First at line", "first_line", number),
     )
     return table("Skipped input", audit.skipped, columns, _MOST_ROWS)

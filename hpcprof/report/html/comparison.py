@@ -7,18 +7,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from hpcprof.analysis.comparison import Change, Comparison, LineChange
+from hpcprof.report.cells import growth, points, signed_duration, tenths
 from hpcprof.report.html.page import render_page
 from hpcprof.report.html.source import place
-from hpcprof.report.html.tables import (
-    BarChart,
-    BarRow,
-    Column,
-    Table,
+from hpcprof.report.html.tables import TIMES, BarChart, BarRow, Column, Table, table
+from hpcprof.units import (
+    format_bytes,
     format_core_hours,
-    table,
+    format_core_time,
+    format_duration,
+    format_percent,
 )
-from hpcprof.report.written.common import tenths
-from hpcprof.units import format_bytes, format_core_time, format_duration, format_percent
 
 _BARS = 6
 
@@ -38,11 +37,8 @@ class Measure:
     @property
     def amount(self) -> str:
         if self.format is format_percent and self.change.difference is not None:
-            return f"{100 * self.change.difference:+.0f} points"
-        ratio = self.change.ratio
-        if ratio is None:
-            return ""
-        return f"{ratio - 1:+.0%}" if ratio < 2 else f"{ratio:,.1f}\N{MULTIPLICATION SIGN}"
+            return points(self.change.difference)
+        return growth(self.change.ratio, TIMES)
 
 
 def render_comparison(comparison: Comparison) -> str:
@@ -97,16 +93,13 @@ def _line_chart(comparison: Comparison) -> BarChart:
 
 
 def _lines(comparison: Comparison) -> Table:
-    def change(seconds: float) -> str:
-        return f"{'-' if seconds < 0 else '+' if seconds else ''}{format_duration(abs(seconds))}"
-
     columns = (
         Column("Line", _place, kind="text"),
         Column("Source", lambda line: line.source and line.source.strip(), kind="code"),
         Column("Edit", _status, kind="text"),
         Column("Before", "seconds.before", format_duration),
         Column("After", "seconds.after", format_duration),
-        Column("Change", "seconds.difference", change),
+        Column("Change", "seconds.difference", signed_duration),
         Column("Cores before", "cores_busy.before", tenths),
         Column("Cores after", "cores_busy.after", tenths),
     )

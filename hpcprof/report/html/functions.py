@@ -6,17 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from hpcprof.analysis.code_model import Function, Region, Stack
+from hpcprof.report.cells import number, tenths
+from hpcprof.report.function_names import short_name
 from hpcprof.report.html.source import place
-from hpcprof.report.html.tables import (
-    BarChart,
-    BarRow,
-    Column,
-    Table,
-    format_count,
-    table,
-)
-from hpcprof.report.written.common import tenths
-from hpcprof.report.written.functions import short_name
+from hpcprof.report.html.tables import BarChart, BarRow, Column, Table, table
 from hpcprof.units import format_core_time, format_duration, format_percent
 
 _BARS = 8
@@ -48,7 +41,7 @@ def function_table(functions: Sequence[Function]) -> Table:
         Column("Own time", "self_seconds", format_duration, bar="time"),
         Column("Cumulative", "seconds", format_duration, bar="time"),
         Column("CPU time", "cpu_seconds", format_duration),
-        Column("Calls", "calls", format_count),
+        Column("Calls", "calls", number),
         Column("Where", lambda function: place(function.file, function.line), kind="text"),
     )
     by_own_time = sorted(functions, key=lambda function: -function.self_seconds)
@@ -61,7 +54,7 @@ def function_table(functions: Sequence[Function]) -> Table:
 def region_table(regions: Sequence[Region]) -> Table:
     columns = (
         Column("Region", "name", kind="text"),
-        Column("Entered", "count", format_count),
+        Column("Count", "count", number),
         Column("Time", "seconds", format_duration, bar="time"),
         Column("Cores busy", "cores_busy", tenths),
         Column("CPU efficiency", "efficiency", format_percent, bar="fraction"),

@@ -33,7 +33,7 @@ _STYLES = (
     (Name.Builtin, "constant"),
 )
 _LONGEST_LINE = 240
-# Pygments reads about half a megabyte a second.
+# Pygments is slow, so a longer file is highlighted a line at a time.
 _MOST_CHARACTERS = 60_000
 
 

@@ -14,10 +14,10 @@ import jinja2
 from markupsafe import Markup
 
 from hpcprof import __version__, units
+from hpcprof.report.cells import amount, number, tenths
 from hpcprof.report.html.highlight import highlight_line
-from hpcprof.report.html.tables import bar_length, format_count, format_hours
-from hpcprof.report.written.common import tenths
-from hpcprof.text import plural, printable
+from hpcprof.report.html.tables import bar_length
+from hpcprof.text import plural, printable, printable_lines
 
 _HERE = Path(__file__).parent
 _CODE_IN_PROSE = re.compile(r"(`[^`]+`|(?<![^\s(])--[a-z][\w-]*(?:=\S*\w)?)")
@@ -73,7 +73,7 @@ def _static(name: str) -> str:
 def _as_text(value: object) -> object:
     """Autoescape deals with markup; this deals with control characters and undecodable bytes."""
     if isinstance(value, str) and not isinstance(value, Markup):
-        return "\n".join(map(printable, value.split("\n")))
+        return printable_lines(value)
     return value
 
 
@@ -98,8 +98,8 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(
         bar_length=bar_length,
         tenths=tenths,
-        count=format_count,
-        hours=format_hours,
+        count=number,
+        hours=amount,
         highlight=highlight_line,
         bytes=units.format_bytes,
         core_time=units.format_core_time,

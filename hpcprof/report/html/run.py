@@ -8,21 +8,21 @@ from datetime import datetime, timezone
 
 from hpcprof.analysis.model import Summary
 from hpcprof.report import run_tables
+from hpcprof.report.cells import number, tenths
+from hpcprof.report.function_names import own_file_note
 from hpcprof.report.html import functions
 from hpcprof.report.html.page import Figure, render_page
 from hpcprof.report.html.source import annotate, place
-from hpcprof.report.html.tables import (
-    Column,
-    Table,
-    format_core_hours,
-    format_count,
-    table,
-)
+from hpcprof.report.html.tables import Column, Table, table
 from hpcprof.report.html.timeline import timelines
-from hpcprof.report.written.common import tenths
-from hpcprof.report.written.functions import own_file_note
 from hpcprof.text import plural
-from hpcprof.units import format_bytes, format_core_time, format_duration, format_percent
+from hpcprof.units import (
+    format_bytes,
+    format_core_hours,
+    format_core_time,
+    format_duration,
+    format_percent,
+)
 
 
 def render_run(summary: Summary) -> str:
@@ -75,7 +75,7 @@ def _figures(summary: Summary) -> Iterator[Figure]:
 
 def _predictions(summary: Summary) -> Table:
     columns = (
-        Column("CPUs per task", "cpus", format_count),
+        Column("CPUs per task", "cpus", number),
         Column("Predicted time", "elapsed_seconds", format_duration, bar="time"),
         Column("Predicted cost", "core_hours", format_core_hours, bar="time"),
     )
@@ -85,7 +85,7 @@ def _predictions(summary: Summary) -> Table:
 def _nodes(summary: Summary) -> Table:
     columns = (
         Column("Node", "name", kind="text"),
-        Column("CPUs", "allocated_cpus", format_count),
+        Column("CPUs", "allocated_cpus", number),
         Column("CPU efficiency", "efficiency", format_percent, bar="fraction"),
         Column("CPU time", "cpu_seconds", format_core_time),
         Column("Peak memory", "peak_memory_bytes", format_bytes),
@@ -111,8 +111,8 @@ _WORK = (
     Column("CPU time", "cpu_seconds", format_duration, bar="time"),
     Column("Cores busy", "cores_busy", tenths),
 )
-_MOSTLY_ON = Column(
-    "Mostly on", lambda w: w.hottest and place(w.hottest.file, w.hottest.line), kind="text"
+_MOSTLY_AT = Column(
+    "Mostly at", lambda w: w.hottest and place(w.hottest.file, w.hottest.line), kind="text"
 )
 
 
@@ -123,9 +123,9 @@ def _ranks(summary: Summary) -> Table:
         Column("Rank", "first.rank"),
         Column("Step", lambda w: w.first.step if several_steps else None, kind="text"),
         Column("Node", "first.node", kind="text"),
-        Column("Processes", "processes", format_count),
+        Column("Processes", "processes", number),
         *_WORK,
-        _MOSTLY_ON,
+        _MOSTLY_AT,
     )
     return table("Ranks", ranks if len(ranks) > 1 else (), columns, most=1024)
 
@@ -137,9 +137,9 @@ def _processes(summary: Summary) -> Table:
         Column("Node", lambda w: w.first.node if several_nodes else None, kind="text"),
         Column("PID", "first.pid"),
         *_WORK,
-        Column("Threads", "first.max_threads", format_count),
+        Column("Threads", "first.max_threads", number),
         Column("Peak RSS", "first.peak_rss_bytes", format_bytes),
-        _MOSTLY_ON,
+        _MOSTLY_AT,
     )
     return table("Processes", run_tables.processes(summary), columns, most=500)
 
@@ -158,8 +158,8 @@ def _details(summary: Summary) -> dict[str, object]:
         "Cluster": job.cluster,
         "Partition": job.partition,
         "Exit status": job.exit_code,
-        "CPUs requested": summary.cpu.requested and format_count(summary.cpu.requested),
-        "CPUs allocated": summary.cpu.allocated and format_count(summary.cpu.allocated),
+        "CPUs requested": summary.cpu.requested and number(summary.cpu.requested),
+        "CPUs allocated": summary.cpu.allocated and number(summary.cpu.allocated),
         "Profiler": run.profiler,
         "Logged every": run.interval_seconds and format_duration(run.interval_seconds),
     }

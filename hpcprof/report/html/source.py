@@ -12,10 +12,10 @@ from markupsafe import Markup
 
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.model import Summary
+from hpcprof.report.cells import core_time_unit
+from hpcprof.report.function_names import NO_FILE
 from hpcprof.report.html.charts import Axis, Chart
 from hpcprof.report.html.highlight import highlight, highlight_line, split_lines
-from hpcprof.report.written.common import core_time_unit
-from hpcprof.report.written.functions import NO_FILE
 from hpcprof.units import format_core_time, format_percent
 
 MOST_LINES = 600

@@ -6,19 +6,20 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from hpcprof.analysis.scaling import LineScaling, ScalePoint, Study
+from hpcprof.report.cells import number, times
 from hpcprof.report.html import charts
 from hpcprof.report.html.charts import Axis, Chart
 from hpcprof.report.html.page import Figure, render_page
 from hpcprof.report.html.source import place
-from hpcprof.report.html.tables import Column, Table, format_core_hours, format_count, table
+from hpcprof.report.html.tables import TIMES, Column, Table, table
 from hpcprof.text import plural
-from hpcprof.units import format_bytes, format_duration, format_percent
+from hpcprof.units import format_bytes, format_core_hours, format_duration, format_percent
 
 
 def render_study(study: Study) -> str:
     done = [point for point in study.points if point.speedup is not None]
     runs = (
-        Column("CPUs", "cpus", format_count),
+        Column("CPUs", "cpus", number),
         Column("Repeat", "repeat"),
         Column("Job", "job_id", kind="text"),
         Column("State", "state", kind="text"),
@@ -36,7 +37,7 @@ def render_study(study: Study) -> str:
 
 
 def _times(speedup: float) -> str:
-    return f"{speedup:,.1f}\N{MULTIPLICATION SIGN}"
+    return times(speedup, TIMES)
 
 
 def _figures(study: Study, done: Sequence[ScalePoint]) -> Iterator[Figure]:
@@ -70,7 +71,7 @@ def _curves(study: Study, done: Sequence[ScalePoint]) -> Iterator[Chart]:
         return [getattr(point, field) or 0.0 for point in done]
 
     measured, ideal = series("speedup"), series("ideal_speedup")
-    y = charts.log_axis(ideal, measured, "\N{MULTIPLICATION SIGN}")
+    y = charts.log_axis(ideal, measured, TIMES)
     chart = curve("Speed-up", y, measured, [_times(value) for value in measured])
     chart.line(sizes, ideal, "wall dashed")
     chart.legend = {"Measured": "busy round", "Ideal": "wall dashed"}
@@ -85,9 +86,9 @@ def _curves(study: Study, done: Sequence[ScalePoint]) -> Iterator[Chart]:
     y = charts.number_axis(max(costs) * 1.08, unit=unit)
     yield curve(f"Cost in {name}", y, costs, [format_core_hours(cost) for cost in costs])
 
-    times = series("elapsed_seconds")
-    y = charts.time_axis(charts.highest(series("elapsed_max_seconds"), times) * 1.08)
-    chart = curve("Time", y, times, [format_duration(time) for time in times])
+    elapsed = series("elapsed_seconds")
+    y = charts.time_axis(charts.highest(series("elapsed_max_seconds"), elapsed) * 1.08)
+    chart = curve("Time", y, elapsed, [format_duration(time) for time in elapsed])
     for point in done:
         if point.elapsed_min_seconds and point.elapsed_max_seconds and point.completed_runs > 1:
             chart.line(
@@ -105,7 +106,7 @@ def _curves(study: Study, done: Sequence[ScalePoint]) -> Iterator[Chart]:
 
 def _sizes(study: Study) -> Table:
     columns = (
-        Column("CPUs", "cpus", format_count),
+        Column("CPUs", "cpus", number),
         Column("State", "state", kind="text"),
         Column("Time", "elapsed_seconds", format_duration),
         Column("Speed-up", "speedup", _times),

@@ -8,9 +8,9 @@ from operator import attrgetter
 from typing import Any, Literal
 
 from hpcprof.text import plural
-from hpcprof.units import format_core_time
 
 UNKNOWN_CELL = "\N{EN DASH}"
+TIMES = "\N{MULTIPLICATION SIGN}"
 
 
 @dataclass(frozen=True)
@@ -78,18 +78,6 @@ def _cells(column: Column, values: Sequence[Any]) -> list[Cell]:
 def bar_length(value: float | None, full: float | None) -> float:
     """Per cent."""
     return round(100 * min(max(value / full, 0), 1), 1) if value and full else 0
-
-
-def format_count(count: float) -> str:
-    return f"{count:,.0f}"
-
-
-def format_core_hours(core_hours: float | None) -> str:
-    return format_core_time(None if core_hours is None else core_hours * 3600)
-
-
-def format_hours(hours: float) -> str:
-    return f"{hours:,.0f}" if hours >= 100 else f"{hours:.1f}" if hours >= 1 else f"{hours:.2g}"
 
 
 @dataclass(frozen=True)

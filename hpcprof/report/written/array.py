@@ -8,10 +8,12 @@ from collections.abc import Callable, Sequence
 from hpcprof.analysis.array import ArraySummary, Spread
 from hpcprof.cpulist import format_cpu_list
 from hpcprof.report.blocks import Bar, Cell, Column, Grid, Heading, Paragraph, Span, Title
+from hpcprof.report.cells import core_time, duration, percent, size
 from hpcprof.report.options import Options
 from hpcprof.report.written import common
-from hpcprof.report.written.common import Blocks, Sections, duration, left_out, percent, size
+from hpcprof.report.written.common import Blocks, Sections, left_out
 from hpcprof.text import plural
+from hpcprof.units import UNKNOWN
 
 _FEW_TASKS = 12
 _MOST_RANGES = 12
@@ -76,7 +78,7 @@ def _findings(array: ArraySummary, options: Options) -> Blocks:
 def _spread(array: ArraySummary) -> Blocks:
     def row(name: str, spread: Spread | None, show: Callable[[float], str]) -> list[Cell]:
         if spread is None:
-            return [name, *["unknown"] * 5]
+            return [name, *[UNKNOWN] * 5]
         values = (spread.minimum, spread.p10, spread.median, spread.p90, spread.maximum)
         return [name, *map(show, values)]
 
@@ -116,7 +118,7 @@ def _tasks(array: ArraySummary, options: Options) -> Blocks:
             duration(task.elapsed_seconds),
             percent(task.efficiency),
             size(task.peak_memory_bytes),
-            common.core_time(task.idle_core_seconds),
+            core_time(task.idle_core_seconds),
             task.finding or "",
         ]
         for task in shown

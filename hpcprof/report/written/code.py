@@ -8,28 +8,24 @@ from hpcprof.analysis.code_model import Function, Line
 from hpcprof.analysis.model import Summary
 from hpcprof.report import run_tables
 from hpcprof.report.blocks import Bar, Cell, Column, Grid, Heading, Paragraph, Span
-from hpcprof.report.options import Item, Options
-from hpcprof.report.written.common import (
-    SOURCE,
-    Blocks,
+from hpcprof.report.cells import (
     core_time,
     core_time_unit,
     duration,
-    extremes,
-    left_out,
     number,
     percent,
     ratio,
-    short_paths,
     size,
     tenths,
 )
-from hpcprof.report.written.functions import (
+from hpcprof.report.function_names import (
     NO_FILE,
     has_function_profiler,
     own_file_note,
     short_name,
 )
+from hpcprof.report.options import Item, Options
+from hpcprof.report.written.common import SOURCE, Blocks, extremes, left_out, short_paths
 
 _PLACE = Column("Line", "path")
 # Below this share of the idle time or of the top row's time, a row only lengthens its table.

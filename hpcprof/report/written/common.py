@@ -1,4 +1,4 @@
-"""Cells and passages that reports of every kind use. An unknown figure is an empty cell."""
+"""Passages that reports of every kind use."""
 
 from __future__ import annotations
 
@@ -10,60 +10,11 @@ from dataclasses import dataclass
 from hpcprof.analysis.model import Finding, Recommendation
 from hpcprof.report.blocks import Block, Code, Column, Gap, Heading, Paragraph, Span, Tone
 from hpcprof.report.options import Item, Options
-from hpcprof.units import format_bytes, format_core_time, format_duration, format_percent
+from hpcprof.units import format_core_time, format_percent
 
 Blocks = Iterator[Block]
 SOURCE = Column("Source", "code", wraps=True)
 _SEVERITY_TONES: dict[str, Tone] = {"info": "strong", "warning": "warning", "critical": "critical"}
-
-
-def duration(seconds: float | None) -> str:
-    return "" if seconds is None else format_duration(seconds)
-
-
-def percent(fraction: float | None) -> str:
-    return "" if fraction is None else format_percent(fraction)
-
-
-def size(count: float | None) -> str:
-    return "" if count is None else format_bytes(count)
-
-
-def core_time(core_seconds: float | None) -> str:
-    return "" if core_seconds is None else format_core_time(core_seconds)
-
-
-def core_time_unit(core_seconds: float) -> tuple[str, int]:
-    """The unit that this amount is written in, and its size in core-seconds."""
-    unit = format_core_time(core_seconds).split()[-1]
-    return unit, {"core-seconds": 1, "core-minutes": 60, "core-hours": 3600}[unit]
-
-
-def tenths(figure: float | None) -> str:
-    """To a tenth, until that is more precision than anybody reads."""
-    if figure is None:
-        return ""
-    return f"{figure:,.0f}" if figure >= 999.95 else f"{round(figure, 1) + 0:.1f}"
-
-
-def core_hours(hours: float | None) -> str:
-    if hours is None:
-        return ""
-    return (
-        f"{hours:,.0f}" if hours >= 99.95 else f"{hours:.3g}" if hours >= 0.01 else f"{hours:.5f}"
-    )
-
-
-def times(factor: float | None) -> str:
-    return "" if factor is None else f"{factor:,.1f}x"
-
-
-def number(count: int | None) -> str:
-    return "" if count is None else f"{count:,}"
-
-
-def ratio(part: float | None, whole: float | None) -> float | None:
-    return part / whole if part is not None and whole else None
 
 
 def state(word: str | None) -> Span:

@@ -6,9 +6,20 @@ from collections.abc import Callable, Sequence
 
 from hpcprof.analysis.comparison import Change, Comparison, LineChange
 from hpcprof.report.blocks import Cell, Column, Grid, Heading, Paragraph, Span, Title, Tone
+from hpcprof.report.cells import (
+    core_hours,
+    core_time,
+    duration,
+    growth,
+    number,
+    percent,
+    points,
+    signed_duration,
+    size,
+)
 from hpcprof.report.options import Options
 from hpcprof.report.written import common
-from hpcprof.report.written.common import Blocks, Sections, duration, left_out, percent
+from hpcprof.report.written.common import Blocks, Sections, left_out
 from hpcprof.units import UNKNOWN
 
 _Show = Callable[[float | None], str]
@@ -35,13 +46,13 @@ def _totals(comparison: Comparison) -> Blocks:
         ("Time", comparison.elapsed_seconds, duration),
         ("CPU efficiency", comparison.cpu_efficiency, percent),
         ("CPU time", comparison.cpu_seconds, duration),
-        ("Core-hours", comparison.core_hours, common.core_hours),
-        ("Idle", comparison.idle_core_seconds, common.core_time),
-        ("Peak memory", comparison.peak_memory_bytes, common.size),
+        ("Core-hours", comparison.core_hours, core_hours),
+        ("Idle", comparison.idle_core_seconds, core_time),
+        ("Peak memory", comparison.peak_memory_bytes, size),
     ]
     rows: list[Sequence[Cell]] = [
         ["State", common.state(before.state), common.state(after.state), "", ""],
-        ["CPUs", common.number(before.cpus), common.number(after.cpus), "", ""],
+        ["CPUs", number(before.cpus), number(after.cpus), "", ""],
     ]
     rows = rows if before.state or after.state else []
     for name, change, show in measures:
@@ -57,12 +68,8 @@ def _totals(comparison: Comparison) -> Blocks:
 
 def _relative(change: Change, show: _Show) -> str:
     if show is percent and change.difference is not None:
-        return f"{round(change.difference * 100):+} points"
-    if change.ratio is None:
-        return ""
-    return (
-        common.times(change.ratio) if change.ratio >= 2 else f"{round(change.ratio * 100) - 100:+}%"
-    )
+        return points(change.difference)
+    return growth(change.ratio)
 
 
 def _tone(change: Change) -> Tone:
@@ -88,16 +95,13 @@ def _lines(comparison: Comparison, options: Options) -> Blocks:
 
 def _line(line: LineChange, file: str) -> Sequence[Cell]:
     seconds, busy = line.seconds, line.cores_busy
-    change = seconds.difference
     both_known = busy.before is not None and busy.after is not None
     edit = f"was {line.before_line}" if line.status == "moved" else line.status
     return [
         f"{file}:{line.after_line or line.before_line}",
         duration(seconds.before) or "-",
         Span(duration(seconds.after) or "-", _tone(seconds)),
-        ""
-        if change is None
-        else ("+" if change > 0 else "-") * bool(change) + duration(abs(change)),
+        signed_duration(seconds.difference),
         f"{busy.before:.1f} to {busy.after:.1f}" if both_known else "",
         "" if edit == "same" else edit,
         (line.source or "").strip(),

@@ -8,11 +8,12 @@ from hpcprof.analysis.array import ArraySummary
 from hpcprof.analysis.model import Summary
 from hpcprof.analysis.scaling import Study
 from hpcprof.report.blocks import Paragraph
+from hpcprof.report.cells import duration, size
 from hpcprof.report.options import Options
 from hpcprof.report.tables import Subject
 from hpcprof.report.written import array, run, study, usage
 from hpcprof.report.written.code import CodeSections
-from hpcprof.report.written.common import Blocks, duration, size
+from hpcprof.report.written.common import Blocks
 from hpcprof.text import plural
 
 

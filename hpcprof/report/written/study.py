@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 
 from hpcprof.analysis.scaling import ScalePoint, Study
 from hpcprof.report.blocks import Bar, Cell, Column, Grid, Heading, Paragraph, Span, Title
+from hpcprof.report.cells import core_hours, duration, percent, size, times
 from hpcprof.report.options import Options
 from hpcprof.report.written import common
-from hpcprof.report.written.common import Blocks, Sections, duration, left_out, percent, times
+from hpcprof.report.written.common import Blocks, Sections, left_out
 from hpcprof.text import plural
 
 
@@ -46,7 +47,7 @@ def _points(study: Study) -> Blocks:
         *map(Column, ("CPUs", "Time", "Speed-up", "Of ideal")),
         Column(optional=True),
         Column("Core-hours"),
-        Column("CPU use"),
+        Column("CPU used"),
         Column("Range of repeats", optional=True),
         Column("Memory", optional=True),
     ]
@@ -71,10 +72,10 @@ def _point(point: ScalePoint, study: Study) -> Sequence[Cell]:
         times(point.speedup),
         percent(point.parallel_efficiency),
         Bar(point.parallel_efficiency, "accent" if efficient else "warning"),
-        common.core_hours(point.core_hours),
+        core_hours(point.core_hours),
         percent(point.cpu_efficiency),
         spread if point.completed_runs > 1 else "",
-        common.size(point.peak_memory_bytes),
+        size(point.peak_memory_bytes),
     ]
 
 

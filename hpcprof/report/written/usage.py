@@ -8,20 +8,9 @@ from collections.abc import Sequence
 
 from hpcprof.analysis.model import Summary
 from hpcprof.report.blocks import Bar, Cell, Chart, Column, Grid, Heading, Meters, Paragraph, Strips
+from hpcprof.report.cells import core_hours, duration, number, percent, ratio, size, tenths, times
 from hpcprof.report.options import Options
-from hpcprof.report.written.common import (
-    Blocks,
-    core_hours,
-    duration,
-    extremes,
-    left_out,
-    number,
-    percent,
-    ratio,
-    size,
-    tenths,
-    times,
-)
+from hpcprof.report.written.common import Blocks, extremes, left_out
 from hpcprof.text import plural
 from hpcprof.units import UNKNOWN
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from hpcprof.errors import HpcprofError
 from hpcprof.ml.model import ModelFlops, ModelTimes
+from hpcprof.report.export import FORMAT_VERSION
 from hpcprof.report.table import Table, same
 
 ModelCost = ModelFlops | ModelTimes
 
-FORMAT_VERSION = 1
 _RUNTIME = "name threads calls wall_seconds cpu_seconds cores_busy agrees max_difference problem"
 
 

@@ -19,8 +19,8 @@ from hpcprof.report.blocks import (
     Span,
     Title,
 )
-from hpcprof.report.model_tables import ModelCost
-from hpcprof.text import plural
+from hpcprof.report.model.data import ModelCost
+from hpcprof.text import listed, plural
 from hpcprof.units import format_duration, format_percent
 
 _NAME, _TYPE = Column("Name", "path"), Column("Type", "label")
@@ -69,8 +69,7 @@ def _uncounted(operations: Sequence[Operation]) -> Iterator[Block]:
     for operation in operations:
         groups[operation.type, operation.why_uncounted].append(operation.name)
     for (kind, why), names in groups.items():
-        more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
-        yield Paragraph(f"{why} ({names[0]}{more})", label=f"{kind}:")
+        yield Paragraph(f"{why} ({listed(names, 1)})", label=f"{kind}:")
 
 
 def _times(cost: ModelTimes, top: int | None) -> Iterator[Block]:
