@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from hpcprof.analysis.timeline import level, rate, row_edges
 from hpcprof.analysis.usage import elapsed_seconds, observed
-from hpcprof.analysis.workers import START_UP_CPU_SECONDS, Worker, threads_alive
+from hpcprof.analysis.workers import START_UP_CPU_SECONDS, Worker, over_time
 from hpcprof.collect.model import Floats, Run, Samples
 
 Mask = NDArray[np.bool_]
@@ -97,7 +97,9 @@ def build_activity(run: Run, workers: Sequence[Worker]) -> Activity | None:
             demand[-1] = max(*demand[-2:], sampled[-2])
     if sum(w.process.cpu_seconds for w in workers) >= 0.6 * watched > 0:
         # On a crowded node helper threads queue too, each time they wake, but want no core.
-        ceiling = np.maximum(threads_alive(workers, edges), 1)
+        gil_queue = over_time(workers, [worker.gil_queue for worker in workers], edges)
+        demand = np.maximum(demand - gil_queue, np.minimum(demand, 1))
+        ceiling = np.maximum(over_time(workers, [worker.width for worker in workers], edges), 1)
         demand, sampled = np.minimum(demand, ceiling), np.minimum(sampled, ceiling)
         # A thread that ends takes its last waits with it, which matters only where waits are long.
         crowded = np.nansum(demand * seconds) > CROWDED * np.nansum(cores * seconds)

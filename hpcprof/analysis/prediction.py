@@ -57,19 +57,24 @@ def _profiles(case: Case) -> list[tuple[Floats, Floats]]:
     # A worker that waits for a disk still holds its place in a pool that is sized to the CPUs.
     profiles = [(case.activity.seconds, _occupied(case))]
     shares = [share for window in case.code.windows for share in window.lines if share.seconds]
-    # On a crowded node a line's cores busy is not what it wanted.
-    if shares and case.activity.crowding < 1.1:
+    if shares and not _crowded(case):
         seconds = np.array([share.seconds for share in shares])
         cores = np.array([share.cpu_seconds for share in shares]) / seconds
         profiles.append((seconds, cores))
     return profiles
 
 
+def _crowded(case: Case) -> bool:
+    """Then cores busy is not what the job wanted. Otherwise it is the more exact figure."""
+    return case.activity.crowding > 1.15
+
+
 def _occupied(case: Case) -> Floats:
     activity = case.activity
+    running = activity.demand if _crowded(case) else activity.cores
     threads = case.most_workers or float(activity.blocked.max())
-    waiting: Floats = np.clip(threads - activity.demand, 0, activity.blocked)
-    return activity.demand + waiting
+    waiting: Floats = np.clip(threads - running, 0, activity.blocked)
+    return running + waiting
 
 
 def _delays(case: Case, seconds: Floats, demand: Floats, sizes: list[int]) -> Floats:

@@ -28,6 +28,15 @@ class Worker:
     def width(self) -> int:
         return 1 if self.takes_turns else self.threads
 
+    @property
+    def gil_queue(self) -> float:
+        """The mean count of threads that waited for a CPU only to ask for the GIL."""
+        if not self.takes_turns:
+            return 0.0
+        start, end = span(self.process)
+        runnable = self.process.cpu_seconds + (self.process.wait_seconds or 0.0)
+        return max(runnable / (end - start) - 1, 0.0)
+
 
 @dataclass(frozen=True)
 class Task:
@@ -113,12 +122,11 @@ def most_at_once(spans: Iterable[tuple[float, float]], weights: Iterable[int] | 
     return int(np.cumsum([0, *(change for _, _, change in sorted(starts + ends))]).max())
 
 
-def threads_alive(workers: Sequence[Worker], edges: Floats) -> Floats:
-    """How many cores the workers that existed at some time in each bin could want."""
+def over_time(workers: Sequence[Worker], counts: Sequence[float], edges: Floats) -> Floats:
+    """The sum of a figure for each worker, over those that existed at some time in each bin."""
     starts = np.searchsorted(edges[1:], [w.process.start_seconds for w in workers], side="left")
     # A process lives on for up to a bin after it was last seen.
     ends = np.searchsorted(edges[:-1], [w.process.end_seconds for w in workers], side="right")
-    counts = [worker.width for worker in workers]
     size = len(edges) + 1
     changes = np.bincount(starts, counts, size) - np.bincount(ends + 1, counts, size)
     return np.cumsum(changes, dtype=np.float64)[: len(edges) - 1]

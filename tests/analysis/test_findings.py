@@ -1,11 +1,11 @@
 """Each cause on recorded data, at sizes that a test machine cannot run."""
 
 import re
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import pytest
 
-from hpcprof.analysis.code_model import CodeSummary, Line
+from hpcprof.analysis.code_model import CodeSummary, Frame, Line, Stack
 from hpcprof.analysis.summary import assess, summarize
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.usage import cpu_usage
@@ -312,6 +312,28 @@ def test_a_worker_on_a_crowded_cpu_does_not_make_the_other_a_straggler():
     ]
     run = make_run(Phase(300, 1), Phase(300, 1.1, waiting=0.9), cpus=2, processes=processes)
     assert warnings(run) == ["serial-phase"]
+
+
+@pytest.mark.parametrize(
+    ("sources", "words"),
+    [
+        (
+            ["for x, y in train_loader:", "x = np.sort(x)"],
+            "num_workers on the DataLoader at a.py:1",
+        ),
+        (["scores = cross_val_score(model, X, y)"], "n_jobs=-1"),
+        (["df['s'] = df.apply(score, axis=1)", "return row.a"], "Rewrite a.py:1"),
+        (["df = pd.read_csv(path)"], "pyarrow"),
+        (["import torch"], "cannot be parallel"),
+        (["import my_analysis", "total += step(n)"], "Spread a.py:2"),
+    ],
+)
+def test_the_fix_for_a_serial_line_suits_its_library(sources, words):
+    callers = [Line("a.py", n, f"f{n}", text, None, 600, None) for n, text in enumerate(sources, 1)]
+    lines = (*callers[:-1], replace(callers[-1], own_wall_seconds=600, own_cores_busy=1))
+    stack = Stack(tuple(Frame("a.py", line.line, line.function) for line in lines), 600, 600)
+    run, code = CAUSES["serial"], CodeSummary(lines, stacks=(stack,))
+    assert words in assess(run, cpu_usage(run), code, Thresholds()).findings[0].fix
 
 
 def test_a_short_job_is_diagnosed_with_a_note():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.model import Finding
 from hpcprof.analysis.rules import phrases
@@ -21,6 +23,9 @@ def check(case: Case) -> Finding | None:
     if feeds_pool or case.activity.share(case.activity.cores > 1.25 * len(bound)) >= 0.15:
         return None
     busiest = process.thread_cpu_seconds[0] / sum(process.thread_cpu_seconds)
+    how = "ProcessPoolExecutor or multiprocessing.Pool"
+    if any(re.search(r"^\s*(import|from) dask", text, re.M) for text in case.run.sources.values()):
+        how = f"in Dask, n_workers={case.cpus_per_task} and threads_per_worker=1"
     finding = Finding(
         "gil-bound",
         case.severity,
@@ -29,7 +34,6 @@ def check(case: Case) -> Finding | None:
         f"The threads of {label(process)} shared its work, the busiest doing {busiest:.0%}, "
         f"yet the job kept {case.activity.share(case.activity.cores):.1f} of {case.cpus} cores "
         "busy.",
-        "Use processes instead of threads (ProcessPoolExecutor or multiprocessing.Pool)"
-        + phrases.or_fewer(case),
+        f"Use processes instead of threads ({how})" + phrases.or_fewer(case),
     )
-    return phrases.at(case.serial.line or case.idlest_line, finding)
+    return phrases.at(case.idlest_line, finding)

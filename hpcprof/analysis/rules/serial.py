@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from hpcprof.analysis.case import Case
+from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.model import Finding
 from hpcprof.analysis.rules import phrases
+from hpcprof.analysis.rules.libraries import library_fix
 from hpcprof.analysis.wording import cores, where
 from hpcprof.analysis.workers import is_pool_worker, label, most_at_once, span
 
@@ -69,18 +71,24 @@ def _message(case: Case) -> str:
     return phrases.blame(case, part, f"runs on {count} of {case.cpus} cores{each}")
 
 
-def _caller(case: Case) -> str:
-    """The loop to spread over the cores is often in the function that calls the slow line."""
+def _path(case: Case) -> list[Line]:
+    """The user's lines on the way to the serial one, which is the last."""
     line = phrases.line_of(case, case.serial)
+    if line is None:
+        return []
     own = {(each.file, each.line): each for each in case.code.lines}
     paths = (
         [own[frame.file, frame.line] for frame in stack.frames if (frame.file, frame.line) in own]
         for stack in case.code.stacks
     )
-    path = next((path for path in paths if line in path), None)
-    if line is None or path is None:
-        return ""
-    callers = [each for each in path[: path.index(line)] if each.function != line.function]
+    path = next((path for path in paths if line in path), [line])
+    return path[: path.index(line) + 1]
+
+
+def _caller(case: Case) -> str:
+    """The loop to spread over the cores is often in the function that calls the slow line."""
+    path = _path(case)
+    callers = [each for each in path if each.function != path[-1].function]
     # A call such as main() says nothing.
     if not callers or (callers[-1].source or "").endswith("()"):
         return ""
@@ -104,9 +112,8 @@ def _thread_limit(case: Case) -> str:
 
 
 def _fix(case: Case) -> str:
-    line = phrases.line_of(case, case.serial)
-    if line:
-        action = f"Spread {where(line)} over the cores (a process pool, or n_jobs)"
+    if path := _path(case):
+        action = library_fix(path) or f"Spread {where(path[-1])} over the cores with a process pool"
     elif case.serial.share > 0.8:
         action = "Turn on the program's threads or workers if it has any"
     else:
