@@ -102,8 +102,11 @@ class Slicer:
         self._cut()
 
     def _return_overrun(self, old: Stack, old_cores: float, cores: float) -> None:
-        """Now that the new phase's cores are known, its first CPU time shows when it began."""
-        if abs(old_cores - cores) > _CLEAR_CHANGE and self._stack in self._main:
+        """Now that the new phase's cores are known, its first CPU time shows when it began.
+
+        Not after a quieter phase, whose cores may be those of other processes.
+        """
+        if old_cores - cores > _CLEAR_CHANGE and self._stack in self._main:
             seconds, cpu = self._main[self._stack]
             overrun = min((cpu - cores * seconds) / (old_cores - cores), seconds, _LONGEST_OVERRUN)
             if overrun > 0:
