@@ -131,7 +131,8 @@ class Attribution:
                     p.fraction * p.slice.cpu_seconds for p in parts if p.reporter is reporter
                 )
         length, job_cpu = after.time - before.time, after.job_cpu - before.job_cpu
-        others = {reporter: max(0.0, job_cpu - cpu) / length for reporter, cpu in own_cpu.items()}
+        least = float("-inf") if after.time == after.edge else 0.0
+        others = {each: max(least, job_cpu - cpu) / length for each, cpu in own_cpu.items()}
         leads, waiting, workers = _by_role(parts)
         self._charge(leads or workers, others, "lead")
         self._charge(waiting, others, "waiting")

@@ -19,7 +19,8 @@ def moved_to_edge(before: Reading, readings: Sequence[Reading]) -> Reading:
     """The first of ``readings``, as it would have been at the very edge of the phase.
 
     A reading comes some 10 ms late. That time belongs to the new phase, whose rate the readings
-    that follow it show.
+    that follow it show. The edge is a guess, so the result can be below the reading before: only
+    if that is allowed do early and late guesses cancel out.
     """
     reading = readings[0]
     if reading.edge is None or reading.edge <= before.time:
@@ -32,11 +33,11 @@ def moved_to_edge(before: Reading, readings: Sequence[Reading]) -> Reading:
         return reading
     part = lag / (later.time - reading.time)
 
-    def earlier(floor: float, value: float, following: float) -> float:
-        return max(floor, value - part * max(0.0, following - value))
+    def earlier(value: float, following: float) -> float:
+        return value - part * max(0.0, following - value)
 
     processes = {
-        pid: earlier(before.process_cpu.get(pid, 0.0), cpu, later.process_cpu.get(pid, cpu))
+        pid: earlier(cpu, later.process_cpu.get(pid, cpu))
         for pid, cpu in reading.process_cpu.items()
     }
-    return Reading(reading.edge, earlier(before.job_cpu, reading.job_cpu, later.job_cpu), processes)
+    return Reading(reading.edge, earlier(reading.job_cpu, later.job_cpu), processes, reading.edge)

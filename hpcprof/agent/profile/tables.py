@@ -154,7 +154,8 @@ class Tables:
             ],
             "regions": [
                 {"name": name, "count": count, "wall_seconds": wall, "node_cpu_seconds": cpu}
-                for name, (count, wall, cpu) in self._regions.items()
+                for name, (count, *times) in self._regions.items()
+                for wall, cpu in [_rounded(times)]
             ],
             "tracing_seconds": round(self._tracing_seconds, 6),
             "notes": list(self._notes),
@@ -178,4 +179,5 @@ def _longest(table: dict[Any, list[float]], count: int, slack: int = 1) -> dict[
 
 
 def _rounded(values: Sequence[float]) -> list[float]:
-    return [round(value, 6) for value in values]
+    """An idle line's CPU time can come to a little under zero."""
+    return [round(max(0.0, value), 6) for value in values]
