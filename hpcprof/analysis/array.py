@@ -11,7 +11,9 @@ import numpy as np
 from hpcprof.analysis import usage
 from hpcprof.analysis.array_model import ArrayFinding, ArraySummary, ArrayTask, Outlier, Spread
 from hpcprof.analysis.code import summarize_code
+from hpcprof.analysis.code_model import Region
 from hpcprof.analysis.model import Finding, Recommendation
+from hpcprof.analysis.regions import add_regions
 from hpcprof.analysis.rules.phrases import without_fewer
 from hpcprof.analysis.sizing import Need, recommend
 from hpcprof.analysis.summary import assess
@@ -34,6 +36,7 @@ class _Digest:
     request: Request
     findings: tuple[Finding, ...]
     need: Need | None
+    regions: tuple[Region, ...]
 
 
 def summarize_array(
@@ -53,7 +56,7 @@ def summarize_array(
     typical = [task for task in tasks if task.state == "COMPLETED"] or list(tasks)
     expected = max(digest.job.array_task_count or 0 for digest in digests) or None
     missing = max(expected - len(tasks), 0) if expected else None
-    busy = sum(task.cpu_seconds or 0.0 for task in tasks if task.efficiency is not None)
+    busy = sum(task.cpu_seconds or 0.0 for task in tasks if task.cpu_efficiency is not None)
     idle = _total(task.idle_core_seconds for task in tasks)
     advice = _advice(digests, missing or 0, limits)
     summary = ArraySummary(
@@ -75,19 +78,21 @@ def summarize_array(
         requested_memory_bytes=digests[0].request.memory_bytes,
         time_limit_seconds=digests[0].request.time_limit_seconds,
         elapsed_spread=_spread(typical, "elapsed_seconds"),
-        efficiency_spread=_spread(typical, "efficiency"),
+        efficiency_spread=_spread(typical, "cpu_efficiency"),
         memory_spread=_spread(typical, "peak_memory_bytes"),
         outliers=_outliers(typical),
         findings=_findings(digests, advice),
         recommendation=advice,
         notes=(),
+        regions=add_regions(region for digest in digests for region in digest.regions),
     )
     return replace(summary, verdict=_verdict(summary, limits), notes=(*notes, *_notes(summary)))
 
 
 def _digest(run: Run, limits: Thresholds) -> _Digest:
     cpu = usage.cpu_usage(run)
-    assessment = assess(run, cpu, summarize_code(run), limits)
+    code = summarize_code(run)
+    assessment = assess(run, cpu, code, limits)
     task = ArrayTask(
         task_id=run.job.array_task_id,
         job_id=run.job.id,
@@ -97,12 +102,12 @@ def _digest(run: Run, limits: Thresholds) -> _Digest:
         elapsed_seconds=usage.elapsed_seconds(run),
         cpus=cpu.allocated,
         cpu_seconds=cpu.seconds,
-        efficiency=cpu.efficiency,
+        cpu_efficiency=cpu.efficiency,
         idle_core_seconds=cpu.idle_core_seconds,
         peak_memory_bytes=usage.peak_memory(usage.fullest_node(run)),
         finding=next((f.id for f in assessment.findings if f.severity != "info"), None),
     )
-    return _Digest(task, run.job, run.request, assessment.findings, assessment.need)
+    return _Digest(task, run.job, run.request, assessment.findings, assessment.need, code.regions)
 
 
 def _total(values: Iterable[float | None]) -> float | None:
@@ -130,7 +135,7 @@ def _outliers(tasks: Sequence[ArrayTask]) -> tuple[Outlier, ...]:
     for metric, least, phrase, show in (
         ("elapsed_seconds", 2.0, "took", format_duration),
         ("peak_memory_bytes", 100 * MIB, "peaked at", format_bytes),
-        ("efficiency", 0.2, "had a CPU efficiency of", format_percent),
+        ("cpu_efficiency", 0.2, "had a CPU efficiency of", format_percent),
     ):
         known = [(task, value) for task in tasks if (value := getattr(task, metric)) is not None]
         if len(known) < 3:
@@ -225,7 +230,7 @@ def _notes(array: ArraySummary) -> Iterator[str]:
             f"There is no record of {array.missing_tasks:,} of the {array.expected_tasks:,} tasks"
             f"{named}: still queued, or cancelled before starting. They are in none of the figures."
         )
-    if unknown := [task.task_id for task in array.tasks if task.efficiency is None]:
+    if unknown := [task.task_id for task in array.tasks if task.cpu_efficiency is None]:
         yield (
             f"Efficiency leaves out {plural(len(unknown), 'task')} ({listed(unknown)}) with no CPU "
             "log, or with more CPU time than was allocated."

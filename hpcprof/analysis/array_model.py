@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from hpcprof.analysis.code_model import Region
 from hpcprof.analysis.model import Finding, Recommendation
 
 
@@ -17,7 +18,7 @@ class ArrayTask:
     elapsed_seconds: float | None
     cpus: int | None
     cpu_seconds: float | None
-    efficiency: float | None
+    cpu_efficiency: float | None
     idle_core_seconds: float | None
     peak_memory_bytes: int | None
     finding: str | None  # the id of its first warning
@@ -36,7 +37,7 @@ class Spread:
 class Outlier:
     task_id: int | None
     job_id: str | None
-    metric: str  # elapsed_seconds, efficiency or peak_memory_bytes
+    metric: str  # elapsed_seconds, cpu_efficiency or peak_memory_bytes
     value: float
     median: float
     message: str
@@ -75,3 +76,4 @@ class ArraySummary:
     findings: tuple[ArrayFinding, ...]
     recommendation: Recommendation  # safe for every task
     notes: tuple[str, ...]
+    regions: tuple[Region, ...] = ()  # summed over the tasks

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from hpcprof.analysis.code_cores import Tally, cores_by_key, cpu_seconds_at
+from hpcprof.analysis.code_cores import Tally, cpu_seconds_at
 from hpcprof.analysis.code_lines import Place, build_lines
 from hpcprof.analysis.code_model import (
     CodeSummary,
     Frame,
     LineShare,
     ProcessLines,
-    Region,
     Stack,
     Window,
 )
 from hpcprof.analysis.functions import build_functions, function_notes
+from hpcprof.analysis.regions import build_regions
 from hpcprof.collect.model import Run
 from hpcprof.collect.profile_model import Usage
 from hpcprof.units import format_duration
@@ -45,7 +45,7 @@ def summarize_code(run: Run) -> CodeSummary:
         stacks=stacks,
         windows=tuple(_windows(run, index)),
         processes=tuple(_processes(run, index)),
-        regions=tuple(_regions(run)),
+        regions=tuple(build_regions(run)),
         idle_outside_python_seconds=max(0.0, idle - charged)
         if stacks and idle is not None
         else None,
@@ -119,22 +119,6 @@ def _processes(run: Run, index: Mapping[Place, int]) -> Iterator[ProcessLines]:
             for frame, usage in process.lines:
                 tally.add((frame.file, frame.line), usage)
             yield ProcessLines(node.node, process.pid, process.rank, _shares(tally.totals(), index))
-
-
-def _regions(run: Run) -> Iterator[Region]:
-    counts: Counter[str] = Counter()
-    for node in run.profile.nodes:
-        counts.update({region.name: region.count for region in node.regions})
-    usage = {node.node: {r.name: r.usage for r in node.regions} for node in run.profile.nodes}
-    cores = cores_by_key(run, usage, lambda _: ())
-    allocated = sum(node.allocated_cpus for node in run.nodes if node.samples is not None)
-    for name, count in counts.items():
-        if name in cores and allocated:
-            seconds, busy, _ = cores[name]
-            idle = max(0.0, allocated - busy) * seconds
-            yield Region(name, count, seconds, busy, min(1.0, busy / allocated), idle)
-        else:
-            yield Region(name, count, 0.0, None, None, None)
 
 
 def _tracing_delay(run: Run, cpu_seconds: float | None) -> float:

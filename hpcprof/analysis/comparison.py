@@ -50,6 +50,13 @@ class LineChange:
 
 
 @dataclass(frozen=True)
+class RegionChange:
+    name: str
+    seconds: Change
+    efficiency: Change
+
+
+@dataclass(frozen=True)
 class Comparison:
     verdict: str
     before: ComparedRun
@@ -66,6 +73,7 @@ class Comparison:
     new_findings: tuple[Finding, ...]
     remaining_findings: tuple[Finding, ...]
     notes: tuple[str, ...]
+    regions: tuple[RegionChange, ...] = ()
 
 
 def compare(before: Summary, after: Summary) -> Comparison:
@@ -105,6 +113,7 @@ def compare(before: Summary, after: Summary) -> Comparison:
         new_findings=arisen,
         remaining_findings=tuple(new[name] for name in new if name in old),
         notes=tuple(_notes(before, after)),
+        regions=tuple(_region_changes(before, after, judged)),
     )
 
 
@@ -165,6 +174,19 @@ def _line_change(match: Match, judged: bool) -> LineChange:
         cores_busy=change("cores_busy", more_is_better=True),
         idle_core_seconds=change("idle_core_seconds"),
     )
+
+
+def _region_changes(before: Summary, after: Summary, judged: bool) -> Iterator[RegionChange]:
+    old, new = ({region.name: region for region in run.code.regions} for run in (before, after))
+    for name in old | new:
+        pair = old.get(name), new.get(name)
+        seconds = [region.seconds if region else None for region in pair]
+        efficiency = [region.efficiency if region else None for region in pair]
+        yield RegionChange(
+            name,
+            _change(seconds[0], seconds[1], False, judged),
+            _change(efficiency[0], efficiency[1], True, judged),
+        )
 
 
 def _outcome(before: Summary, after: Summary, elapsed: Change, core_hours: Change) -> str:

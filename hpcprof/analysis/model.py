@@ -47,7 +47,7 @@ class NodeUsage:
     observed: bool
     allocated_cpus: int
     cpu_seconds: float | None
-    efficiency: float | None
+    cpu_efficiency: float | None
     peak_memory_bytes: int | None
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import median
 
@@ -10,8 +10,16 @@ import numpy as np
 
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.model import Recommendation, Summary
+from hpcprof.analysis.regions import by_name
 from hpcprof.analysis.scaling_advice import explained
-from hpcprof.analysis.scaling_model import AmdahlFit, LineScaling, ScalePoint, Study, StudyRun
+from hpcprof.analysis.scaling_model import (
+    AmdahlFit,
+    LineScaling,
+    RegionScaling,
+    ScalePoint,
+    Study,
+    StudyRun,
+)
 from hpcprof.analysis.summary import summarize
 from hpcprof.analysis.thresholds import thresholds_from
 from hpcprof.analysis.usage import elapsed_seconds
@@ -49,6 +57,7 @@ def summarize_study(record: StudyRecord, thresholds: Mapping[str, float] | None 
         findings=(),
         recommendation=Recommendation(),
         notes=(),
+        regions=tuple(_regions(completed)),
     )
     return explained(study, record, completed, limits)
 
@@ -159,3 +168,18 @@ def _lines(
         where = (line.file, line.line, line.function, line.source)
         scaled.append(LineScaling(*where, times, speedup, min(share, 1.0), scales))
     return tuple(sorted(scaled, key=lambda line: -line.share))
+
+
+def _regions(completed: Mapping[int, Sequence[Summary]]) -> Iterator[RegionScaling]:
+    sizes = [
+        by_name(region for summary in summaries for region in summary.code.regions)
+        for summaries in completed.values()
+    ]
+    measured = [at for at, summaries in enumerate(completed.values()) if summaries]
+    for name in dict.fromkeys(name for size in sizes for name in size):
+        repeats = [size.get(name, []) for size in sizes]
+        seconds = tuple(_median(region.seconds for region in same) for same in repeats)
+        efficiency = tuple(_median(region.efficiency for region in same) for same in repeats)
+        first, last = seconds[measured[0]], seconds[measured[-1]]
+        speedup = first / last if first and last and len(measured) > 1 else None
+        yield RegionScaling(name, seconds, efficiency, speedup)

@@ -61,6 +61,15 @@ class LineScaling:
 
 
 @dataclass(frozen=True)
+class RegionScaling:
+    name: str
+    # Medians, at each of Study.points.
+    seconds: tuple[float | None, ...]
+    efficiency: tuple[float | None, ...]
+    speedup: float | None  # from the smallest completed size to the largest
+
+
+@dataclass(frozen=True)
 class Study:
     name: str
     verdict: str
@@ -74,3 +83,4 @@ class Study:
     findings: tuple[Finding, ...]
     recommendation: Recommendation
     notes: tuple[str, ...]
+    regions: tuple[RegionScaling, ...] = ()

@@ -71,6 +71,10 @@ def signed_duration(seconds: float | None) -> str:
     return ("+" if seconds > 0 else "-") + duration(abs(seconds))
 
 
+def time_and_share(seconds: float | None, fraction: float | None) -> str:
+    return duration(seconds) + ("" if fraction is None else f" ({percent(fraction)})")
+
+
 def points(difference: float) -> str:
     """The change in a fraction."""
     return f"{round(difference * 100):+} points"

@@ -97,7 +97,7 @@ def run_tables(summary: Summary, sort: str | None) -> dict[str, Callable[[], Tab
         "findings": lambda: Table.of(summary.findings, FINDING_COLUMNS),
         "lines": lambda: Table.of(code.lines, _LINE),
         "functions": lambda: Table.of(sorted_functions(summary, sort), _FUNCTION),
-        "regions": lambda: Table.of(code.regions, _REGION),
+        "regions": lambda: Table.of(code.regions, REGION_COLUMNS),
         "cores": lambda: Table.of(summary.cores, same("node cpu busy")),
         "nodes": lambda: Table.of(summary.nodes, _NODE),
         "gpus": lambda: _gpus(summary),
@@ -114,8 +114,8 @@ _LINE = same(
     "share wall_seconds own_wall_seconds own_cores_busy traced_seconds"
 )
 _FUNCTION = same("file function calls self_seconds seconds cpu_seconds line")
-_REGION = same("name count seconds cores_busy efficiency idle_core_seconds")
-_NODE = same("name observed allocated_cpus cpu_seconds efficiency peak_memory_bytes")
+REGION_COLUMNS = same("name count seconds cores_busy efficiency idle_core_seconds")
+_NODE = same("name observed allocated_cpus cpu_seconds cpu_efficiency peak_memory_bytes")
 _PREDICTION = same("cpus elapsed_seconds core_hours")
 _PROCESS = same(
     "first.node first.pid first.parent_pid first.step first.rank first.name first.command "
@@ -130,7 +130,7 @@ _HOTTEST: dict[str, Callable[[Worker], object]] = {
 
 
 def _gpus(summary: Summary) -> Table:
-    columns = ("node", "index", "name", "busy", "peak_memory_bytes", "memory_bytes")
+    columns = ("node", "index", "name", "busy", "peak_memory_bytes", "total_memory_bytes")
     rows = [
         (node.name, g.index, g.name, g.busy_mean, g.memory_peak_bytes, g.memory_total_bytes)
         for node in summary.run.nodes

@@ -10,7 +10,7 @@ from hpcprof.analysis.array import ArraySummary, ArrayTask, Outlier, Spread
 from hpcprof.analysis.comparison import Change, Comparison
 from hpcprof.analysis.model import Summary
 from hpcprof.analysis.scaling import ScalePoint, Study, StudyRun
-from hpcprof.report.run_tables import FINDING_COLUMNS, run_tables
+from hpcprof.report.run_tables import FINDING_COLUMNS, REGION_COLUMNS, run_tables
 from hpcprof.report.table import Table, same
 
 Subject = Summary | ArraySummary | Study | Comparison
@@ -49,7 +49,7 @@ def _fields(kind: Any) -> dict[str, str]:
 def _array_tables(array: ArraySummary) -> TableMakers:
     spreads = {
         "elapsed_seconds": array.elapsed_spread,
-        "efficiency": array.efficiency_spread,
+        "cpu_efficiency": array.efficiency_spread,
         "peak_memory_bytes": array.memory_spread,
     }
     finding = {name: f"finding.{name}" for name in FINDING_COLUMNS} | same("tasks job_id")
@@ -61,6 +61,7 @@ def _array_tables(array: ArraySummary) -> TableMakers:
         ),
         "outliers": lambda: Table.of(array.outliers, _fields(Outlier)),
         "findings": lambda: Table.of(array.findings, finding),
+        "regions": lambda: Table.of(array.regions, REGION_COLUMNS),
     }
 
 
@@ -71,20 +72,33 @@ def _study_tables(study: Study) -> TableMakers:
         for line in study.lines
         for at, took in zip(study.points, line.seconds, strict=True)
     ]
+    regions = [
+        (region.name, at.cpus, took, efficiency, region.speedup)
+        for region in study.regions
+        for at, took, efficiency in zip(
+            study.points, region.seconds, region.efficiency, strict=True
+        )
+    ]
     return {
         "points": lambda: Table.of(study.points, _fields(ScalePoint)),
         "lines": lambda: Table(columns, lines),
         "findings": lambda: Table.of(study.findings, FINDING_COLUMNS),
+        "regions": lambda: Table(("name", "cpus", "seconds", "efficiency", "speedup"), regions),
         "runs": lambda: Table.of(study.runs, _fields(StudyRun)),
     }
 
 
-def _comparison_tables(comparison: Comparison) -> TableMakers:
-    line = same("file function source before_source before_line after_line status") | {
+def _sides(measures: str) -> dict[str, str]:
+    return {
         f"{side}_{measure}": f"{measure}.{side}"
-        for measure in ("seconds", "hits", "cores_busy", "idle_core_seconds")
+        for measure in measures.split()
         for side in ("before", "after", "difference")
     }
+
+
+def _comparison_tables(comparison: Comparison) -> TableMakers:
+    line = same("file function source before_source before_line after_line status")
+    line |= _sides("seconds hits cores_busy idle_core_seconds")
     findings = {
         "resolved": comparison.resolved_findings,
         "new": comparison.new_findings,
@@ -96,6 +110,9 @@ def _comparison_tables(comparison: Comparison) -> TableMakers:
             [(measure, *astuple(getattr(comparison, measure))) for measure in _MEASURES],
         ),
         "lines": lambda: Table.of(comparison.lines, line),
+        "regions": lambda: Table.of(
+            comparison.regions, same("name") | _sides("seconds efficiency")
+        ),
         "findings": lambda: Table(
             (*FINDING_COLUMNS, "status"),
             [

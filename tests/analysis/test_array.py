@@ -43,7 +43,7 @@ def test_the_advice_covers_the_most_demanding_task():
     assert {(outlier.task_id, outlier.metric) for outlier in summary.outliers} == {
         (3, "elapsed_seconds"),
         (5, "peak_memory_bytes"),
-        (7, "efficiency"),
+        (7, "cpu_efficiency"),
     }
     assert not any("--cpus-per-task=1" in found.finding.fix for found in summary.findings)
 

@@ -35,7 +35,7 @@ def test_efficiency_above_the_allocation_is_explained_and_not_given():
     summary = summarize(make_run(Phase(100, 7.5), cpus=2, usable=8))
     assert summary.cpu.beyond_allocation
     assert summary.cpu.efficiency is summary.cpu.idle_core_seconds is None
-    assert summary.nodes[0].efficiency is None
+    assert summary.nodes[0].cpu_efficiency is None
     assert summary.cpu.cores_busy_mean == pytest.approx(7.5)
     assert has_note(summary, "not bound to its allocation")
     assert [finding.id for finding in summary.findings] == ["oversubscribed"]

@@ -14,7 +14,7 @@ from hpcprof.analysis.code_model import (
     Stack,
     Window,
 )
-from hpcprof.analysis.comparison import Change, ComparedRun, Comparison, LineChange
+from hpcprof.analysis.comparison import Change, ComparedRun, Comparison, LineChange, RegionChange
 from hpcprof.analysis.model import (
     CoreUsage,
     CpuUsage,
@@ -27,6 +27,7 @@ from hpcprof.analysis.model import (
     Timeline,
 )
 from hpcprof.analysis.scaling import AmdahlFit, LineScaling, ScalePoint, Study, StudyRun
+from hpcprof.analysis.scaling_model import RegionScaling
 from hpcprof.collect.model import Gpu, Job, Node, Process, Request, Run
 from hpcprof.units import GIB
 
@@ -125,7 +126,7 @@ def array(text="", tasks=4):
         *(Spread(50, 55, 60, 65, 300), Spread(0.2, 0.2, 0.25, 0.3, 0.3), None),
         (Outlier(3, "77_3", "elapsed_seconds", 300, 60, "Task 3 took 5x the median." + text),),
         (ArrayFinding(finding(text), "77_3", tasks),),
-        *(recommendation(), ()),
+        *(recommendation(), (), code(text).regions),
     )
 
 
@@ -144,6 +145,7 @@ def study(text=""):
         AmdahlFit(25.0, 75.0, 0.25, 4.0, None),
         (LineScaling(*where, (25.0, 25.0, None), 1.0, 0.4, False),),
         *((finding(text),), recommendation(), ()),
+        (RegionScaling("load" + text, (25.0, 20.0, None), (1.0, 0.625, None), 1.25),),
     )
 
 
@@ -157,6 +159,7 @@ def comparison(text=""):
         *(faster, busier, unknown, unknown, faster, larger),
         (LineChange(*where, faster, unknown, Change(1.0, 3.9, 2.9, 3.9, True), unknown),),
         *((finding(text),), (), (), ()),
+        (RegionChange("load" + text, faster, busier),),
     )
 
 

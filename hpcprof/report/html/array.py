@@ -11,6 +11,7 @@ from hpcprof.report.cells import number
 from hpcprof.report.html import charts
 from hpcprof.report.html.charts import Axis, Chart
 from hpcprof.report.html.page import Figure, render_page
+from hpcprof.report.html.regions import region_table
 from hpcprof.report.html.tables import Column, Table, table
 from hpcprof.text import plural
 from hpcprof.units import (
@@ -43,6 +44,7 @@ def render_array(array: ArraySummary) -> str:
         task_charts=[chart for chart in _charts(array) if chart.dots],
         spreads=_spreads(array),
         outliers=table("Outliers", array.outliers, outliers, most=200),
+        regions=region_table(array.regions),
         tasks=_tasks(array),
     )
 
@@ -91,7 +93,7 @@ def _charts(array: ArraySummary) -> Iterator[Chart]:
     def whole_scale(top: float) -> Axis:
         return charts.percent_axis(max(top, 1.04))
 
-    yield chart("CPU efficiency", "efficiency", whole_scale, format_percent, None)
+    yield chart("CPU efficiency", "cpu_efficiency", whole_scale, format_percent, None)
     yield chart(
         "Time", "elapsed_seconds", charts.time_axis, format_duration, array.time_limit_seconds
     )
@@ -150,7 +152,7 @@ def _tasks(array: ArraySummary) -> Table:
         Column("Exit", "exit_code"),
         Column("CPUs", "cpus", number),
         Column("Time", "elapsed_seconds", format_duration),
-        Column("CPU efficiency", "efficiency", format_percent, bar="fraction"),
+        Column("CPU efficiency", "cpu_efficiency", format_percent, bar="fraction"),
         Column("Idle", "idle_core_seconds", format_core_time),
         Column("Peak memory", "peak_memory_bytes", format_bytes),
         Column("Finding", "finding", kind="text"),

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from hpcprof.analysis.comparison import Change, Comparison, LineChange
 from hpcprof.report.cells import growth, points, signed_duration, tenths
 from hpcprof.report.html.page import render_page
+from hpcprof.report.html.regions import region_change_table
 from hpcprof.report.html.source import place
 from hpcprof.report.html.tables import TIMES, BarChart, BarRow, Column, Table, table
 from hpcprof.units import (
@@ -59,6 +60,7 @@ def render_comparison(comparison: Comparison) -> str:
         "comparison.html",
         comparison=comparison,
         measures=[m for m in measures if (m.change.before, m.change.after) != (None, None)],
+        regions=region_change_table(comparison.regions),
         line_chart=_line_chart(comparison),
         lines=_lines(comparison),
         finding_groups={name: findings for name, findings in groups.items() if findings},

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from hpcprof.analysis.code_model import Function, Region, Stack
-from hpcprof.report.cells import number, tenths
+from hpcprof.analysis.code_model import Function, Stack
+from hpcprof.report.cells import number
 from hpcprof.report.function_names import short_name
 from hpcprof.report.html.source import place
 from hpcprof.report.html.tables import BarChart, BarRow, Column, Table, table
-from hpcprof.units import format_core_time, format_duration, format_percent
+from hpcprof.units import format_duration
 
 _BARS = 8
 _SHORTEST_BAR = 0.01  # of the longest
@@ -49,18 +49,6 @@ def function_table(functions: Sequence[Function]) -> Table:
     # Whichever way the table is sorted, its top must be the true top.
     first = dict.fromkeys([*by_own_time[:200], *by_total[:200]])
     return table("Functions", list(first | dict.fromkeys(by_own_time)), columns, most=len(first))
-
-
-def region_table(regions: Sequence[Region]) -> Table:
-    columns = (
-        Column("Region", "name", kind="text"),
-        Column("Count", "count", number),
-        Column("Time", "seconds", format_duration, bar="time"),
-        Column("Cores busy", "cores_busy", tenths),
-        Column("CPU efficiency", "efficiency", format_percent, bar="fraction"),
-        Column("Idle", "idle_core_seconds", format_core_time, bar="idle"),
-    )
-    return table("Regions", regions, columns, most=300)
 
 
 @dataclass

@@ -12,6 +12,7 @@ from hpcprof.report.cells import number, tenths
 from hpcprof.report.function_names import own_file_note
 from hpcprof.report.html import functions
 from hpcprof.report.html.page import Figure, render_page
+from hpcprof.report.html.regions import region_table
 from hpcprof.report.html.source import annotate, place
 from hpcprof.report.html.tables import Column, Table, table
 from hpcprof.report.html.timeline import timelines
@@ -36,7 +37,7 @@ def render_run(summary: Summary) -> str:
         predictions=_predictions(summary),
         timelines=timelines(summary),
         source=source,
-        regions=functions.region_table(code.regions),
+        regions=region_table(code.regions),
         function_chart=functions.function_chart(code.functions),
         function_table=functions.function_table(code.functions),
         own_file_note=own_file_note(summary.run),
@@ -86,11 +87,11 @@ def _nodes(summary: Summary) -> Table:
     columns = (
         Column("Node", "name", kind="text"),
         Column("CPUs", "allocated_cpus", number),
-        Column("CPU efficiency", "efficiency", format_percent, bar="fraction"),
+        Column("CPU efficiency", "cpu_efficiency", format_percent, bar="fraction"),
         Column("CPU time", "cpu_seconds", format_core_time),
         Column("Peak memory", "peak_memory_bytes", format_bytes),
     )
-    idlest_first = sorted(summary.nodes, key=lambda node: node.efficiency or 0)
+    idlest_first = sorted(summary.nodes, key=lambda node: node.cpu_efficiency or 0)
     return table("Nodes", idlest_first if len(summary.nodes) > 1 else (), columns)
 
 

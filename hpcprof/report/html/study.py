@@ -10,6 +10,7 @@ from hpcprof.report.cells import number, times
 from hpcprof.report.html import charts
 from hpcprof.report.html.charts import Axis, Chart
 from hpcprof.report.html.page import Figure, render_page
+from hpcprof.report.html.regions import region_scaling_table
 from hpcprof.report.html.source import place
 from hpcprof.report.html.tables import TIMES, Column, Table, table
 from hpcprof.text import plural
@@ -31,6 +32,7 @@ def render_study(study: Study) -> str:
         figures=list(_figures(study, done)),
         curves=list(_curves(study, done)) if len(done) > 1 else [],
         sizes=_sizes(study),
+        regions=region_scaling_table(study),
         lines=_lines(study),
         runs=table("Runs", study.runs, runs),
     )

@@ -24,6 +24,7 @@ def sections(array: ArraySummary, options: Options) -> Sections:
     parts: dict[str, Callable[[], Blocks]] = {
         "findings": lambda: _findings(array, options),
         "spread": lambda: _spread(array),
+        "regions": lambda: common.regions(array.regions, options, "Regions, over all tasks"),
         "outliers": lambda: _outliers(array, options),
         "tasks": lambda: _tasks(array, options),
     }
@@ -116,7 +117,7 @@ def _tasks(array: ArraySummary, options: Options) -> Blocks:
             task.job_id or "",
             common.state(task.state),
             duration(task.elapsed_seconds),
-            percent(task.efficiency),
+            percent(task.cpu_efficiency),
             size(task.peak_memory_bytes),
             core_time(task.idle_core_seconds),
             task.finding or "",
@@ -129,7 +130,7 @@ def _tasks(array: ArraySummary, options: Options) -> Blocks:
 
 
 def _histogram(array: ArraySummary) -> Blocks:
-    known = [task.efficiency for task in array.tasks if task.efficiency is not None]
+    known = [task.cpu_efficiency for task in array.tasks if task.cpu_efficiency is not None]
     tenths = Counter(min(int(efficiency * 10), 9) for efficiency in known)
     if len(tenths) < 2:
         return

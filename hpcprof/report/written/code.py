@@ -9,7 +9,6 @@ from hpcprof.analysis.model import Summary
 from hpcprof.report import run_tables
 from hpcprof.report.blocks import Bar, Cell, Column, Grid, Heading, Paragraph, Span
 from hpcprof.report.cells import (
-    core_time,
     core_time_unit,
     duration,
     number,
@@ -159,33 +158,6 @@ class CodeSections:
         ]
         yield Grid([*columns, Column("Function", "code", wraps=True)], rows)
         yield Paragraph(own_file_note(self.summary.run), "faint")
-
-    def regions(self) -> Blocks:
-        regions = self.code.regions
-        if not regions:
-            return
-        longest = self.options.first(sorted(regions, key=lambda region: -region.seconds), 12)
-        yield Heading("Regions", left_out(len(longest), len(regions), "regions"))
-        columns = [
-            Column("Region", "text"),
-            *map(Column, ("Count", "Time", "Cores", "Efficiency")),
-            Column(optional=True),
-            Column("Idle"),
-        ]
-        rows: list[Sequence[Cell]] = [
-            [
-                region.name,
-                number(region.count),
-                duration(region.seconds),
-                tenths(region.cores_busy),
-                percent(region.efficiency),
-                Bar(region.efficiency),
-                core_time(region.idle_core_seconds),
-            ]
-            for region in regions
-            if region in longest
-        ]
-        yield Grid(columns, rows)
 
     def processes(self) -> Blocks:
         workers = run_tables.processes(self.summary)

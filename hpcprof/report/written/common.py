@@ -7,12 +7,27 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from hpcprof.analysis.code_model import Region
 from hpcprof.analysis.model import Finding, Recommendation
-from hpcprof.report.blocks import Block, Code, Column, Gap, Heading, Paragraph, Span, Tone
+from hpcprof.report.blocks import (
+    Bar,
+    Block,
+    Cell,
+    Code,
+    Column,
+    Gap,
+    Grid,
+    Heading,
+    Paragraph,
+    Span,
+    Tone,
+)
+from hpcprof.report.cells import core_time, duration, number, percent, tenths
 from hpcprof.report.options import Item, Options
 from hpcprof.units import format_core_time, format_percent
 
 Blocks = Iterator[Block]
+MOST_REGIONS = 12
 SOURCE = Column("Source", "code", wraps=True)
 _SEVERITY_TONES: dict[str, Tone] = {"info": "strong", "warning": "warning", "critical": "critical"}
 
@@ -94,6 +109,33 @@ def finding_details(finding: Finding, *, nested: bool = False) -> Blocks:
         yield Code([finding.source.strip()], finding.line)
     yield Paragraph(finding.evidence, nested=nested)
     yield Paragraph(finding.fix, label=Span("Fix:", "good"), nested=nested)
+
+
+def regions(regions: Sequence[Region], options: Options, heading: str = "Regions") -> Blocks:
+    if not regions:
+        return
+    longest = options.first(sorted(regions, key=lambda region: -region.seconds), MOST_REGIONS)
+    yield Heading(heading, left_out(len(longest), len(regions), "regions"))
+    columns = [
+        Column("Region", "text"),
+        *map(Column, ("Count", "Time", "Cores", "Efficiency")),
+        Column(optional=True),
+        Column("Idle"),
+    ]
+    rows: list[Sequence[Cell]] = [
+        [
+            region.name,
+            number(region.count),
+            duration(region.seconds),
+            tenths(region.cores_busy),
+            percent(region.efficiency),
+            Bar(region.efficiency),
+            core_time(region.idle_core_seconds),
+        ]
+        for region in regions
+        if region in longest
+    ]
+    yield Grid(columns, rows)
 
 
 def next_request(recommendation: Recommendation) -> Blocks:

@@ -16,6 +16,7 @@ from hpcprof.report.cells import (
     points,
     signed_duration,
     size,
+    time_and_share,
 )
 from hpcprof.report.options import Options
 from hpcprof.report.written import common
@@ -28,6 +29,7 @@ _Show = Callable[[float | None], str]
 def sections(comparison: Comparison, options: Options) -> Sections:
     parts: dict[str, Callable[[], Blocks]] = {
         "changes": lambda: _totals(comparison),
+        "regions": lambda: _regions(comparison, options),
         "lines": lambda: _lines(comparison, options),
         "findings": lambda: _findings(comparison),
     }
@@ -74,6 +76,24 @@ def _relative(change: Change, show: _Show) -> str:
 
 def _tone(change: Change) -> Tone:
     return "plain" if change.better is None else "good" if change.better else "critical"
+
+
+def _regions(comparison: Comparison, options: Options) -> Blocks:
+    shown = options.first(comparison.regions, common.MOST_REGIONS)
+    if not shown:
+        return
+    aside = left_out(len(shown), len(comparison.regions), "regions")
+    yield Heading("Each region's time and CPU efficiency", aside)
+    rows: list[Sequence[Cell]] = [
+        [
+            region.name,
+            time_and_share(region.seconds.before, region.efficiency.before) or "-",
+            time_and_share(region.seconds.after, region.efficiency.after) or "-",
+            Span(growth(region.seconds.ratio), _tone(region.seconds)),
+        ]
+        for region in shown
+    ]
+    yield Grid([Column("Region", "text"), *map(Column, ("Before", "After", "Change"))], rows)
 
 
 def _lines(comparison: Comparison, options: Options) -> Blocks:

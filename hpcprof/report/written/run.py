@@ -27,7 +27,7 @@ def sections(summary: Summary, options: Options) -> Sections:
         "nodes": lambda: usage.nodes(summary, options),
         "cores": lambda: usage.each_cpu(summary, options),
         "gpus": lambda: usage.gpus(summary, options),
-        "regions": code.regions,
+        "regions": lambda: common.regions(summary.code.regions, options),
         "lines": code.lines,
         "functions": code.functions,
         "ranks": code.ranks,

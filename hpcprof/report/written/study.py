@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from hpcprof.analysis.scaling import ScalePoint, Study
 from hpcprof.report.blocks import Bar, Cell, Column, Grid, Heading, Paragraph, Span, Title
-from hpcprof.report.cells import core_hours, duration, percent, size, times
+from hpcprof.report.cells import core_hours, duration, percent, size, time_and_share, times
 from hpcprof.report.options import Options
 from hpcprof.report.written import common
 from hpcprof.report.written.common import Blocks, Sections, left_out
@@ -16,6 +16,7 @@ from hpcprof.text import plural
 def sections(study: Study, options: Options) -> Sections:
     parts: dict[str, Callable[[], Blocks]] = {
         "points": lambda: _points(study),
+        "regions": lambda: _regions(study, options),
         "lines": lambda: _lines(study, options),
         "findings": lambda: common.findings("Findings", study.findings),
         "runs": lambda: _runs(study),
@@ -79,19 +80,43 @@ def _point(point: ScalePoint, study: Study) -> Sequence[Cell]:
     ]
 
 
+def _size_columns(study: Study) -> dict[int, Column]:
+    """For the sizes that were measured, by their place among the points."""
+    measured = [index for index, point in enumerate(study.points) if point.completed_runs]
+    return {
+        i: Column(plural(study.points[i].cpus, "CPU"), optional=i in measured[1:-1])
+        for i in measured
+    }
+
+
+def _regions(study: Study, options: Options) -> Blocks:
+    shown = options.first(study.regions, common.MOST_REGIONS)
+    if not shown:
+        return
+    sizes = _size_columns(study)
+    aside = left_out(len(shown), len(study.regions), "regions")
+    yield Heading("Each region's time and CPU efficiency", aside)
+    rows = [
+        [
+            region.name,
+            *(time_and_share(region.seconds[i], region.efficiency[i]) for i in sizes),
+            times(region.speedup),
+        ]
+        for region in shown
+    ]
+    yield Grid([Column("Region", "text"), *sizes.values(), Column("Speed-up")], rows)
+
+
 def _lines(study: Study, options: Options) -> Blocks:
     shown = options.first(study.lines, 8)
     if not shown:
         return
     names = common.short_paths(line.file for line in shown)
-    measured = [index for index, point in enumerate(study.points) if point.completed_runs]
+    sizes = _size_columns(study)
     yield Heading("Each line's time", left_out(len(shown), len(study.lines), "lines"))
     columns = [
         Column("Line", "path"),
-        *(
-            Column(plural(study.points[i].cpus, "CPU"), optional=i in measured[1:-1])
-            for i in measured
-        ),
+        *sizes.values(),
         Column("Speed-up"),
         Column("Scales", "label"),
         common.SOURCE,
@@ -99,7 +124,7 @@ def _lines(study: Study, options: Options) -> Blocks:
     rows: list[Sequence[Cell]] = [
         [
             f"{names[line.file]}:{line.line}",
-            *(duration(line.seconds[i]) for i in measured),
+            *(duration(line.seconds[i]) for i in sizes),
             times(line.speedup),
             "yes" if line.scales else Span("no", "warning"),
             (line.source or "").strip(),

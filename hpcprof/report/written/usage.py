@@ -99,8 +99,8 @@ def _notable_nodes(summary: Summary, options: Options, usual: int) -> list[str]:
     count = len(options.first(summary.nodes, usual))
     if count == len(summary.nodes):
         return [node.name for node in summary.nodes]
-    known = [node for node in summary.nodes if node.efficiency is not None] or summary.nodes
-    return [node.name for node in extremes(known, count, lambda node: node.efficiency or 0)]
+    known = [node for node in summary.nodes if node.cpu_efficiency is not None] or summary.nodes
+    return [node.name for node in extremes(known, count, lambda node: node.cpu_efficiency or 0)]
 
 
 def nodes(summary: Summary, options: Options) -> Blocks:
@@ -114,8 +114,8 @@ def nodes(summary: Summary, options: Options) -> Blocks:
         [
             node.name,
             number(node.allocated_cpus),
-            percent(node.efficiency) or "no data",
-            Bar(node.efficiency),
+            percent(node.cpu_efficiency) or "no data",
+            Bar(node.cpu_efficiency),
             size(node.peak_memory_bytes),
         ]
         for node in shown
@@ -123,7 +123,7 @@ def nodes(summary: Summary, options: Options) -> Blocks:
     columns = [Column("CPUs"), Column("Efficiency"), Column(optional=True), Column("Peak memory")]
     yield Grid([Column("Node", "text"), *columns], rows)
     if aside:
-        yield Strips([("all", [node.efficiency for node in summary.nodes])])
+        yield Strips([("all", [node.cpu_efficiency for node in summary.nodes])])
         yield Paragraph("One mark a node, in order; the taller, the busier.", "faint")
 
 
