@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,18 +17,16 @@ from hpcprof.analysis.regions import add_regions
 from hpcprof.analysis.rules.phrases import without_fewer
 from hpcprof.analysis.sizing import Need, recommend
 from hpcprof.analysis.summary import assess
-from hpcprof.analysis.thresholds import Thresholds, thresholds_from
+from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.wording import listed
 from hpcprof.collect.model import Job, Request, Run
 from hpcprof.errors import HpcprofError
 from hpcprof.text import plural
 from hpcprof.units import MIB, format_bytes, format_duration, format_percent
 
-__all__ = ["ArrayFinding", "ArraySummary", "ArrayTask", "Outlier", "Spread", "summarize_array"]
-
 
 @dataclass(frozen=True)
-class _Digest:
+class Digest:
     """The little that is kept of each task, so that a large array is never held whole."""
 
     task: ArrayTask
@@ -40,14 +38,9 @@ class _Digest:
 
 
 def summarize_array(
-    array_job_id: str,
-    runs: Iterable[Run],
-    thresholds: Mapping[str, float] | None = None,
-    notes: Sequence[str] = (),
+    array_job_id: str, attempts: Iterable[Digest], limits: Thresholds, notes: Sequence[str] = ()
 ) -> ArraySummary:
-    """``notes`` is read after ``runs`` is used up, so it can tell of folders that were skipped."""
-    limits = thresholds_from(thresholds)
-    in_order = sorted((_digest(run, limits) for run in runs), key=lambda d: d.task.attempt)
+    in_order = sorted(attempts, key=lambda digest: digest.task.attempt)
     latest = {digest.task.task_id: digest for digest in in_order}
     digests = sorted(latest.values(), key=lambda digest: digest.task.task_id or 0)
     if not digests:
@@ -89,7 +82,7 @@ def summarize_array(
     return replace(summary, verdict=_verdict(summary, limits), notes=(*notes, *_notes(summary)))
 
 
-def _digest(run: Run, limits: Thresholds) -> _Digest:
+def digest_task(run: Run, limits: Thresholds) -> Digest:
     cpu = usage.cpu_usage(run)
     code = summarize_code(run)
     assessment = assess(run, cpu, code, limits)
@@ -107,7 +100,7 @@ def _digest(run: Run, limits: Thresholds) -> _Digest:
         peak_memory_bytes=usage.peak_memory(usage.fullest_node(run)),
         finding=next((f.id for f in assessment.findings if f.severity != "info"), None),
     )
-    return _Digest(task, run.job, run.request, assessment.findings, assessment.need, code.regions)
+    return Digest(task, run.job, run.request, assessment.findings, assessment.need, code.regions)
 
 
 def _total(values: Iterable[float | None]) -> float | None:
@@ -154,7 +147,7 @@ def _outliers(tasks: Sequence[ArrayTask]) -> tuple[Outlier, ...]:
     return tuple(outlier for _, outlier in sorted(found, key=lambda pair: -pair[0]))
 
 
-def _advice(digests: Sequence[_Digest], missing: int, limits: Thresholds) -> Recommendation:
+def _advice(digests: Sequence[Digest], missing: int, limits: Thresholds) -> Recommendation:
     needs = [digest.need for digest in digests if digest.need]
     if not needs:
         return Recommendation()
@@ -173,7 +166,7 @@ def _advice(digests: Sequence[_Digest], missing: int, limits: Thresholds) -> Rec
     return replace(advice, explanation=" ".join(filter(None, [cover, advice.explanation])))
 
 
-def _findings(digests: Sequence[_Digest], advice: Recommendation) -> tuple[ArrayFinding, ...]:
+def _findings(digests: Sequence[Digest], advice: Recommendation) -> tuple[ArrayFinding, ...]:
     """Each cause once, without a single task's sizes: only the array's advice suits them all."""
     by_id: dict[str, list[tuple[Finding, ArrayTask]]] = {}
     for digest in digests:

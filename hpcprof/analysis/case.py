@@ -23,7 +23,7 @@ from hpcprof.analysis.workers import (
     processes_of,
     span,
 )
-from hpcprof.collect.model import Process, Run
+from hpcprof.collect.model import Floats, Process, Run
 
 # Demand below this is a job doing nothing, and up to _ONE_CORE a job doing one thing at a time.
 _ASLEEP = 0.3
@@ -162,6 +162,13 @@ class Case:
     @cached_property
     def idlest_line(self) -> Line | None:
         return self.division.stretch(0.0).line
+
+    @cached_property
+    def line_shares(self) -> tuple[Floats, Floats] | None:
+        """The seconds and the cores busy of each line in each window."""
+        shares = [share for window in self.code.windows for share in window.lines if share.seconds]
+        seconds = np.array([share.seconds for share in shares])
+        return (seconds, np.array([s.cpu_seconds for s in shares]) / seconds) if shares else None
 
     @cached_property
     def last_line(self) -> Line | None:

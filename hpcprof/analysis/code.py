@@ -21,7 +21,7 @@ from hpcprof.analysis.code_model import (
 )
 from hpcprof.analysis.functions import build_functions, function_notes
 from hpcprof.analysis.regions import build_regions
-from hpcprof.collect.model import Run
+from hpcprof.collect.model import Node, Run
 from hpcprof.collect.profile_model import Usage
 from hpcprof.units import format_duration
 
@@ -105,11 +105,16 @@ def _windows(run: Run, index: Mapping[Place, int]) -> Iterator[Window]:
         start = at * width
         end = min(start + width, run.job.elapsed_seconds or math.inf)
         if end > start:
-            used = sum(np.ptp(cpu_seconds_at(other, np.array([start, end]))) for other in others)
-            cores = float(used) / (end - start)
+            cores = _cores_between(others, start, end) if others else 0.0
             shares = [LineShare(line, s, cpu + cores * s) for line, (s, cpu) in rows.items()]
-            shares.sort(key=lambda share: -share.seconds)
+            if len(shares) > 1:
+                shares.sort(key=lambda share: -share.seconds)
             yield Window(start, end, tuple(shares))
+
+
+def _cores_between(nodes: Sequence[Node], start: float, end: float) -> float:
+    edges = np.array([start, end])
+    return float(sum(np.ptp(cpu_seconds_at(node, edges)) for node in nodes)) / (end - start)
 
 
 def _processes(run: Run, index: Mapping[Place, int]) -> Iterator[ProcessLines]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Stack:
     cpu_seconds: float | None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # a frozen one is slow to make, and an array has a great many
 class LineShare:
     """A line's part of one window or one process, while it was the innermost."""
 
@@ -58,8 +59,7 @@ class LineShare:
     cpu_seconds: float  # the whole job's in a window, the process's own in a process
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(NamedTuple):
     """What the main thread ran during a stretch of the job."""
 
     start_seconds: float

@@ -56,11 +56,8 @@ def _profiles(case: Case) -> list[tuple[Floats, Floats]]:
     """Pairs of (seconds, demand): by log interval, and by line within each window."""
     # A worker that waits for a disk still holds its place in a pool that is sized to the CPUs.
     profiles = [(case.activity.seconds, _occupied(case))]
-    shares = [share for window in case.code.windows for share in window.lines if share.seconds]
-    if shares and not _crowded(case):
-        seconds = np.array([share.seconds for share in shares])
-        cores = np.array([share.cpu_seconds for share in shares]) / seconds
-        profiles.append((seconds, cores))
+    if case.line_shares and not _crowded(case):
+        profiles.append(case.line_shares)
     return profiles
 
 

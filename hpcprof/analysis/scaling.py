@@ -26,8 +26,6 @@ from hpcprof.analysis.usage import elapsed_seconds
 from hpcprof.collect.model import Run
 from hpcprof.collect.study import StudyRecord, Trial
 
-__all__ = ["AmdahlFit", "LineScaling", "ScalePoint", "Study", "StudyRun", "summarize_study"]
-
 
 def summarize_study(record: StudyRecord, thresholds: Mapping[str, float] | None = None) -> Study:
     limits = thresholds_from(thresholds)

@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO
 
-from hpcprof.analysis.array import ArraySummary
+from hpcprof.analysis.array_model import ArraySummary
 from hpcprof.analysis.model import Summary
-from hpcprof.analysis.scaling import Study
+from hpcprof.analysis.scaling_model import Study
 from hpcprof.collect.locate import ArrayFolders, NothingRecorded, Target, locate
 from hpcprof.errors import HpcprofError
 from hpcprof.report.live import live_view

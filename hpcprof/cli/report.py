@@ -12,6 +12,8 @@ from hpcprof.cli.parser import Parser
 if TYPE_CHECKING:
     from hpcprof.report.tables import Subject
 
+_MOST_PROCESSES = 4  # a login node is shared
+
 
 def build_parser() -> Parser:
     parser = Parser(
@@ -74,4 +76,4 @@ def _load(words: Sequence[str], results: Path) -> Subject:
     from hpcprof.collect.locate import locate
     from hpcprof.report.subject import load_subject
 
-    return load_subject(locate(words, results))
+    return load_subject(locate(words, results), _MOST_PROCESSES)

@@ -28,8 +28,7 @@ class SampledStack:
     waiting: Usage  # the same while a program that it started led in its place
 
 
-@dataclass(frozen=True)
-class SampledWindow:
+class SampledWindow(NamedTuple):
     start_seconds: float
     end_seconds: float
     stacks: tuple[tuple[SampledStack, Usage], ...]  # as they led

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from hpcprof.analysis.array import ArraySummary
+from hpcprof.analysis.array_model import ArraySummary
 from hpcprof.analysis.comparison import Comparison
 from hpcprof.analysis.model import Recommendation, Summary
-from hpcprof.analysis.scaling import Study
+from hpcprof.analysis.scaling_model import Study
 from hpcprof.report.export import FORMAT_VERSION
 from hpcprof.report.table import Table, same
 from hpcprof.report.tables import Subject, tables

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import IO
 
-from hpcprof.analysis.array import ArraySummary
+from hpcprof.analysis.array_model import ArraySummary
 from hpcprof.analysis.model import Summary
-from hpcprof.analysis.scaling import Study
+from hpcprof.analysis.scaling_model import Study
 from hpcprof.errors import HpcprofError
 from hpcprof.report.blocks import Block, Paragraph
 from hpcprof.report.document import document

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from hpcprof.agent.cpus import usable_cpus
 from hpcprof.analysis import array, scaling
+from hpcprof.analysis.array_model import ArraySummary
 from hpcprof.analysis.summary import summarize
+from hpcprof.analysis.thresholds import Thresholds, thresholds_from
 from hpcprof.collect.locate import ArrayFolders, ProfileFiles, RunFolder, Target
-from hpcprof.collect.model import Run
 from hpcprof.collect.run import read_run
 from hpcprof.config import load_config
 from hpcprof.errors import HpcprofError
+from hpcprof.report.sharing import shared_map
 from hpcprof.report.tables import Subject
+
+_TASKS_A_PROCESS = 100  # fewer are read too soon to be worth another
 
 
 @contextmanager
@@ -29,12 +34,13 @@ def _collecting_seldom() -> Iterator[None]:
 
 
 @_collecting_seldom()
-def load_subject(target: Target) -> Subject:
+def load_subject(target: Target, most_processes: int = 1) -> Subject:
+    """More than one process means a fork, which is safe only in hpcprof's own program."""
     thresholds = load_config().thresholds
     if isinstance(target, RunFolder):
         return summarize(read_run(target.path), thresholds)
     if isinstance(target, ArrayFolders):
-        return _load_array(target, thresholds)
+        return _load_array(target, thresholds_from(thresholds), most_processes)
     if isinstance(target, ProfileFiles):
         from hpcprof.collect.lprof import read_profile_files
 
@@ -44,25 +50,25 @@ def load_subject(target: Target) -> Subject:
     return scaling.summarize_study(read_study(target.path), thresholds)
 
 
-def _load_array(target: ArrayFolders, thresholds: Mapping[str, float]) -> array.ArraySummary:
-    # Filled as the runs are read, one at a time, so that a large array is never held whole.
-    notes: list[str] = []
-    runs = _readable_runs(target.paths, notes)
-    return array.summarize_array(target.array_job_id, runs, thresholds, notes)
-
-
-def _readable_runs(folders: Sequence[Path], notes: list[str]) -> Iterator[Run]:
-    """One damaged task must not hide the others."""
-    problems = []
-    for folder in folders:
+def _load_array(target: ArrayFolders, limits: Thresholds, most_processes: int) -> ArraySummary:
+    def digest(folder: Path) -> array.Digest | str:
+        """One damaged task must not hide the others."""
         try:
-            yield read_run(folder)
+            run = read_run(folder)
         except (HpcprofError, OSError) as error:
-            problems.append(str(error))
+            return str(error)
+        return array.digest_task(run, limits)
+
+    folders = target.paths
+    processes = min(most_processes, len(usable_cpus()), 1 + len(folders) // _TASKS_A_PROCESS)
+    read = shared_map(digest, folders, processes)
+    problems = [each for each in read if isinstance(each, str)]
     if len(problems) == len(folders):
         raise HpcprofError(problems[0])
-    if problems:
-        notes.append(
-            f"{len(problems):,} of the {len(folders):,} task folders could not be read. "
-            f"The first: {problems[0]}"
-        )
+    notes = [
+        f"{len(problems):,} of the {len(folders):,} task folders could not be read. "
+        f"The first: {problem}"
+        for problem in problems[:1]
+    ]
+    digests = [each for each in read if not isinstance(each, str)]
+    return array.summarize_array(target.array_job_id, digests, limits, notes)

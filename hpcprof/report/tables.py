@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import astuple, fields
 from typing import Any
 
-from hpcprof.analysis.array import ArraySummary, ArrayTask, Outlier, Spread
+from hpcprof.analysis.array_model import ArraySummary, ArrayTask, Outlier, Spread
 from hpcprof.analysis.comparison import Change, Comparison
 from hpcprof.analysis.model import Summary
-from hpcprof.analysis.scaling import ScalePoint, Study, StudyRun
+from hpcprof.analysis.scaling_model import ScalePoint, Study, StudyRun
 from hpcprof.report.run_tables import FINDING_COLUMNS, REGION_COLUMNS, run_tables
 from hpcprof.report.table import Table, same
 

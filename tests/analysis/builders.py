@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hpcprof.analysis.array import digest_task, summarize_array
+from hpcprof.analysis.thresholds import thresholds_from
 from hpcprof.collect.model import Affinity, Job, Node, Process, Request, Run, Samples
 from hpcprof.units import MIB
 
@@ -87,6 +89,11 @@ def make_node(*phases, cpus, name="n1", usable=None, interval=1.0, processes=(),
         "processes": tuple(replace(process, node=name) for process in processes),
     }
     return Node(name, cpus, make_samples(phases, usable, interval), **defaults | fields)
+
+
+def make_array(job_id, runs):
+    limits = thresholds_from(None)
+    return summarize_array(job_id, [digest_task(run, limits) for run in runs], limits)
 
 
 def make_run(*phases, nodes=None, job=None, request=None, sources=None, **node_fields):

@@ -1,8 +1,7 @@
 import pytest
 
-from hpcprof.analysis.array import summarize_array
 from hpcprof.units import GIB
-from tests.analysis.builders import Phase, make_run
+from tests.analysis.builders import Phase, make_array, make_run
 
 REQUEST = {"memory_per_node_bytes": 32 * GIB, "time_limit_seconds": 8 * 3600}
 
@@ -16,7 +15,7 @@ def task(number, seconds=600, cores=1, gibibytes=1, count=20, **job):
 def array(*special, numbers=range(20), **fields):
     runs = {number: task(number, 600 + number % 20, **fields) for number in numbers}
     runs |= {run.job.array_task_id: run for run in special}
-    return summarize_array("77", iter(runs.values()))
+    return make_array("77", iter(runs.values()))
 
 
 def test_a_cause_that_all_tasks_share_is_told_once():
@@ -83,4 +82,4 @@ def test_missing_tasks_are_counted_and_named_where_that_is_possible(numbers, cou
 
 def test_a_requeued_task_counts_once():
     runs = [task(0, attempt=2, count=1), task(0, state="CANCELLED", count=1)]
-    assert [(t.attempt, t.state) for t in summarize_array("77", runs).tasks] == [(2, "COMPLETED")]
+    assert [(t.attempt, t.state) for t in make_array("77", runs).tasks] == [(2, "COMPLETED")]

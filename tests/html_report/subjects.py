@@ -7,13 +7,13 @@ from pathlib import Path
 
 from benchmarks import synthetic
 from benchmarks.synthetic_jobs import HEALTHY, TASK, WASTEFUL, make_phases
-from hpcprof.analysis.array import summarize_array
 from hpcprof.analysis.comparison import compare
 from hpcprof.analysis.scaling import summarize_study
 from hpcprof.analysis.summary import summarize
 from hpcprof.collect.run import read_run
 from hpcprof.collect.study import StudyRecord, Trial
 from hpcprof.report import html
+from tests.analysis.builders import make_array
 from tests.support import DATA
 
 
@@ -32,9 +32,7 @@ def summary(job=WASTEFUL, **changes):
 def array():
     with tempfile.TemporaryDirectory() as results:
         task = dataclasses.replace(TASK, seconds=100)
-        return summarize_array(
-            "5000", map(read_run, synthetic.write_array(Path(results), 20, task))
-        )
+        return make_array("5000", map(read_run, synthetic.write_array(Path(results), 20, task)))
 
 
 @cache

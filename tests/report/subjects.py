@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hpcprof.analysis.array import ArrayFinding, ArraySummary, ArrayTask, Outlier, Spread
+from hpcprof.analysis.array_model import ArrayFinding, ArraySummary, ArrayTask, Outlier, Spread
 from hpcprof.analysis.code_model import (
     CodeSummary,
     Frame,
@@ -26,8 +26,14 @@ from hpcprof.analysis.model import (
     Summary,
     Timeline,
 )
-from hpcprof.analysis.scaling import AmdahlFit, LineScaling, ScalePoint, Study, StudyRun
-from hpcprof.analysis.scaling_model import RegionScaling
+from hpcprof.analysis.scaling_model import (
+    AmdahlFit,
+    LineScaling,
+    RegionScaling,
+    ScalePoint,
+    Study,
+    StudyRun,
+)
 from hpcprof.collect.model import Gpu, Job, Node, Process, Request, Run
 from hpcprof.units import GIB
 

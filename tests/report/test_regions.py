@@ -6,14 +6,13 @@ from dataclasses import replace
 
 import pytest
 
-from hpcprof.analysis.array import summarize_array
 from hpcprof.analysis.comparison import compare
 from hpcprof.analysis.scaling import summarize_study
 from hpcprof.analysis.summary import summarize
 from hpcprof.collect.profile_model import NodeProfile, Profile, SampledRegion, Usage
 from hpcprof.collect.study import StudyRecord, Trial
 from hpcprof.report.formats import render
-from tests.analysis.builders import Phase, make_run
+from tests.analysis.builders import Phase, make_array, make_run
 
 
 def run(cpus, task=None, **regions):
@@ -27,7 +26,7 @@ def run(cpus, task=None, **regions):
 
 def array():
     tasks = [run(4, 1, ingest=(30, 1), brief=(0, 0)), run(4, 2, ingest=(10, 3), fit=(50, 4))]
-    return summarize_array("7", tasks)
+    return make_array("7", tasks)
 
 
 def study():

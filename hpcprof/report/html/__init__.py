@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from hpcprof.analysis.array import ArraySummary
+from hpcprof.analysis.array_model import ArraySummary
 from hpcprof.analysis.comparison import Comparison
 from hpcprof.analysis.model import Summary
-from hpcprof.analysis.scaling import Study
+from hpcprof.analysis.scaling_model import Study
 from hpcprof.report.html.array import render_array
 from hpcprof.report.html.comparison import render_comparison
 from hpcprof.report.html.run import render_run

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 
-from hpcprof.analysis.array import ArraySummary, ArrayTask, Spread
+from hpcprof.analysis.array_model import ArraySummary, ArrayTask, Spread
 from hpcprof.report.cells import number
 from hpcprof.report.html import charts
 from hpcprof.report.html.charts import Axis, Chart

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from hpcprof.analysis.scaling import LineScaling, ScalePoint, Study
+from hpcprof.analysis.scaling_model import LineScaling, ScalePoint, Study
 from hpcprof.report.cells import number, times
 from hpcprof.report.html import charts
 from hpcprof.report.html.charts import Axis, Chart

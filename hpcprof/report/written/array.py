@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from hpcprof.analysis.array import ArraySummary, Spread
+from hpcprof.analysis.array_model import ArraySummary, Spread
 from hpcprof.cpulist import format_cpu_list
 from hpcprof.report.blocks import Bar, Cell, Column, Grid, Heading, Paragraph, Span, Title
 from hpcprof.report.cells import core_time, duration, percent, size

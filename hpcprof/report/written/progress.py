@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from hpcprof.analysis.array import ArraySummary
+from hpcprof.analysis.array_model import ArraySummary
 from hpcprof.analysis.model import Summary
-from hpcprof.analysis.scaling import Study
+from hpcprof.analysis.scaling_model import Study
 from hpcprof.report.blocks import Paragraph
 from hpcprof.report.cells import duration, size
 from hpcprof.report.options import Options

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from hpcprof.analysis.scaling import ScalePoint, Study
+from hpcprof.analysis.scaling_model import ScalePoint, Study
 from hpcprof.report.blocks import Bar, Cell, Column, Grid, Heading, Paragraph, Span, Title
 from hpcprof.report.cells import core_hours, duration, percent, size, time_and_share, times
 from hpcprof.report.options import Options
