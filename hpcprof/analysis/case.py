@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hpcprof.analysis.activity import Activity, build_activity
+from hpcprof.analysis.activity import CROWDED, Activity, build_activity
 from hpcprof.analysis.code_model import CodeSummary, Line
 from hpcprof.analysis.model import CpuUsage, Severity
 from hpcprof.analysis.stretches import Division, Stretch, divide
@@ -28,6 +28,8 @@ from hpcprof.collect.model import Floats, Process, Run
 # Demand below this is a job doing nothing, and up to _ONE_CORE a job doing one thing at a time.
 _ASLEEP = 0.3
 _ONE_CORE = 1.3
+# Where CPUs are scarce, a library's helper threads queue long for each moment's work.
+_ONE_CROWDED_CORE = 1.7
 _SAMPLER_CORES = 0.006  # in each Python process, even an idle one
 
 
@@ -148,12 +150,17 @@ class Case:
         return self.division.stretch(0.0, _ASLEEP + self.hum)
 
     @cached_property
+    def most_serial_demand(self) -> float:
+        one_core = _ONE_CROWDED_CORE if self.activity.crowding > CROWDED else _ONE_CORE
+        return one_core * self.lanes + self.hum
+
+    @cached_property
     def serial(self) -> Stretch:
-        return self.division.stretch(_ASLEEP + self.hum, _ONE_CORE * self.lanes + self.hum)
+        return self.division.stretch(_ASLEEP + self.hum, self.most_serial_demand)
 
     @cached_property
     def parallel(self) -> Stretch:
-        return self.division.stretch(_ONE_CORE * self.lanes + self.hum)
+        return self.division.stretch(self.most_serial_demand)
 
     def idle_during(self, stretch: Stretch) -> float:
         """Core-seconds."""
@@ -181,7 +188,7 @@ class Case:
     @cached_property
     def gpu_busy(self) -> float | None:
         """The mean over the job's GPUs, or None if it had none that could be read."""
-        means = [g.busy_mean for n in self.run.nodes for g in n.gpus if g.busy_mean is not None]
+        means = self.run.gpus_busy
         return sum(means) / len(means) if means else None
 
     @property

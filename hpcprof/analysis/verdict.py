@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from hpcprof.analysis.code_model import CodeSummary
 from hpcprof.analysis.model import CpuUsage, Finding
-from hpcprof.analysis.rules import TOO_SHORT_SECONDS
+from hpcprof.analysis.rules import IDLE_CODE, TOO_SHORT_SECONDS
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.usage import elapsed_seconds
 from hpcprof.analysis.wording import where
@@ -47,7 +47,9 @@ def _ending(run: Run) -> str | None:
     if job.state == "FAILED":
         if job.signal:
             return f"The job was killed by signal {job.signal}."
-        return f"The job failed with exit code {job.exit_code}." if job.exit_code else "It failed."
+        return (
+            f"The job failed with exit status {job.exit_code}." if job.exit_code else "It failed."
+        )
     endings = {"CANCELLED": "The job was cancelled.", "INTERRUPTED": "The record stops early."}
     return endings.get(job.state or "")
 
@@ -59,11 +61,16 @@ def _cpu_use(run: Run, cpu: CpuUsage, findings: Sequence[Finding], limits: Thres
     if cpu.beyond_allocation:
         return f"It kept {busy}, which is more than it was allocated."
     if (cpu.efficiency or 0.0) < limits.cpu_warning:
-        gpu = max((g.busy_mean or 0.0 for node in run.nodes for g in node.gpus), default=0.0)
+        gpu = max(run.gpus_busy, default=0.0)
         if gpu >= limits.gpu_warning:
             return f"The GPU did the work, at {gpu:.0%} use; beside it the job kept {busy}."
         reasons = [finding for finding in findings if finding.id in ("smt", "contention")]
-        return reasons[0].message if reasons else f"It kept {busy}."
+        if reasons:
+            return reasons[0].message
+        if run.job.state != "COMPLETED" or any(finding.id in IDLE_CODE for finding in findings):
+            return f"It kept {busy}."
+        if cpu.observed == cpu.allocated:
+            return f"Healthy: the job kept {busy}, start-up and waits for a CPU included."
     if cpu.observed != cpu.allocated:
         return f"The nodes with data kept {busy}; the others are unobserved."
     if run.job.state == "RUNNING":

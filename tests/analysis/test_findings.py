@@ -303,6 +303,24 @@ def test_the_sampler_in_a_large_idle_pool_is_not_taken_for_parallel_work():
     assert [(finding.id, finding.line) for finding in findings] == [("serial", 7)]
 
 
+def test_a_helper_thread_that_queues_on_a_crowded_node_is_not_a_parallel_part():
+    process = make_process(10, 570, 600, threads=2, thread_cpu_seconds=(500, 70))
+    run = make_run(Phase(100, 0.7, 0.3), Phase(500, 1, waiting=0.55), cpus=2, processes=[process])
+    assert warnings(run) == ["serial"]
+
+
+@pytest.mark.parametrize(("cores", "expected"), [(1.25, []), (2, ["oversubscribed"])])
+def test_queueing_behind_other_processes_is_not_oversubscription(cores, expected):
+    processes = pool(300 * cores, 300 * cores, threads=2)
+    run = make_run(Phase(600, cores, waiting=3.4 - cores), cpus=2, processes=processes)
+    assert warnings(run) == expected
+
+
+def test_a_job_that_only_lost_a_little_to_other_processes_is_told_that_it_is_healthy():
+    run = make_run(Phase(600, 1.56, waiting=0.2), cpus=2, processes=pool(468, 468))
+    assert summarize(run).verdict.startswith("Healthy: the job kept 1.6 of 2 cores busy")
+
+
 def test_a_worker_on_a_crowded_cpu_does_not_make_the_other_a_straggler():
     fields = {"start": 300, "parent_pid": 10, "forked": True}
     processes = [

@@ -17,7 +17,10 @@ def check(case: Case) -> Finding | None:
     if share < 0.3 and not case.cpu.beyond_allocation:
         return None
     demand = activity.mean(activity.runnable, crowded) or activity.share(activity.runnable)
-    if demand < cpus + 1.3 and cpus > 1 and not case.cpu.beyond_allocation:
+    # A job that does not fill its CPUs queues behind other processes, and so do its helper threads.
+    fills_its_cpus = activity.mean(activity.cores, crowded) > 0.85 * cpus
+    least = cpus + 1.3 if fills_its_cpus else 1.9 * cpus
+    if demand < least and cpus > 1 and not case.cpu.beyond_allocation:
         return None
     cause, fix = _cause_and_fix(case)
     if case.cpu.beyond_allocation:
