@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -17,6 +18,8 @@ DATA = TESTS / "data"
 WORKLOADS = TESTS / "workloads"
 HPCPROF = [sys.executable, "-m", "hpcprof"]
 
+two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+
 
 def unavailable(reason):
     """Skip for a missing tool, except where every tool is meant to be installed."""
@@ -29,6 +32,10 @@ def need_modules(*names):
     for name in names:
         if importlib.util.find_spec(name) is None:
             unavailable(f"{name} is not installed; `make install-all` installs it")
+
+
+def need_program(name):
+    return shutil.which(name) or unavailable(f"{name} is not installed")
 
 
 def hpcprof(*args, status=0, **options):

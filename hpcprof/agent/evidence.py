@@ -9,6 +9,7 @@ from hpcprof.agent.ledger import Tracked
 from hpcprof.agent.plan import srun_step
 from hpcprof.agent.readings import ThreadStat, Totals
 from hpcprof.cpulist import format_cpu_list
+from hpcprof.probe.ranks import MPI_RANK_VARIABLES, find_rank
 
 # An environment holds secrets, so only these are ever recorded.
 RECORDED_VARIABLES = (
@@ -19,10 +20,8 @@ RECORDED_VARIABLES = (
     *("KMP_AFFINITY", "GOMP_CPU_AFFINITY", "I_MPI_PIN_DOMAIN", "CUDA_VISIBLE_DEVICES"),
     *("SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_CPU_BIND_TYPE", "SLURM_STEP_NUM_TASKS"),
     *("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "WORLD_SIZE"),
-    *("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"),
+    *MPI_RANK_VARIABLES,
 )
-# The innermost launcher first: torchrun or mpirun may itself be one task of srun.
-_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
 _SAMPLER_THREAD = b"hpcprof"
 _MAX_AFFINITY_CHANGES = 16
 _MAX_LISTED_THREADS = 256
@@ -69,10 +68,7 @@ class Evidence:
         if environ or self._ticks > 1:
             self._program = (process.stat.name, process.stat.forked)
         step = srun_step(environ)
-        # The batch script has SLURM_PROCID=0 too, and is no rank.
-        names = _RANK_VARIABLES if step else _RANK_VARIABLES[:-1]
-        ranks = [environ[name] for name in names if environ.get(name, "").isdecimal()]
-        process.rank = int(ranks[0]) if ranks else None
+        process.rank = find_rank(environ, in_step=step is not None)
         self._identity = {
             "command": " ".join(processes.command_line(process.pid) or ())[:200],
             "step": step,

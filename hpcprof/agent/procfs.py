@@ -1,4 +1,4 @@
-"""Linux's /proc, read directly: psutil costs ten times as much for the same figures.
+"""Linux's /proc, read directly: psutil costs far more for the same figures.
 
 A process can end or be hidden at any moment, so each reader returns None rather than raising.
 """

@@ -18,10 +18,9 @@ from hpcprof.analysis.rules.phrases import without_fewer
 from hpcprof.analysis.sizing import Need, recommend
 from hpcprof.analysis.summary import assess
 from hpcprof.analysis.thresholds import Thresholds
-from hpcprof.analysis.wording import listed
 from hpcprof.collect.model import Job, Request, Run
 from hpcprof.errors import HpcprofError
-from hpcprof.text import plural
+from hpcprof.text import listed, plural
 from hpcprof.units import MIB, format_bytes, format_duration, format_percent
 
 

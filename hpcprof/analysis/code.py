@@ -21,6 +21,7 @@ from hpcprof.analysis.code_model import (
 )
 from hpcprof.analysis.functions import build_functions, function_notes
 from hpcprof.analysis.regions import build_regions
+from hpcprof.analysis.wording import OUT_OF_REACH
 from hpcprof.collect.model import Node, Run
 from hpcprof.collect.profile_model import Usage
 from hpcprof.units import format_duration
@@ -161,8 +162,7 @@ def _why_no_lines(run: Run) -> str:
         return "No Python was seen in the job, so there is no line data."
     return (
         "No Python lines were recorded. The job ran none of your Python code for long enough "
-        "to be sampled, or its Python was older than 3.8, was started with -I, -E or -S, had "
-        "its PYTHONPATH replaced, or ran in a container without hpcprof's folder mounted. "
+        f"to be sampled, or {OUT_OF_REACH}. "
         "For code in an installed package, add --include PACKAGE."
     )
 

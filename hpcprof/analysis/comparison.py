@@ -9,7 +9,7 @@ from typing import Literal
 from hpcprof.analysis.line_matching import Match, match_lines
 from hpcprof.analysis.model import Finding, Summary
 from hpcprof.analysis.usage import elapsed_seconds
-from hpcprof.analysis.wording import listed
+from hpcprof.text import listed
 from hpcprof.units import format_duration
 
 # Two runs of one job differ by about this much.

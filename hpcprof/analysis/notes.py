@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from hpcprof.analysis.model import CpuUsage
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.usage import elapsed_seconds, observed, total
-from hpcprof.analysis.wording import listed
 from hpcprof.collect.model import Run
-from hpcprof.text import plural
+from hpcprof.text import listed, plural
 from hpcprof.units import format_duration
 
 

@@ -9,10 +9,10 @@ from hpcprof.analysis.model import Finding, Recommendation, Summary
 from hpcprof.analysis.scaling_model import ScalePoint, Study
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.usage import fullest_node, peak_memory
-from hpcprof.analysis.wording import listed, sbatch_memory, sbatch_time, where
+from hpcprof.analysis.wording import sbatch_memory, sbatch_time, where
 from hpcprof.collect.study import StudyRecord
-from hpcprof.text import plural
-from hpcprof.units import format_core_time, format_duration
+from hpcprof.text import listed, plural
+from hpcprof.units import format_core_hours, format_duration
 
 Completed = Mapping[int, Sequence[Summary]]
 
@@ -149,7 +149,7 @@ def _advice(
     saved = (largest.core_hours or 0.0) - (best.core_hours or 0.0)
     explanation = f"Measured: {format_duration(best.elapsed_seconds)} on {plural(best.cpus, 'CPU')}"
     if saved > 0:
-        explanation += f", for {format_core_time(saved * 3600)} less than on {largest.cpus}"
+        explanation += f", for {format_core_hours(saved)} less than on {largest.cpus}"
     return Recommendation(
         cpus_per_task=best.cpus,
         mem=mem,

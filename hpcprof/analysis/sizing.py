@@ -14,7 +14,7 @@ from hpcprof.analysis.usage import fullest_node, peak_memory, requested_memory
 from hpcprof.analysis.wording import memory_rounded, sbatch_memory, sbatch_time, time_rounded
 from hpcprof.collect.model import Request
 from hpcprof.text import plural
-from hpcprof.units import MIB, format_bytes, format_core_time, format_duration
+from hpcprof.units import MIB, format_bytes, format_core_hours, format_duration
 
 # With one of these, what the job did says little about what it would do once fixed.
 _FIX_FIRST = {"pinned", "oversubscribed", "duplicate-tasks", "gpu-idle"}
@@ -192,7 +192,7 @@ def _explain(
         job = "the job" if len(needs) == 1 else "the slowest task"
         said.append(
             f"Predicted, not measured: on {plural(cpus * shape.tasks, 'CPU')} {job} takes about "
-            f"{longest}, and {format_core_time(saved * 3600)} are saved."
+            f"{longest}, and {format_core_hours(saved)} are saved."
         )
         if shape.allocated > 2 * (shape.request.cpus or shape.allocated):
             said.append("The job was given more CPUs than it asked for: remove any --exclusive.")

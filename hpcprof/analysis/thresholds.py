@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
 from hpcprof.errors import HpcprofError
+from hpcprof.text import did_you_mean
 from hpcprof.units import MIB
 
 
@@ -55,8 +55,7 @@ def thresholds_from(changes: Mapping[str, float] | None) -> Thresholds:
 def _check(name: str, value: float) -> None:
     names = [field.name for field in fields(Thresholds)]
     if name not in names:
-        nearest = difflib.get_close_matches(name, names, n=1)
-        fix = f"Did you mean '{nearest[0]}'?" if nearest else f"They are: {', '.join(names)}."
+        fix = did_you_mean(name, names) or f"They are: {', '.join(names)}."
         raise HpcprofError(f"the config sets a threshold '{name}', which does not exist. {fix}")
     if name in _FACTORS:
         fits, wanted = 1 <= value < math.inf, "a factor of 1 or more"

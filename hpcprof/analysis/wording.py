@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
 
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.scaling_model import LineScaling
 from hpcprof.slurm.values import format_memory, format_time_limit
 from hpcprof.units import GIB, MIB
 
-
-def listed(names: Sequence[object], most: int = 4) -> str:
-    """``a``, ``a and b``, or ``a, b, c, d and 7 more``."""
-    words = [str(name) for name in names[:most]]
-    if len(names) > most:
-        words.append(f"{len(names) - most:,} more")
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+OUT_OF_REACH = (
+    "its Python was older than 3.8, was started with -I, -E or -S, had its PYTHONPATH replaced, "
+    "or ran in a container without hpcprof's folder mounted"
+)
 
 
 def where(line: Line | LineScaling) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from hpcprof import rundir
@@ -15,7 +15,7 @@ def read_functions(
     run_folder: Path, node_names: Sequence[str], notes: list[str]
 ) -> tuple[CountedFunction, ...]:
     """Summed over the nodes. What cannot be read is explained in ``notes``."""
-    merged: dict[tuple[str, int, str], CountedFunction] = {}
+    functions = []
     for node in node_names:
         try:
             data = Fields(read_json(run_folder, rundir.NODES, node, rundir.FUNCTIONS))
@@ -27,9 +27,18 @@ def read_functions(
             own, total = row.number("self_seconds"), row.number("seconds")
             if file is None or name is None or own is None or total is None:
                 continue
-            key = (file, row.integer("line") or 0, name)
-            if earlier := merged.get(key):
-                own, total = own + earlier.self_seconds, total + earlier.seconds
-                calls = None if calls is None or earlier.calls is None else calls + earlier.calls
-            merged[key] = CountedFunction(*key, calls, own, total)
+            line = row.integer("line") or 0
+            functions.append(CountedFunction(file, line, name, calls, own, total))
+    return merge_counted(functions)
+
+
+def merge_counted(functions: Iterable[CountedFunction]) -> tuple[CountedFunction, ...]:
+    merged: dict[tuple[str, int, str], CountedFunction] = {}
+    for each in functions:
+        key = (each.file, each.first_line, each.name)
+        calls, own, total = each.calls, each.self_seconds, each.seconds
+        if earlier := merged.get(key):
+            own, total = own + earlier.self_seconds, total + earlier.seconds
+            calls = None if calls is None or earlier.calls is None else calls + earlier.calls
+        merged[key] = CountedFunction(*key, calls, own, total)
     return tuple(merged.values())

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from hpcprof.collect.files import LARGEST_FILE_BYTES, as_number
+from hpcprof.collect.functions import merge_counted
 from hpcprof.collect.loose_sources import SourceFinder
 from hpcprof.collect.model import Job, Run
 from hpcprof.collect.profile_model import CountedFunction, Profile, TracedFunction, TracedLine
 from hpcprof.collect.untrusted import Truncated, Unexpected, load_line_stats, load_marshal
 from hpcprof.errors import HpcprofError
-from hpcprof.units import format_bytes
+from hpcprof.textfile import read_limited
 
 _MARSHAL_TABLE = (b"{", b"\xfb")
 
@@ -25,7 +26,7 @@ def read_profile_files(paths: Sequence[Path]) -> Run:
     notes: list[str] = []
     finder = SourceFinder()
     for path in {path.resolve(): path for path in paths}.values():
-        content = _read(path)
+        content = read_limited(path, LARGEST_FILE_BYTES)
         if path.suffix != ".lprof" and content.startswith(_MARSHAL_TABLE):
             counted += _parse_prof(content, path)
             continue
@@ -36,19 +37,8 @@ def read_profile_files(paths: Sequence[Path]) -> Run:
         traced += functions
     if notes and not counted and not any(function.lines for function in traced):
         raise HpcprofError(notes[0])
-    profile = Profile(traced=merge_traced(traced), counted=_merge_counted(counted))
+    profile = Profile(traced=merge_traced(traced), counted=merge_counted(counted))
     return Run(Job(), profile=profile, sources=finder.sources, notes=(*notes, *finder.notes))
-
-
-def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(LARGEST_FILE_BYTES + 1)
-    except OSError as error:
-        raise HpcprofError(f"cannot read {path}: {error.strerror}.") from None
-    if len(content) > LARGEST_FILE_BYTES:
-        raise HpcprofError(f"{path} is over {format_bytes(LARGEST_FILE_BYTES)}: not a profile.")
-    return content
 
 
 def _why_no_lines(path: Path, functions: Sequence[TracedFunction]) -> str:
@@ -183,12 +173,3 @@ def _parse_prof(content: bytes, path: Path) -> list[CountedFunction]:
     if not functions:
         raise HpcprofError(f"{path} is empty of timings: no function ran while it was recorded.")
     return functions
-
-
-def _merge_counted(functions: Iterable[CountedFunction]) -> tuple[CountedFunction, ...]:
-    merged: dict[tuple[str, int, str], tuple[int, float, float]] = {}
-    for each in functions:
-        key = (each.file, each.first_line, each.name)
-        calls, own, total = merged.get(key, (0, 0.0, 0.0))
-        merged[key] = (calls + (each.calls or 0), own + each.self_seconds, total + each.seconds)
-    return tuple(CountedFunction(*key, *totals) for key, totals in merged.items())

@@ -181,3 +181,8 @@ class Run:
     interval_seconds: float | None = None
     path: Path | None = None
     notes: tuple[str, ...] = ()  # what is missing from the record and why, as sentences
+
+    @property
+    def gpus_busy(self) -> list[float]:
+        """The mean use of each GPU that could be read."""
+        return [g.busy_mean for node in self.nodes for g in node.gpus if g.busy_mean is not None]

@@ -20,7 +20,7 @@ from hpcprof.ml.verdict import runtime_verdict
 from hpcprof.text import plural
 
 _REFERENCE = "ONNX reference evaluator"
-# It can be a thousand times slower than onnxruntime, and cannot be stopped in mid-call.
+# It can be far slower than onnxruntime, and cannot be stopped in mid-call.
 _SLOWEST_FOR_REFERENCE_SECONDS = 0.01
 _MOST_THREADS = 1024
 

@@ -70,25 +70,3 @@ def _module_behind_stub(path: str, source: bytes) -> str:
         if len(words) >= 4 and (words[0], words[2]) == (b"from", b"import"):
             return os.fsdecode(words[1])
     return ""
-
-
-def find_rank() -> int | None:
-    environ = os.environ
-    names = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"]
-    if "LOCAL_RANK" in environ:  # torchrun and its like
-        names.insert(0, "RANK")
-    if "SLURM_STEP_ID" in environ:  # the batch script has a SLURM_PROCID too
-        names.append("SLURM_PROCID")
-    return _first_number(names)
-
-
-def count_local_ranks() -> int:
-    names = ["LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"]
-    tasks = _first_number(["SLURM_STEP_NUM_TASKS"]) or 1
-    nodes = _first_number(["SLURM_STEP_NUM_NODES"]) or 1
-    return _first_number(names) or max(1, tasks // nodes)
-
-
-def _first_number(names: list[str]) -> int | None:
-    values = (os.environ.get(name, "") for name in names)
-    return next((int(value) for value in values if value.isdecimal()), None)

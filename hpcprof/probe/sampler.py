@@ -5,13 +5,14 @@ from __future__ import annotations
 import sys
 from _thread import RLock, get_ident
 from gc import get_threshold, set_threshold
+from os import environ
 from posix import getpid, getppid
 from sys import _current_frames
 from time import CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID, clock_gettime
 
 from .background import Background
-from .entry import count_local_ranks, find_rank
 from .pacing import Pace, SwitchInterval
+from .ranks import count_local_ranks, find_rank
 from .slices import Slicer
 from .stacks import StackReader
 
@@ -37,8 +38,8 @@ class Sampler:
         self._spool = spool
         self._reader = StackReader(ownership)
         self._switch = SwitchInterval()
-        self._rank = find_rank()
-        self._edge_rate = max(1.0, _EDGES_PER_SECOND / count_local_ranks())
+        self._rank = find_rank(environ, "SLURM_STEP_ID" in environ)
+        self._edge_rate = max(1.0, _EDGES_PER_SECOND / count_local_ranks(environ))
         self._begin(worker)
 
     def _begin(self, worker: bool) -> None:

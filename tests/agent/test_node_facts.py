@@ -1,7 +1,6 @@
 """What this machine lacks: cgroups, SMT, a GPU, a week to spare, a system without /proc."""
 
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -22,7 +21,7 @@ from hpcprof.collect.files import Fields
 from hpcprof.recording import Recording
 from hpcprof.units import GIB
 from tests.agent.helpers import TRUTH, record, started
-from tests.support import need_modules, unavailable, wait_until, write
+from tests.support import need_modules, need_program, wait_until, write
 
 V1_JOB = "slurm/uid_1000/job_42"
 V1_TREE = {
@@ -186,8 +185,7 @@ int nvmlDeviceGetUtilizationRates(long gpu, unsigned *rates) { rates[0] = gpu * 
 
 def test_only_the_jobs_gpus_are_read_through_nvml(monkeypatch):
     need_modules("pynvml")
-    if not shutil.which("gcc"):
-        unavailable("gcc is not installed")
+    need_program("gcc")
     source = write("driver.c", NVML_DRIVER)
     subprocess.run(["gcc", "-shared", "-fPIC", "-o", "libnvidia-ml.so.1", source], check=True)
     monkeypatch.setenv("LD_LIBRARY_PATH", os.getcwd(), prepend=":")

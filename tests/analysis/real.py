@@ -1,6 +1,5 @@
 """Helpers for tests that diagnose real programs on a machine that others may be using."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -11,8 +10,6 @@ from hpcprof.collect.run import read_run
 
 CAUSES = Path(__file__).with_name("causes.py")
 HALF_SERIAL = Path(__file__).with_name("half_serial.py")
-
-two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
 
 
 def summary_of(results):

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.analysis.real import CAUSES, number_of, skip_if_crowded, summary_of, two_cpus, warnings
-from tests.support import HPCPROF, hpcprof, wait_until, write
+from tests.analysis.real import CAUSES, number_of, skip_if_crowded, summary_of, warnings
+from tests.support import HPCPROF, hpcprof, two_cpus, wait_until, write
 
 pytestmark = two_cpus
 

@@ -7,8 +7,8 @@ import pytest
 from hpcprof.analysis.scaling import fit_amdahl, summarize_study
 from hpcprof.collect.study import StudyRecord, Trial
 from tests.analysis.builders import Phase, make_run
-from tests.analysis.real import HALF_SERIAL, number_of, skip_if_crowded, summary_of, two_cpus
-from tests.support import hpcprof, report_json, wait_until, write
+from tests.analysis.real import HALF_SERIAL, number_of, skip_if_crowded, summary_of
+from tests.support import hpcprof, report_json, two_cpus, wait_until, write
 
 
 def amdahl_run(cpus, serial=100, parallel=900, **fields):

@@ -16,7 +16,7 @@ from hpcprof.report.audit import text
 from hpcprof.report.terminal import render_text
 from hpcprof.slurm.sacct import DUMP_COMMAND
 from tests.audit import cluster_dump
-from tests.audit.support import SACCT, audited, document, dump, job, saved
+from tests.audit.helpers import SACCT, audited, document, dump, job, saved
 
 GOOD = dump(job(1))
 

@@ -11,7 +11,7 @@ import pytest
 from benchmarks.synthetic import write_job
 from benchmarks.synthetic_jobs import TASK
 from hpcprof.cli.main import main
-from tests.audit.support import SACCT, dump, job, saved
+from tests.audit.helpers import SACCT, dump, job, saved
 from tests.support import hpcprof, need_modules, write
 
 # 20 core-hours, of which 11 are idle.

@@ -13,7 +13,7 @@ import pytest
 
 from hpcprof.audit.dump import stream
 from tests.audit import cluster_dump
-from tests.audit.support import SACCT, audited, document, dump, job, only_job
+from tests.audit.helpers import SACCT, audited, document, dump, job, only_job
 
 CLEAN = "".join(cluster_dump.lines(24, seed=3))
 HEADER, *ROWS = TABLE = [line.split("|") for line in CLEAN.splitlines()]

@@ -13,7 +13,7 @@ import pytest
 
 from hpcprof.audit.selection import Selection
 from hpcprof.slurm import sacct
-from tests.audit.support import audited
+from tests.audit.helpers import audited
 from tests.support import HPCPROF, hpcprof, wait_until, write
 
 SMALL = ("-p", "wide", "--mem=200M")

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from hpcprof.units import GIB, MIB
-from tests.audit.support import SACCT, audited, document, dump, job, only_job
+from tests.audit.helpers import SACCT, audited, document, dump, job, only_job
 from tests.support import ROOT
 
 PUBLIC = ROOT.parent / "shared/data/sacct/public"

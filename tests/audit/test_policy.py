@@ -9,7 +9,7 @@ from hpcprof.audit.patterns import KINDS
 from hpcprof.audit.policy import Policy
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm.sacct import DUMP_COMMAND
-from tests.audit.support import audited, dump, job, only_job, policy
+from tests.audit.helpers import audited, dump, job, only_job, policy
 from tests.support import ROOT
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from hpcprof.audit.selection import Selection
 from hpcprof.errors import HpcprofError
-from tests.audit.support import audited, dump, job, only_job
+from tests.audit.helpers import audited, dump, job, only_job
 
 # ada wastes 1 + 90 of 104 core-hours, and bo 3 of 4.
 CLUSTER = dump(

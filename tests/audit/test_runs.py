@@ -14,7 +14,7 @@ from benchmarks.synthetic_jobs import TASK
 from hpcprof import rundir
 from hpcprof.report.audit import text
 from hpcprof.report.terminal import render_text
-from tests.audit.support import audited, dump, job, only_job
+from tests.audit.helpers import audited, dump, job, only_job
 from tests.workloads.sacct_dump import duration
 
 RUNS = Path("runs")

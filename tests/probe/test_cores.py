@@ -1,22 +1,17 @@
 """Cores per line, against what the job measured for itself."""
 
 import json
-import os
 import sys
 
 import pytest
 
 from hpcprof.probe.slices import Slicer
 from tests.probe.helpers import SPIN, line, newest_code
-from tests.support import WORKLOADS, hpcprof, report_json, unavailable, write
+from tests.support import WORKLOADS, hpcprof, report_json, two_cpus, write
 
 CORES_ERROR, SHARE_ERROR = 0.15, 0.03
 
-
-@pytest.fixture(autouse=True)
-def two_cpus():
-    if len(os.sched_getaffinity(0)) < 2:
-        unavailable("this machine has one CPU")
+pytestmark = two_cpus
 
 
 def test_phases_shorter_than_the_logging_interval():

@@ -1,5 +1,4 @@
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +11,6 @@ from hpcprof.errors import HpcprofError
 from hpcprof.slurm.directives import parse_script
 from hpcprof.slurm.render import render
 from hpcprof.slurm.scriptfile import to_bytes
-from tests.support import unavailable
 
 
 def job(*argv):
@@ -62,7 +60,3 @@ def without_hpcprof(text):
 
 def recorded_runs(results="hpcprof-results"):
     return sorted(path.parent for path in Path(results).glob("*/end.json"))
-
-
-def need_program(name):
-    return shutil.which(name) or unavailable(f"{name} is not installed")

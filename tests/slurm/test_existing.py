@@ -14,14 +14,13 @@ from tests.slurm.helpers import (
     execute,
     generate,
     job,
-    need_program,
     recorded_runs,
     refusal,
     request,
     save,
     without_hpcprof,
 )
-from tests.support import hpcprof, write
+from tests.support import hpcprof, need_program, write
 
 SH = """
 trap 'echo trapped' EXIT

@@ -21,14 +21,13 @@ from tests.slurm.helpers import (
     execute,
     generate,
     job,
-    need_program,
     recorded_runs,
     refusal,
     request,
     save,
     without_hpcprof,
 )
-from tests.support import hpcprof, write
+from tests.support import hpcprof, need_program, write
 
 AWKWARD = [
     *("a b", "it's", '"q"', "$(touch ran)", "`touch ran`", "$HOME", "~/x", "*", "", "back\\"),

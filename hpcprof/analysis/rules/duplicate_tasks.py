@@ -10,6 +10,7 @@ from hpcprof.analysis.model import Finding
 from hpcprof.analysis.rules import phrases
 from hpcprof.analysis.workers import Task
 from hpcprof.collect.model import Process
+from hpcprof.probe.ranks import MPI_RANK_VARIABLES
 from hpcprof.units import MIB, format_core_time, format_duration
 
 # Ways for a program without MPI to learn which task it is.
@@ -17,7 +18,6 @@ _KNOWS_ITS_RANK = re.compile(
     r"SLURM_(PROCID|LOCALID|NODEID|GTIDS)|RANK\b|mpi4py|distributed|torchrun|lightning|accelerate"
     r"|deepspeed|horovod|submitit|dask|\bray\b|optuna"
 )
-_MPI_RANK_VARIABLES = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "PALS_RANKID")
 
 
 def check(case: Case) -> Finding | None:
@@ -52,7 +52,7 @@ def check(case: Case) -> Finding | None:
 def _cause(case: Case, tasks: list[Task]) -> tuple[str, str] | None:
     everyone = [process for task in tasks for process in task.processes]
     if any(process.mpi for process in everyone):
-        if any(name in p.variables for p in everyone for name in _MPI_RANK_VARIABLES):
+        if any(name in p.variables for p in everyone for name in MPI_RANK_VARIABLES):
             return None
         return (
             "They load MPI, but srun gave them no PMI rank, so each is rank 0 of 1.",

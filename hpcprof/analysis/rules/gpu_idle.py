@@ -10,11 +10,11 @@ from hpcprof.units import format_bytes, format_percent
 
 
 def gpu_does_the_work(case: Case) -> bool:
-    return case.has_gpu and any(busy >= case.limits.gpu_warning for busy in _busy(case))
+    return case.has_gpu and any(busy >= case.limits.gpu_warning for busy in case.run.gpus_busy)
 
 
 def check(case: Case) -> Finding | None:
-    busy = _busy(case)
+    busy = case.run.gpus_busy
     idle = [mean for mean in busy if mean < case.limits.gpu_warning]
     if not idle or not case.run.request.gpus:
         return None
@@ -43,7 +43,3 @@ def check(case: Case) -> Finding | None:
         line = case.idlest_line
     severity: Severity = "critical" if min(idle) < 0.01 else "warning"
     return phrases.at(line, Finding("gpu-idle", severity, message, evidence, fix))
-
-
-def _busy(case: Case) -> list[float]:
-    return [g.busy_mean for node in case.run.nodes for g in node.gpus if g.busy_mean is not None]

@@ -8,10 +8,9 @@ from hpcprof.analysis.case import Case
 from hpcprof.analysis.model import Finding
 from hpcprof.analysis.rules import phrases
 from hpcprof.analysis.usage import observed
-from hpcprof.analysis.wording import listed
 from hpcprof.analysis.workers import label
 from hpcprof.collect.model import Node, Process
-from hpcprof.text import plural
+from hpcprof.text import listed, plural
 
 _BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "KMP_AFFINITY", "GOMP_CPU_AFFINITY")
 

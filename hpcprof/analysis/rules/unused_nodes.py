@@ -6,8 +6,8 @@ from hpcprof.analysis.case import Case
 from hpcprof.analysis.model import Finding
 from hpcprof.analysis.rules import phrases
 from hpcprof.analysis.usage import observed, total
-from hpcprof.analysis.wording import listed
 from hpcprof.collect.model import Node
+from hpcprof.text import listed
 
 
 def idle_nodes(case: Case) -> list[Node]:

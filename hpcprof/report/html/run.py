@@ -66,8 +66,7 @@ def _figures(summary: Summary) -> Iterator[Figure]:
     yield Figure.of_request("Peak memory", peak, asked, format_bytes, "memory")
     elapsed, limit = run.job.elapsed_seconds, run.request.time_limit_seconds
     yield Figure.of_request("Time", elapsed, limit, format_duration, "wall")
-    gpus = [gpu.busy_mean for node in run.nodes for gpu in node.gpus if gpu.busy_mean is not None]
-    if gpus:
+    if gpus := run.gpus_busy:
         mean = sum(gpus) / len(gpus)
         yield Figure(
             "GPU busy", format_percent(mean), f"on {plural(len(gpus), 'GPU')}", mean, "gpu"

@@ -30,7 +30,7 @@ def totals(summary: Summary, heading: str = "Usage") -> Blocks:
     facts = [("CPU", summary.cpu.efficiency, _cpu(summary)), ("Memory", memory.efficiency, peak)]
     if limit and elapsed is not None:
         facts.append(("Time", elapsed / limit, f"{duration(elapsed)} of {duration(limit)} allowed"))
-    if known := [g.busy_mean for n in summary.run.nodes for g in n.gpus if g.busy_mean is not None]:
+    if known := summary.run.gpus_busy:
         facts.append(("GPU", sum(known) / len(known), f"mean of {plural(len(known), 'GPU')}"))
     if heading:
         yield Heading(heading)
