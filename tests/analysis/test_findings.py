@@ -344,6 +344,7 @@ def test_a_worker_on_a_crowded_cpu_does_not_make_the_other_a_straggler():
         (["df = pd.read_csv(path)"], "pyarrow"),
         (["import torch"], "cannot be parallel"),
         (["import my_analysis", "total += step(n)"], "Spread a.py:2"),
+        (["rows = [work(n) for n in ids]", "return sorted(x)"], "Spread the loop at a.py:1"),
     ],
 )
 def test_the_fix_for_a_serial_line_suits_its_library(sources, words):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.model import Finding
@@ -111,9 +113,17 @@ def _thread_limit(case: Case) -> str:
     return f"{names[0]}=1 holds its numerical libraries to one thread." if names else ""
 
 
+def _loop(path: list[Line]) -> str:
+    """A pool replaces the line that maps the slow function over the work, if there is one."""
+    for line in reversed(path[:-1]):
+        if line.function != path[-1].function and re.search(r" for |\bmap\(", line.source or ""):
+            return f"the loop at {where(line)}"
+    return where(path[-1])
+
+
 def _fix(case: Case) -> str:
     if path := _path(case):
-        action = library_fix(path) or f"Spread {where(path[-1])} over the cores with a process pool"
+        action = library_fix(path) or f"Spread {_loop(path)} over the cores with a process pool"
     elif case.serial.share > 0.8:
         action = "Turn on the program's threads or workers if it has any"
     else:
