@@ -12,6 +12,7 @@ from hpcprof.collect.files import Fields
 from hpcprof.collect.model import Floats, Samples
 
 _PER_CPU = re.compile(r"cpu([0-9]{1,5})_seconds")
+_EMPTY_CELL = re.compile(rb",(?=[,\n])")
 _COLUMNS = [field.name for field in fields(Samples) if field.name != "per_cpu_seconds"]
 _COUNTERS = (
     "seconds",
@@ -54,9 +55,8 @@ def read_samples(content: bytes, latest: Fields) -> tuple[Samples | None, tuple[
 
 
 def _parse(lines: list[bytes], width: int) -> Floats:
-    # Twice, since one replacement passes over every second of a run of empty cells.
     whole = b"\n".join(line for line in lines if line.count(b",") == width - 1) + b"\n"
-    text = whole.replace(b",,", b",nan,").replace(b",,", b",nan,").replace(b",\n", b",nan\n")
+    text = _EMPTY_CELL.sub(b",nan", whole)
     try:
         table = np.loadtxt(io.BytesIO(text), delimiter=",", ndmin=2) if text.strip() else None
     except ValueError:

@@ -145,7 +145,6 @@ class Cgroup:
     version: int
     cpu_seconds: float | None
     memory_peak_bytes: int | None
-    memory_limit_bytes: int | None
     oom_kills: int | None
 
 
@@ -167,7 +166,6 @@ class Node:
     omitted_processes: int = 0  # seen, but dropped from a full table for using the least CPU
     gpus: tuple[Gpu, ...] = ()
     cgroup: Cgroup | None = None
-    logger_cpu_seconds: float | None = None
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,6 @@ def read_node(
         omitted_processes=state.integer("omitted_processes") or 0,
         gpus=tuple(_gpu(fields) for fields in state.children("gpus")),
         cgroup=_cgroup(cgroup) if cgroup.raw else None,
-        logger_cpu_seconds=state.number("logger_cpu_seconds"),
     )
     return node, state
 
@@ -116,6 +115,5 @@ def _cgroup(fields: Fields) -> Cgroup:
         version=fields.integer("version") or 0,
         cpu_seconds=fields.number("cpu_seconds"),
         memory_peak_bytes=fields.integer("memory_peak_bytes"),
-        memory_limit_bytes=fields.integer("memory_limit_bytes"),
         oom_kills=fields.integer("oom_kills"),
     )

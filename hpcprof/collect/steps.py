@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from hpcprof.collect.files import Fields
 from hpcprof.collect.model import Job, Node, Process
+from hpcprof.spans import covered_seconds
 from hpcprof.units import format_duration
 
 _WORTH_SAYING = 0.1  # of the job's time
@@ -62,8 +63,4 @@ def _without_tasks(sruns: Sequence[Process], nodes: Sequence[Node]) -> list[Proc
 
 def _seconds_alive(processes: Iterable[Process]) -> float:
     """The time that at least one of them was alive."""
-    seconds = reached = 0.0
-    for start, end in sorted((p.start_seconds, p.end_seconds) for p in processes):
-        seconds += max(end - max(start, reached), 0.0)
-        reached = max(reached, end)
-    return seconds
+    return covered_seconds((p.start_seconds, p.end_seconds) for p in processes)

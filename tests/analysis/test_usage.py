@@ -86,7 +86,7 @@ def test_a_run_with_no_job_has_no_figures():
 
 @pytest.mark.parametrize(("counted", "noted"), [(401.0, False), (520.0, True), (300.0, True)])
 def test_a_cgroup_that_disagrees_gets_a_note(counted, noted):
-    run = make_run(Phase(100, 4), cpus=4, cgroup=Cgroup(2, counted, None, None, 0))
+    run = make_run(Phase(100, 4), cpus=4, cgroup=Cgroup(2, counted, None, 0))
     assert has_note(summarize(run), "cgroup") == noted
     assert not has_note(summarize(replace(run, job=replace(run.job, batch=False))), "cgroup")
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from hpcprof.agent.profile.readings import Reading, moved_to_edge
 from hpcprof.agent.profile.tables import Stack, Tables, Times
+from hpcprof.spans import covered_seconds
 
 # Probes report once a second, or later when a C call holds the GIL.
 _USUAL_DELAY = 1.5
@@ -143,7 +144,8 @@ class Attribution:
         """``others`` holds the cores that the rest of the job kept busy beside each process."""
         if not parts:
             return
-        share = _covered(parts) / sum(part.end - part.start for part in parts)
+        spans = [(part.start, part.end) for part in parts]
+        share = covered_seconds(spans) / sum(end - start for start, end in spans)
         for part in parts:
             reporter, weight, cores = part.reporter, share * part.fraction, others[part.reporter]
             for name, (_, seconds, cpu) in part.slice.regions.items():
@@ -203,12 +205,3 @@ def _by_role(parts: list[_Part]) -> tuple[list[_Part], list[_Part], list[_Part]]
         leads += [part._replace(end=start), part._replace(start=end)]
     leads, waiting = ([p for p in group if p.end > p.start] for group in (leads, waiting))
     return leads, waiting, [part for part in parts if part.reporter.worker]
-
-
-def _covered(parts: list[_Part]) -> float:
-    """The length of time that at least one of the parts spans."""
-    total, reached = 0.0, float("-inf")
-    for start, end in sorted((part.start, part.end) for part in parts):
-        total += max(0.0, end - max(start, reached))
-        reached = max(reached, end)
-    return total

@@ -18,7 +18,7 @@ class Reading(NamedTuple):
 def moved_to_edge(before: Reading, readings: Sequence[Reading]) -> Reading:
     """The first of ``readings``, as it would have been at the very edge of the phase.
 
-    A reading comes some 10 ms late. That time belongs to the new phase, whose rate the readings
+    A reading comes a moment late. That time belongs to the new phase, whose rate the readings
     that follow it show. The edge is a guess, so the result can be below the reading before: only
     if that is allowed do early and late guesses cancel out.
     """
