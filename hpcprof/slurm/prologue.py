@@ -110,8 +110,8 @@ def _valid(text: str) -> str:
 
 def _summary(recording: Recording) -> str:
     profiler = {
-        "auto": "kernprof -l (a sampler if nothing has @profile) and ",
-        "kernprof": "kernprof -l line tracing and ",
+        "auto": "a line profiler (as kernprof -l, given @profile) and ",
+        "kernprof": "line tracing, as by kernprof -l, and ",
         "sample": "a line sampler and ",
         "none": "",
     }.get(recording.profiler, f"{recording.profiler} and ")
