@@ -79,7 +79,8 @@ def choose_python(script: Path, recording: Recording) -> str:
     ours = inspect_python(own, *wanted) if theirs.missing else None
     if ours and set(ours.missing) < set(theirs.missing):
         return own
-    return os.path.abspath(on_path)
+    # A version manager's shim only picks a Python, at a cost that would be charged to the job.
+    return theirs.executable if Path(on_path).parent.name == "shims" else os.path.abspath(on_path)
 
 
 def python_on_path() -> str | None:

@@ -321,6 +321,11 @@ def test_a_job_that_only_lost_a_little_to_other_processes_is_told_that_it_is_hea
     assert summarize(run).verdict.startswith("Healthy: the job kept 1.6 of 2 cores busy")
 
 
+def test_an_orphan_that_does_the_work_is_no_straggler_beside_its_ancestor():
+    processes = [make_process(12, 2, 2, forked=True), make_process(10, 0.09, 2)]
+    assert warnings(make_run(Phase(2, 1.04), cpus=2, processes=processes)) == ["serial"]
+
+
 def test_a_worker_on_a_crowded_cpu_does_not_make_the_other_a_straggler():
     fields = {"start": 300, "parent_pid": 10, "forked": True}
     processes = [

@@ -282,3 +282,14 @@ def test_a_site_extends_the_templates():
 def test_a_broken_site_template_is_named(template, words):
     write("site/single.sbatch.j2", template)
     assert words in refusal("--templates", "site", "hostname")
+
+
+@pytest.mark.parametrize("folder", ["shims", "bin"])
+def test_a_version_managers_shim_is_passed_by_but_a_sites_wrapper_is_not(folder, monkeypatch):
+    wrapper = write(f"{folder}/python", f'#!/bin/sh\nexec {sys.executable} "$@"')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", str(wrapper.parent), prepend=":")
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        monkeypatch.delenv(name, raising=False)
+    expected = sys.executable if folder == "shims" else str(wrapper)
+    assert choose_python(write("plain.py", "import json"), Recording()) == expected

@@ -73,6 +73,7 @@ def _together(team: list[Process]) -> list[Process]:
         process
         for process in team
         if abs(process.start_seconds - first.start_seconds) <= slack
+        and process.forked == first.forked  # an orphan's ancestor is not its peer
         and "resource_tracker" not in process.command
     ]
 
