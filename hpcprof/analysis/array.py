@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hpcprof.analysis import usage
+from hpcprof.analysis.array_lines import add_lines, total
 from hpcprof.analysis.array_model import ArrayFinding, ArraySummary, ArrayTask, Outlier, Spread
 from hpcprof.analysis.code import summarize_code
-from hpcprof.analysis.code_model import Region
+from hpcprof.analysis.code_model import Line, Region
 from hpcprof.analysis.model import Finding, Recommendation
 from hpcprof.analysis.regions import add_regions
 from hpcprof.analysis.rules.phrases import without_fewer
@@ -34,6 +35,7 @@ class Digest:
     findings: tuple[Finding, ...]
     need: Need | None
     regions: tuple[Region, ...]
+    lines: tuple[Line, ...]
 
 
 def summarize_array(
@@ -49,7 +51,7 @@ def summarize_array(
     expected = max(digest.job.array_task_count or 0 for digest in digests) or None
     missing = max(expected - len(tasks), 0) if expected else None
     busy = sum(task.cpu_seconds or 0.0 for task in tasks if task.cpu_efficiency is not None)
-    idle = _total(task.idle_core_seconds for task in tasks)
+    idle = total(task.idle_core_seconds for task in tasks)
     advice = _advice(digests, missing or 0, limits)
     summary = ArraySummary(
         array_job_id=array_job_id,
@@ -63,8 +65,8 @@ def summarize_array(
             task.task_id or 0 for task in tasks if task.state not in ("COMPLETED", "RUNNING")
         ),
         states=dict(Counter(task.state or "UNKNOWN" for task in tasks).most_common()),
-        cpu_seconds=_total(task.cpu_seconds for task in tasks),
-        core_hours=_total(t.cpus and t.cpus * (t.elapsed_seconds or 0.0) / 3600 for t in tasks),
+        cpu_seconds=total(task.cpu_seconds for task in tasks),
+        core_hours=total(t.cpus and t.cpus * (t.elapsed_seconds or 0.0) / 3600 for t in tasks),
         idle_core_seconds=idle,
         efficiency=None if idle is None else busy / (busy + idle),
         requested_memory_bytes=digests[0].request.memory_bytes,
@@ -77,6 +79,8 @@ def summarize_array(
         recommendation=advice,
         notes=(),
         regions=add_regions(region for digest in digests for region in digest.regions),
+        lines=add_lines(line for digest in digests for line in digest.lines),
+        requested_cpus=digests[0].request.cpus,
     )
     return replace(summary, verdict=_verdict(summary, limits), notes=(*notes, *_notes(summary)))
 
@@ -99,12 +103,8 @@ def digest_task(run: Run, limits: Thresholds) -> Digest:
         peak_memory_bytes=usage.peak_memory(usage.fullest_node(run)),
         finding=next((f.id for f in assessment.findings if f.severity != "info"), None),
     )
-    return Digest(task, run.job, run.request, assessment.findings, assessment.need, code.regions)
-
-
-def _total(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return sum(known) if known else None
+    findings, need = assessment.findings, assessment.need
+    return Digest(task, run.job, run.request, findings, need, code.regions, code.lines)
 
 
 def _gaps(ids: list[int], missing: int) -> tuple[int, ...]:

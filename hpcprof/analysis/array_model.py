@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from hpcprof.analysis.code_model import Region
+from hpcprof.analysis.code_model import Line, Region
 from hpcprof.analysis.model import Finding, Recommendation
 
 
@@ -77,3 +77,12 @@ class ArraySummary:
     recommendation: Recommendation  # safe for every task
     notes: tuple[str, ...]
     regions: tuple[Region, ...] = ()  # summed over the tasks
+    lines: tuple[Line, ...] = ()  # likewise
+    requested_cpus: int | None = None  # of one task
+
+    @property
+    def state(self) -> str:
+        """RUNNING while any task is, and COMPLETED only if every recorded task did."""
+        if "RUNNING" in self.states:
+            return "RUNNING"
+        return next((state for state in self.states if state != "COMPLETED"), "COMPLETED")

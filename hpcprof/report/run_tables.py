@@ -95,7 +95,7 @@ def run_tables(summary: Summary, sort: str | None) -> dict[str, Callable[[], Tab
     return {
         "job": lambda: Table.of([summary], JOB_COLUMNS),
         "findings": lambda: Table.of(summary.findings, FINDING_COLUMNS),
-        "lines": lambda: Table.of(code.lines, _LINE),
+        "lines": lambda: Table.of(code.lines, LINE_COLUMNS),
         "functions": lambda: Table.of(sorted_functions(summary, sort), _FUNCTION),
         "regions": lambda: Table.of(code.regions, REGION_COLUMNS),
         "cores": lambda: Table.of(summary.cores, same("node cpu busy")),
@@ -109,7 +109,7 @@ def run_tables(summary: Summary, sort: str | None) -> dict[str, Callable[[], Tab
     }
 
 
-_LINE = same(
+LINE_COLUMNS = same(
     "file line function source hits seconds cores_busy idle_core_seconds "
     "share wall_seconds own_wall_seconds own_cores_busy traced_seconds"
 )

@@ -10,7 +10,7 @@ from hpcprof.analysis.array_model import ArraySummary, ArrayTask, Outlier, Sprea
 from hpcprof.analysis.comparison import Change, Comparison
 from hpcprof.analysis.model import Summary
 from hpcprof.analysis.scaling_model import ScalePoint, Study, StudyRun
-from hpcprof.report.run_tables import FINDING_COLUMNS, REGION_COLUMNS, run_tables
+from hpcprof.report.run_tables import FINDING_COLUMNS, LINE_COLUMNS, REGION_COLUMNS, run_tables
 from hpcprof.report.table import Table, same
 
 Subject = Summary | ArraySummary | Study | Comparison
@@ -61,6 +61,7 @@ def _array_tables(array: ArraySummary) -> TableMakers:
         ),
         "outliers": lambda: Table.of(array.outliers, _fields(Outlier)),
         "findings": lambda: Table.of(array.findings, finding),
+        "lines": lambda: Table.of(array.lines, LINE_COLUMNS),
         "regions": lambda: Table.of(array.regions, REGION_COLUMNS),
     }
 

@@ -132,7 +132,7 @@ def array(text="", tasks=4):
         *(Spread(50, 55, 60, 65, 300), Spread(0.2, 0.2, 0.25, 0.3, 0.3), None),
         (Outlier(3, "77_3", "elapsed_seconds", 300, 60, "Task 3 took 5x the median." + text),),
         (ArrayFinding(finding(text), "77_3", tasks),),
-        *(recommendation(), (), code(text).regions),
+        *(recommendation(), (), code(text).regions, code(text).lines, 4),
     )
 
 

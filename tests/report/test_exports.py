@@ -171,7 +171,7 @@ def test_speedscope_has_each_stack_by_wall_and_cpu_time():
     [
         (replace(summary(), code=CodeSummary()), "speedscope", None, "--profiler sample"),
         (subjects.array(), "speedscope", None, "one task"),
-        (subjects.array(), "csv", "lines", "It has: tasks, spread"),
+        (subjects.array(), "csv", "cores", "It has: tasks, spread"),
         (summary(), "html", "lines", "does not apply"),
     ],
 )

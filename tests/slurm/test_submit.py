@@ -215,3 +215,23 @@ def test_a_job_that_cannot_start_is_not_queued(word, said):
 def test_without_slurm_it_points_to_run(monkeypatch):
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable))
     assert "`hpcprof run`" in hpcprof("submit", write("a.py", ""), status=2).stderr
+
+
+def test_an_arrays_report_has_the_keys_of_a_run_and_adds_up_its_lines(slurm):
+    write(
+        "a.py",
+        """
+        import sys
+        @profile
+        def count(n):
+            for _ in range(n):
+                pass
+        count(int(sys.argv[1]))
+        """,
+    )
+    flags = ("--wait", "-p", "wide", "-c", "2", "--array", "3,4")
+    job = hpcprof("submit", *flags, "a.py", "${{SLURM_ARRAY_TASK_ID}}").stdout.strip()
+    report = report_json(job)
+    assert (report["job"]["id"], report["job"]["state"]) == (job, "COMPLETED")
+    assert (report["cpu"]["requested"], report["cpu"]["allocated"]) == (2, 2)
+    assert [line["hits"] for line in report["lines"] if line["line"] == 5] == [7]

@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from hpcprof.analysis.array_model import ArraySummary, Spread
 from hpcprof.cpulist import format_cpu_list
 from hpcprof.report.blocks import Bar, Cell, Column, Grid, Heading, Paragraph, Span, Title
-from hpcprof.report.cells import core_time, duration, percent, size
+from hpcprof.report.cells import core_time, duration, number, percent, size, tenths
 from hpcprof.report.options import Options
 from hpcprof.report.written import common
-from hpcprof.report.written.common import Blocks, Sections, left_out
+from hpcprof.report.written.common import SOURCE, Blocks, Sections, left_out, short_paths
 from hpcprof.text import plural
 from hpcprof.units import UNKNOWN
 
@@ -23,6 +23,7 @@ _SPREAD_HEADINGS = ("Least", "10%", "Median", "90%", "Most", "Request")
 def sections(array: ArraySummary, options: Options) -> Sections:
     parts: dict[str, Callable[[], Blocks]] = {
         "findings": lambda: _findings(array, options),
+        "lines": lambda: _lines(array, options),
         "spread": lambda: _spread(array),
         "regions": lambda: common.regions(array.regions, options, "Regions, over all tasks"),
         "outliers": lambda: _outliers(array, options),
@@ -74,6 +75,29 @@ def _findings(array: ArraySummary, options: Options) -> Blocks:
         where = f", in {found.tasks:,} of {plural(len(array.tasks), 'task')}"
         example = f", such as {found.job_id}" if found.job_id else ""
         yield from common.finding_in_full(found.finding, aside=where + example)
+
+
+def _lines(array: ArraySummary, options: Options) -> Blocks:
+    ranked = sorted(array.lines, key=lambda line: -(line.idle_core_seconds or 0.0))
+    shown = options.first(ranked, 3)
+    if not shown:
+        return
+    names = short_paths(line.file for line in shown)
+    yield Heading("Idlest lines, over all tasks", left_out(len(shown), len(ranked), "lines"))
+    columns = [Column("Line", "path"), Column("Idle"), Column("Cores")]
+    columns += [Column("Time", optional=True), Column("Hits", optional=True), SOURCE]
+    rows: list[Sequence[Cell]] = [
+        [
+            f"{names[line.file]}:{line.line}",
+            core_time(line.idle_core_seconds),
+            tenths(line.own_cores_busy),
+            duration(line.seconds),
+            number(line.hits),
+            (line.source or "").strip(),
+        ]
+        for line in shown
+    ]
+    yield Grid(columns, rows)
 
 
 def _spread(array: ArraySummary) -> Blocks:
@@ -131,12 +155,12 @@ def _tasks(array: ArraySummary, options: Options) -> Blocks:
 
 def _histogram(array: ArraySummary) -> Blocks:
     known = [task.cpu_efficiency for task in array.tasks if task.cpu_efficiency is not None]
-    tenths = Counter(min(int(efficiency * 10), 9) for efficiency in known)
-    if len(tenths) < 2:
+    bins = Counter(min(int(efficiency * 10), 9) for efficiency in known)
+    if len(bins) < 2:
         return
     yield Heading("Tasks by CPU efficiency")
     rows: list[Sequence[Cell]] = [
         [f"{tenth * 10} to {tenth * 10 + 10}%", Bar(count / len(known)), f"{count:,}"]
-        for tenth, count in sorted(tenths.items())
+        for tenth, count in sorted(bins.items())
     ]
     yield Grid([Column(), Column(), Column()], rows)
