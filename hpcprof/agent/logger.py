@@ -98,7 +98,9 @@ class Logger:
                 continue
             self._after_reading(now, ready)
             if now >= self._flush_at:
-                self._flush_at = now + FLUSH_SECONDS - self._period / 2
+                # Sooner at first, or a job that is killed young would leave next to nothing.
+                pause = min(max((now - self.record.origin) / 3, 1.0), FLUSH_SECONDS)
+                self._flush_at = now + pause - min(self._period, pause) / 2
                 self._due = math.inf  # a disk that hangs is no suspension
                 self._flush(now, complete=False)
 

@@ -44,8 +44,14 @@ class Case:
     limits: Thresholds
 
     @cached_property
-    def elapsed(self) -> float:
+    def job_seconds(self) -> float:
         return elapsed_seconds(self.run) or self.activity.duration
+
+    @cached_property
+    def elapsed(self) -> float:
+        """What findings speak of: the job, or the part of it that a logger lived to record."""
+        logged = self.activity.duration
+        return self.job_seconds if logged >= 0.9 * self.job_seconds else logged
 
     @cached_property
     def allocated(self) -> int:

@@ -21,6 +21,7 @@ from hpcprof.analysis.code_model import (
 )
 from hpcprof.analysis.functions import build_functions, function_notes
 from hpcprof.analysis.regions import build_regions
+from hpcprof.analysis.usage import watched_seconds
 from hpcprof.analysis.wording import OUT_OF_REACH
 from hpcprof.collect.model import Node, Run
 from hpcprof.collect.profile_model import Usage
@@ -58,6 +59,7 @@ def summarize_code(run: Run) -> CodeSummary:
             *function_notes(run),
             *_notes(run, bool(lines), distorted),
             *_coverage_notes(run, sampled_cpu, cpu_seconds),
+            *_lag_notes(run),
         ),
     )
 
@@ -68,7 +70,8 @@ def _job_totals(run: Run) -> tuple[float | None, float | None]:
     if not logs or run.job.elapsed_seconds is None:
         return None, None
     used = sum(float(samples.cpu_seconds[-1]) for _, samples in logs)
-    return used, max(0.0, sum(cpus for cpus, _ in logs) * run.job.elapsed_seconds - used)
+    capacity = sum(cpus * watched_seconds(run, samples) for cpus, samples in logs)
+    return used, max(0.0, capacity - used)
 
 
 def _stacks(run: Run) -> tuple[Stack, ...]:
@@ -160,11 +163,24 @@ def _why_no_lines(run: Run) -> str:
     seen = (process.command for node in run.nodes for process in node.processes)
     if not any(re.search(r"python|\.py\b", command) for command in (*run.job.command, *seen)):
         return "No Python was seen in the job, so there is no line data."
+    if not all(node.complete for node in run.nodes if node.samples):
+        return "The record stops before any line data was written."
     return (
         "No Python lines were recorded. The job ran none of your Python code for long enough "
         f"to be sampled, or {OUT_OF_REACH}. "
         "For code in an installed package, add --include PACKAGE."
     )
+
+
+def _lag_notes(run: Run) -> Iterator[str]:
+    """Cores are joined to lines a moment after the fact, which a kill cuts short."""
+    ends = [node.windows[-1].end_seconds for node in run.profile.nodes if node.windows]
+    elapsed = run.job.elapsed_seconds
+    if ends and elapsed and not run.nodes[0].complete and max(ends) < 0.95 * elapsed:
+        yield (
+            f"Cores per line are known for the first {format_duration(max(ends))} of "
+            f"{format_duration(elapsed)}. The time after that counts as outside Python."
+        )
 
 
 def _coverage_notes(run: Run, sampled_cpu: float, cpu_seconds: float | None) -> Iterator[str]:

@@ -55,7 +55,7 @@ def cores_by_key(
     leading = sum(any(row.seconds for row in rows.values()) for rows in usage.values())
     logs = _LoggedCores(nodes, run.profile.nodes, keys_of)
     result = {}
-    for key in {key for rows in usage.values() for key in rows}:
+    for key in dict.fromkeys(key for rows in usage.values() for key in rows):
         here = [usage.get(node.name, {}).get(key, Usage(0.0, 0.0)) for node in nodes]
         longest = max((each.seconds for each in here), default=0.0)
         if longest <= 0:

@@ -47,7 +47,7 @@ def cut_short(case: Case) -> str | None:
         return "other processes left it too little CPU time to measure"
     if case.code.distorted:
         return "tracing slowed it; run it once with --profiler sample"
-    if case.cpu.observed != case.cpu.allocated or case.activity.duration < 0.9 * case.elapsed:
+    if case.cpu.observed != case.cpu.allocated or case.elapsed < case.job_seconds:
         return "part of the job was not observed"
     return None
 

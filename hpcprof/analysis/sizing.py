@@ -76,7 +76,7 @@ def need_of(case: Case, findings: Sequence[Finding]) -> Need:
     sizes = list(range(1, case.cpus_per_task + 1))
     return Need(
         shape=shape,
-        elapsed=case.elapsed,
+        elapsed=case.job_seconds,
         cpus_per_task=best_size(case).cpus if shrink else case.cpus_per_task,
         predictions=tuple(predict(case, sizes)) if predictable else (),
         memory_bytes=peak_memory(node),

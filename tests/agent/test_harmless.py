@@ -280,3 +280,10 @@ def test_run_binds_the_job_and_leaves_its_arguments_alone():
     )
     done = hpcprof("run", "-q", "-c", "1", script, "-c", "x", "--", "--help")
     assert done.stdout == "1 1 -c x -- --help\n"
+
+
+def test_a_young_job_is_written_out_sooner_than_every_flush():
+    with started(*SUPERVISE, "--", "sleep", "60"):
+        first = first_state()["latest"]["seconds"]
+        later = wait_until(lambda: (now := first_state()["latest"]["seconds"]) > first and now)
+    assert later - first < 3.5

@@ -322,8 +322,17 @@ def test_a_job_that_only_lost_a_little_to_other_processes_is_told_that_it_is_hea
 
 
 def test_an_orphan_that_does_the_work_is_no_straggler_beside_its_ancestor():
-    processes = [make_process(12, 2, 2, forked=True), make_process(10, 0.09, 2)]
+    go_between = make_process(11, 0.005, 0.01, forked=True, parent_pid=10)
+    processes = [make_process(12, 2, 2, forked=True), make_process(10, 0.09, 2), go_between]
     assert warnings(make_run(Phase(2, 1.04), cpus=2, processes=processes)) == ["serial"]
+
+
+def test_findings_speak_only_of_the_part_that_a_dead_logger_recorded():
+    summary = summarize(make_run(Phase(60, 1), cpus=2, job={"elapsed_seconds": 600}))
+    assert summary.cpu.idle_core_seconds == pytest.approx(60)
+    assert summary.findings[0].message.endswith("60.0 idle core-seconds.")
+    assert summary.recommendation.cpus_per_task is None
+    assert warnings(make_run(Phase(0.3, 0), cpus=2, job={"elapsed_seconds": 4})) == []
 
 
 def test_a_worker_on_a_crowded_cpu_does_not_make_the_other_a_straggler():

@@ -74,6 +74,7 @@ def _together(team: list[Process]) -> list[Process]:
         for process in team
         if abs(process.start_seconds - first.start_seconds) <= slack
         and process.forked == first.forked  # an orphan's ancestor is not its peer
+        and (_load(process) > 0.02 or process.end_seconds - process.start_seconds > 0.1)
         and "resource_tracker" not in process.command
     ]
 
