@@ -18,6 +18,7 @@ _LAUNCHERS = frozenset(
 _WORKER_SIGNS = (b"from multiprocessing.", b"loky.backend")
 _MAX_SOURCE_BYTES = 4 << 20
 _MAX_STUB_BYTES = 1000
+_INSTALLERS_STUB = b"sys.argv[0] ="
 
 
 def read_source(path: str) -> bytes:
@@ -49,7 +50,7 @@ class Entry:
             self.worker = False
             self.source = read_source(first)
             module = _module_behind_stub(first, self.source)
-            if not module:
+            if not module or _INSTALLERS_STUB not in self.source:
                 self.script = "<stdin>" if first in ("", "-") else first
         self.program = module.partition(".")[0]
         self.package = "" if self.program in _LAUNCHERS else self.program
@@ -62,11 +63,13 @@ def _word_before_arguments() -> bytes:
 
 
 def _module_behind_stub(path: str, source: bytes) -> str:
-    """The module that a console script, as installers write them, hands over to."""
-    if len(source) > _MAX_STUB_BYTES or path.endswith(".py") or b"sys.argv[0] =" not in source:
+    """The module that a console script hands over to: it ends by calling what it imported."""
+    if len(source) > _MAX_STUB_BYTES or path.endswith(".py"):
         return ""
+    last = source.rstrip().rpartition(b"\n")[2].rpartition(b": ")[2].strip()
+    called = last.rpartition(b"xit(")[2].partition(b"(")[0].partition(b".")[0]
     for line in source.splitlines():
         words = line.split()
-        if len(words) >= 4 and (words[0], words[2]) == (b"from", b"import"):
+        if words[:1] == [b"from"] and words[2:] == [b"import", called]:
             return os.fsdecode(words[1])
     return ""

@@ -101,12 +101,16 @@ def test_however_python_is_started_in_another_environment():
     stub = f"#!{python}\nimport re, sys\nfrom tool import console_script\n"
     stub += "sys.argv[0] = re.sub(r'(-script)?$', '', sys.argv[0])\nsys.exit(console_script())"
     write("env/bin/tool", stub).chmod(0o755)
+    write(packages / "other/cli.py", tasks("by_hand"))
+    stub = f"#!{python}\nfrom other.cli import by_hand\nif __name__ == '__main__':\n    by_hand()\n"
+    write("env/bin/other", stub).chmod(0o755)
     write("shebang", f"#!{python}\n{tasks('shebang')}shebang()").chmod(0o755)
     write("inner.sh", f"cd /\nexec {python} {write('deep.py', tasks('nested') + 'nested()')}")
     write("inline", tasks("inline") + "inline()")
     write("piped", tasks("piped") + "piped()")
     script = f"""
         env/bin/tool
+        env/bin/other
         {python} -m app
         ./shebang
         bash inner.sh
@@ -114,7 +118,8 @@ def test_however_python_is_started_in_another_environment():
         {python} <piped
     """
     code = record("--", "bash", "-e", write("job.sh", script))
-    assert_sampled(code, "console_script", "dash_m", "shebang", "nested", "inline", "piped")
+    started = ("console_script", "by_hand", "dash_m", "shebang", "nested", "inline", "piped")
+    assert_sampled(code, *started)
 
 
 def test_a_librarys_time_goes_to_the_line_that_called_it_unless_it_is_included():
