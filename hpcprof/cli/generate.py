@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 
 from hpcprof.cli.job_options import add_job_options, parse_job, usage
 from hpcprof.cli.messages import tell
+from hpcprof.cli.output import write_stdout
 from hpcprof.cli.parser import Parser
 
 
@@ -38,5 +38,5 @@ def main(argv: Sequence[str]) -> int:
         tell(f"{missing}. Mend that before you submit the script.")
     for problem in rendered.original.unknown if rendered.original else ():
         tell(problem.located(str(job.source)))
-    sys.stdout.buffer.write(to_bytes(rendered.text))
+    write_stdout([to_bytes(rendered.text)])
     return 0

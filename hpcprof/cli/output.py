@@ -79,13 +79,20 @@ def chosen_format(namespace: argparse.Namespace, inputs: Iterable[str | Path | N
     return name
 
 
+def write_stdout(chunks: Iterable[bytes]) -> None:
+    sys.stdout.flush()
+    if hasattr(sys.stdout, "buffer"):
+        sys.stdout.buffer.writelines(chunks)
+    else:  # in a notebook
+        sys.stdout.writelines(chunk.decode(errors="replace") for chunk in chunks)
+
+
 def deliver(report: str | Iterable[bytes], namespace: argparse.Namespace) -> None:
     """To stdout, or to the file of -o, which is either replaced whole or left as it was."""
     # UTF-8 whatever the locale: text for a screen that cannot show it is ASCII already.
     chunks = [report.encode("utf-8", "backslashreplace")] if isinstance(report, str) else report
     if screen(namespace):
-        sys.stdout.flush()
-        sys.stdout.buffer.writelines(chunks)
+        write_stdout(chunks)
         return
     try:
         save(Path(namespace.output), chunks)

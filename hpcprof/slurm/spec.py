@@ -43,7 +43,12 @@ _PATH_OPTIONS = ("chdir", "error", "input", "output")
 _SHELL_SYNTAX = re.compile(r"((?<!\S)(\|\|?|&&?|<|[12&]?>\S*)|;)(?!\S)")
 
 DEFAULT_KEYS = (*_OPTIONS, "resources", "sbatch", *_SURROUNDINGS, *_RECORDING)
-ALIASES = _OPTION_ALIASES | {"environment": "env", "module": "modules"}
+ALIASES = {
+    **_OPTION_ALIASES,
+    **dict.fromkeys(("directives", "options", "sbatchoptions", "slurm"), "sbatch"),
+    "environment": "env",
+    "module": "modules",
+}
 
 
 def read_spec(path: Path, defaults: JobSpec) -> JobSpec:

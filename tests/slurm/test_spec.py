@@ -46,6 +46,7 @@ TYPED = {
     "keys as flags": CLEAN.replace("cpus-per-task", "-c").replace("mem:", "--mem:"),
     "plain words": CLEAN.replace("job-name", "name").replace("mem: 4G", "memory: 4 GiB"),
     "section": CLEAN.replace("mem: 4G", "resources:\n  mem: 4G"),
+    "section of options": CLEAN.replace("mem: 4G", "sbatch_options:\n  mem: 4G"),
     "sbatch's words": CLEAN.replace("cpus-per-task: 4", "sbatch: -c 4"),
     "lists on one line": CLEAN.replace("[", "").replace("]", "").replace(", ", " "),
     "variables as a list": CLEAN.replace("MODE: ", "- MODE=").replace("SEED: ", "- SEED="),
