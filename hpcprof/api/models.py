@@ -78,7 +78,7 @@ def count_flops(
 
     ``model`` is a Keras model, a tf.Graph, a GraphDef, a concrete function, or the path of a
     saved model. ``batch_size`` fills each open first dimension, and is 1 by default.
-    ``input_shapes`` gives whole shapes: one, or a mapping from input names to shapes.
+    ``input_shapes`` gives whole shapes: one, a list of them, or a mapping from input names.
     """
     model = _as_path(model)
     with about(model):

@@ -108,7 +108,7 @@ def _render(costs: Sequence[ModelCost], format: str, options: argparse.Namespace
     if format == "json":
         table = options.table and joined_table(costs, options.table, options.top)
         return to_json(table or model_document(costs))
-    top = None if options.all else options.top or 10
+    top = None if options.all else options.top or (2000 if format == "html" else 10)
     reports = [model_blocks(cost, top) for cost in costs]
     if format == "html":
         from hpcprof.report.html.model import model_page

@@ -64,7 +64,7 @@ def _count(
         if _is_input(node) and node.name not in source.captures
     }
     declared = {name: _declared_shape(node) for name, node in placeholders.items()}
-    inputs = pin_shapes(declared, batch_size, input_shapes)
+    inputs = pin_shapes(declared, batch_size, input_shapes, ordered=False)
     with tf.Graph().as_default():
         feeds = {name: make() for name, make in source.captures.items()}
         for name, node in placeholders.items():

@@ -89,6 +89,8 @@ class _Race:
         self._expected: Sequence[Any] | None = None
 
     def onnxruntime(self, threads: int) -> Runtime:
+        # Before the session, whose own threads may spin for a long time when they are many.
+        self.disturbed |= not settle()
         session = self._model.session(threads)
         name = f"onnxruntime, {plural(threads, 'thread')}"
         try:
@@ -119,13 +121,14 @@ class _Race:
             )
             return result if several else [result]
 
+        self.disturbed |= not settle()
         try:
             return self._time(name, call)
         except Exception as error:
             return Runtime(name, problem=f"it raised {type(error).__name__}: {gist(error)}")
 
     def _time(self, name: str, call: Callable[[], Sequence[Any]]) -> Runtime:
-        self.disturbed |= not settle()
+        settle()
         outputs = call()
         if self._expected is None:
             self._expected = outputs

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,12 @@ def _load_keras(path: Path) -> Any:
         raise HpcprofError(
             f"Keras {keras.__version__} cannot open a model file safely. Upgrade it, or load a "
             "model that you trust yourself and pass it to hpcprof.count_flops()."
+        )
+    # Keras would say that there is no such file.
+    if path.suffix.lower() == ".keras" and path.is_file() and not zipfile.is_zipfile(path):
+        raise HpcprofError(
+            "it is not the zip archive that Keras 3 saves, or is cut short. Save or copy it again; "
+            "if it is from Keras 2, rename it to .h5."
         )
     try:
         # An absolute path, since Keras would fetch one that looks like an address.

@@ -10,7 +10,7 @@ import tensorflow as tf
 from hpcprof.errors import HpcprofError
 from hpcprof.ml.frameworks import gist
 from hpcprof.ml.model import Shape
-from hpcprof.ml.shapes import OpenShape, Shapes, describe_inputs, pin_shapes
+from hpcprof.ml.shapes import OpenShape, Shapes, describe_inputs, pin_shapes, shape_list
 
 
 def is_keras(model: Any) -> bool:
@@ -50,6 +50,8 @@ def _built_shapes(model: Any, given: Shapes | None) -> dict[str, OpenShape]:
     """A subclassed model declares no inputs, but remembers the shape that it was built for."""
     if isinstance(given, Mapping):
         return dict.fromkeys(given)
+    if given is not None and (count := len(shape_list(given))) > 1:
+        return {f"input_{number}": None for number in range(1, count + 1)}
     shape = (model.get_build_config() or {}).get("input_shape")
     if isinstance(shape, list | tuple) and all(isinstance(size, int | None) for size in shape):
         return {"input": [None, *shape[1:]]}

@@ -16,9 +16,8 @@ def runtime_verdict(runtimes: Sequence[Runtime]) -> str:
     first = runtimes[0]
     usable = [each for each in runtimes if each is first or each.agrees]
     quickest = min(map(_wall, usable))
-    # Of those that are about as fast, the one that takes the least CPU time.
-    best = min((each for each in usable if _wall(each) <= _REAL_GAP * quickest), key=_cpu)
-    cheapest = min(usable, key=_cpu)
+    best = _cheapest([each for each in usable if _wall(each) <= _REAL_GAP * quickest])
+    cheapest = _cheapest(usable)
     sentences = [f"Use {best.name}: {format_duration(best.wall_seconds)} a call."]
     if _cpu(best) > _REAL_GAP * _cpu(cheapest):
         sentences.append(
@@ -35,9 +34,21 @@ def runtime_verdict(runtimes: Sequence[Runtime]) -> str:
     return " ".join(sentences)
 
 
+def _cheapest(runtimes: Sequence[Runtime]) -> Runtime:
+    """Of those that take about the least CPU time, the one that needs the fewest cores."""
+    least = min(map(_cpu, runtimes))
+    cheap = [each for each in runtimes if _cpu(each) <= _REAL_GAP * least]
+    return min(cheap, key=lambda each: (each.threads or round(_cores(each)), _cpu(each)))
+
+
+def _cores(runtime: Runtime) -> float:
+    """A call holds a core even while it waits for its turn on it."""
+    return max(1.0, runtime.cores_busy or 0.0)
+
+
 def _wall(runtime: Runtime) -> float:
     return runtime.wall_seconds or 0.0
 
 
 def _cpu(runtime: Runtime) -> float:
-    return runtime.cpu_seconds or 0.0
+    return _wall(runtime) * _cores(runtime)

@@ -281,6 +281,24 @@ def test_shapes_that_do_not_fit(keras, count, graph):
         count(graph, input_shapes=[1, 99])
 
 
+def test_shapes_as_keras_and_tensorflow_write_them(keras, count, traced):
+    narrow, wide = keras.Input([10], name="b"), keras.Input([100], name="a")
+    layers = keras.layers.Dense(50), keras.layers.Dense(50)
+    model = keras.Model([narrow, wide], [layers[0](narrow), layers[1](wide)])
+    assert exact(count(model, input_shapes=[(None, 10), (4, 100)])) == 1_050 + 4 * 10_050
+
+    class Product(keras.Model):
+        def call(self, pair):
+            return pair[0] @ pair[1]
+
+    product = Product()
+    product([np.ones((1, 1), "float32")] * 2)
+    assert exact(count(product, input_shapes=[(2, 3), (3, 4)])) == 2 * 2 * 3 * 4
+    assert exact(traced(lambda x: x * x, None, input_shapes=[(3, 5)])) == 15
+    [name] = traced(lambda x: x * x, [1]).inputs
+    assert exact(traced(lambda x: x * x, None, input_shapes={f"{name}:0": (3, 5)})) == 15
+
+
 def test_files(tf, keras, count, graph, tmp_path):
     model = stack(keras, [100], keras.layers.Dense(50))
     model.save("m.keras")
@@ -315,8 +333,9 @@ def test_code_in_a_keras_file_is_not_run(keras, count, tmp_path, name):
 @pytest.mark.parametrize("content", [b"", b"\xff not a model"])
 def test_damaged_files(count, tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
-    with pytest.raises(HpcprofError):
+    with pytest.raises(HpcprofError) as error:
         count(tmp_path / name)
+    assert "File not found" not in str(error.value)
 
 
 def test_the_printed_count_says_when_it_is_a_lower_bound(tf):

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import runpy
 import subprocess
 import sys
@@ -149,6 +150,9 @@ def test_a_page_shows_a_node_s_name_as_text(layer, tmp_path):
     (tmp_path / "m.onnx").write_bytes(layer.SerializeToString())
     page = hpcprof("model", "m.onnx", "--no-reference", "--seconds=0.02", "--format=html").stdout
     assert "&lt;img src=x&gt;" in page and "<img" not in page
+    # Times sort by their value, whatever their unit.
+    assert page.count("<table") == page.count("data-first-rows=") > 1
+    assert re.search(r'data-order="[\d.e-]+">[\d.]+ [mun]s<', page)
 
 
 def test_the_command(layer, tmp_path):

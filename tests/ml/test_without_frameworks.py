@@ -47,6 +47,19 @@ def test_a_batch_size_fills_open_first_dimensions_only():
         pin_shapes({"x": [None]}, None, [1.5])
 
 
+def test_ways_to_give_shapes():
+    declared, pinned = {"x": [None, None], "y:0": None}, {"x": (8, 3), "y:0": (2,)}
+    for given in ([(None, 3), (2,)], {"x:0": [8, 3], "y": [2]}, {"x": [8, 3], "y:0": [2]}):
+        assert pin_shapes(declared, 8, given) == pinned
+    assert pin_shapes({"x": None}, None, [(4, 3)], ordered=False) == {"x": (4, 3)}
+    assert pin_shapes({"x": None}, None, []) == {"x": ()}
+    with pytest.raises(HpcprofError, match="by its name"):
+        pin_shapes(declared, None, [(8, 3), (2,)], ordered=False)
+    for given in (4, "4,3"):
+        with pytest.raises(HpcprofError, match="whole numbers"):
+            pin_shapes({"x": None}, None, given)
+
+
 def test_inputs_are_never_unpickled(tmp_path):
     np.save("objects.npy", np.array([{}], dtype=object))
     with pytest.raises(HpcprofError, match="numbers or text"):
@@ -73,8 +86,16 @@ def test_agreement(expected, actual, agrees):
     assert compare_outputs([expected], [actual]).agrees is agrees
 
 
-def threaded(threads, wall):
-    return Runtime(f"T{threads}", threads, 9, wall, wall * threads, threads, agrees=True)
+def threaded(threads, wall, busy=None):
+    busy = busy or threads
+    return Runtime(f"T{threads}", threads, 9, wall, wall * busy, busy, agrees=True)
+
+
+@pytest.mark.parametrize(("wall", "busy"), [(7.7, 0.8), (7.0, 1.0), (9.0, 0.3)])
+def test_threads_that_bring_nothing_are_not_advised(wall, busy):
+    assert runtime_verdict([threaded(1, 7.3), threaded(16, wall, busy)]) == (
+        "Use T1: 7.3 s a call. More threads bring little or nothing."
+    )
 
 
 def test_the_verdict_weighs_speed_against_core_hours():

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hpcprof.report import blocks
 from hpcprof.report.html import tables
 from hpcprof.report.html.page import render_page
+from hpcprof.report.model.text import Number
 
 
 def model_page(reports: Sequence[Sequence[blocks.Block]]) -> str:
@@ -29,12 +31,18 @@ def _table(title: str, grid: blocks.Grid) -> tables.Table:
             each.heading, "", kind="number" if each.kind == "number" else "text", bar="time"
         )
         for each in grid.columns
+        if each.heading  # a bar has none, and joins the figure before it
     ]
-    rows = [[_cell(cell) for cell in row] for row in grid.rows]
-    return tables.Table(title, columns, rows, sortable=False)
+    return tables.Table(title, columns, list(map(_row, grid.rows)))
 
 
-def _cell(cell: blocks.Cell) -> tables.Cell:
-    if isinstance(cell, blocks.Bar):
-        return tables.Cell("", bar=tables.bar_length(cell.fraction, 1))
-    return tables.Cell(cell if isinstance(cell, str) else cell.text)
+def _row(row: Sequence[blocks.Cell]) -> list[tables.Cell]:
+    cells: list[tables.Cell] = []
+    for cell in row:
+        if isinstance(cell, blocks.Bar):
+            cells[-1] = replace(cells[-1], bar=tables.bar_length(cell.fraction, 1))
+        elif isinstance(cell, str):
+            cells.append(tables.Cell(cell, None if cell else 0))
+        else:
+            cells.append(tables.Cell(cell.text, cell.value if isinstance(cell, Number) else None))
+    return cells

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from hpcprof.ml.model import ModelFlops, ModelTimes, Operation, Runtime
 from hpcprof.ml.shapes import describe_inputs
@@ -25,6 +26,13 @@ from hpcprof.units import format_duration, format_percent
 
 _NAME, _TYPE = Column("Name", "path"), Column("Type", "label")
 _SHARE = (Column("Share"), Column(optional=True))
+
+
+@dataclass(frozen=True)
+class Number(Span):
+    """A cell that a page can sort by."""
+
+    value: float | None = None
 
 
 def model_blocks(cost: ModelCost, top: int | None = 10) -> list[Block]:
@@ -49,14 +57,14 @@ def _flops(cost: ModelFlops, top: int | None) -> Iterator[Block]:
     yield from _ranked(
         "By type",
         [_TYPE, Column("Operations"), Column("FLOPs"), *_SHARE],
-        [[t.type, f"{t.operations:,}", f"{t.flops:,}", *_share(t.share)] for t in cost.types],
+        [[t.type, _count(t.operations), _count(t.flops), *_share(t.share)] for t in cost.types],
         top,
     )
     yield from _ranked(
         "By operation",
         [_NAME, _TYPE, Column("Calls"), Column("FLOPs"), *_SHARE],
         [
-            [op.name, op.type, _calls(op.calls), f"{op.flops:,}", *_share(op.flops / cost.total)]
+            [op.name, op.type, _calls(op.calls), _count(op.flops), *_share(op.flops / cost.total)]
             for op in cost.operations
             if op.flops
         ],
@@ -89,7 +97,7 @@ def _times(cost: ModelTimes, top: int | None) -> Iterator[Block]:
         f"By type, in {cost.runtimes[0].name}",
         [_TYPE, Column("Operators"), Column("Time"), *_SHARE],
         [
-            [t.type, f"{t.operators:,}", format_duration(t.seconds), *_share(t.share)]
+            [t.type, _count(t.operators), _time(t.seconds), *_share(t.share)]
             for t in (cost.types if len(cost.types) < len(cost.operators) else ())
         ],
         top,
@@ -98,7 +106,7 @@ def _times(cost: ModelTimes, top: int | None) -> Iterator[Block]:
         f"By operator, in {cost.runtimes[0].name}",
         [_NAME, _TYPE, Column("Calls"), Column("Time"), *_SHARE],
         [
-            [op.name, op.type, _calls(op.calls), format_duration(op.seconds), *_share(op.share)]
+            [op.name, op.type, _calls(op.calls), _time(op.seconds), *_share(op.share)]
             for op in cost.operators
         ],
         top,
@@ -116,8 +124,13 @@ def _runtime_row(runtime: Runtime, is_baseline: bool) -> list[Cell]:
     elif runtime.agrees is False:
         amount = f" by {runtime.max_difference:.2g}" if runtime.max_difference else ""
         outputs = Span("DIFFER" + amount, "critical")
-    times = map(format_duration, (runtime.wall_seconds, runtime.cpu_seconds))
-    return [runtime.name, *times, f"{runtime.cores_busy:.1f}", outputs]
+    times = map(_time, (runtime.wall_seconds, runtime.cpu_seconds))
+    return [
+        runtime.name,
+        *times,
+        Number(f"{runtime.cores_busy:.1f}", value=runtime.cores_busy),
+        outputs,
+    ]
 
 
 def _ranked(
@@ -129,11 +142,20 @@ def _ranked(
 
 
 def _share(fraction: float) -> list[Cell]:
-    return ["<1%" if 0 < fraction < 0.01 else format_percent(fraction), Bar(fraction)]
+    text = "<1%" if 0 < fraction < 0.01 else format_percent(fraction)
+    return [Number(text, value=fraction), Bar(fraction)]
 
 
-def _calls(calls: float | None) -> str:
-    return "" if calls in (None, 1) else f"{calls:,.0f}"
+def _count(count: float) -> Number:
+    return Number(f"{round(count):,}", value=count)
+
+
+def _time(seconds: float | None) -> Number:
+    return Number(format_duration(seconds), value=seconds)
+
+
+def _calls(calls: float | None) -> Cell:
+    return "" if calls is None or calls == 1 else _count(calls)
 
 
 def _flop_count(flops: int) -> str:
