@@ -86,6 +86,19 @@ def audit(sources: Sequence[Path], options: Options | None = None) -> Audit:
     )
 
 
+def _nothing_read(table: JobTable) -> HpcprofError:
+    lines = []
+    for it in table.skipped()[:5]:
+        if it.rows is None:
+            lines.append(f"{it.source} {it.reason}")
+        else:
+            first = f", from line {it.first_line}" if it.first_line else ""
+            lines.append(f"{it.source}: {plural(it.rows, 'row')} skipped{first}: {it.reason}.")
+    if not table.unreadable:
+        lines.append(f"No job could be read. Dump them again with:\n  {DUMP_COMMAND}")
+    return HpcprofError("\n".join(lines))
+
+
 def _gather(sources: Sequence[Path], options: Options) -> _Gathered:
     table = JobTable()
     folders = [path for path in sources if path != readers.STDIN and path.is_dir()]
@@ -105,9 +118,9 @@ def _gather(sources: Sequence[Path], options: Options) -> _Gathered:
     look_up = bool(runs) and not files and options.ask_sacct is None
     if look_up:
         readers.look_up(run_folders.slurm_ids(runs), table)
-    if not len(table) and not runs and table.unreadable:
-        raise HpcprofError("\n".join(f"{it.source} {it.reason}" for it in table.unreadable[:5]))
     table.adopt_strays()
+    if not len(table) and not runs and table.skipped():
+        raise _nothing_read(table)
     duplicate = mark_duplicates(table)
     profiled = run_folders.join(runs, table, ~duplicate) if runs else {}
     included = options.selection.chosen(table)

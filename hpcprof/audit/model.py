@@ -98,7 +98,7 @@ class Pattern:
     fix: str
     jobs: int
     amount: float
-    unit: str  # of amount, such as "idle core-hours"
+    unit: str  # of amount, such as "wasted core-hours"
     users: tuple[str, ...]  # the few with the largest amounts
 
 

@@ -20,7 +20,7 @@ class Kind(NamedTuple):
     amount: Callable[[Measures], Floats]
 
 
-def _idle(jobs: Measures) -> Floats:
+def _wasted(jobs: Measures) -> Floats:
     return jobs.wasted_core_hours
 
 
@@ -70,17 +70,17 @@ KINDS = (
         "serial",
         "Serial jobs on many cores",
         "Request --cpus-per-task=1, or tell the program to use its cores.",
-        "idle core-hours",
+        "wasted core-hours",
         _serial,
-        _idle,
+        _wasted,
     ),
     Kind(
         "zero-cpu",
         "Jobs that used next to no CPU",
         "Look for a job that hangs or waits, or an interactive session left open.",
-        "idle core-hours",
+        "wasted core-hours",
         _zero_cpu,
-        _idle,
+        _wasted,
     ),
     Kind(
         "spread",
@@ -94,7 +94,7 @@ KINDS = (
         "excess-memory",
         "Jobs with far more memory than they used",
         "Request about 1.2 times the peak with --mem.",
-        "unused GiB-hours",
+        "wasted GiB-hours",
         _excess_memory,
         lambda jobs: jobs.wasted_gib_hours,
     ),

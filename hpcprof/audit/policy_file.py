@@ -17,6 +17,8 @@ _SPAN = re.compile(r"(\d+(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|
 _ALIASES = {
     "exemptions": "exempt",
     "floor": "floor_core_hours",
+    "minwastedcorehours": "floor_core_hours",
+    "mincorehours": "floor_core_hours",
     "cost": "cost_per_core_hour",
     "user": "users",
     "account": "accounts",
@@ -76,9 +78,13 @@ def _amount(entry: Entry) -> float:
 
 
 def _fraction(entry: Entry) -> float:
-    if not 0 <= entry.number() <= 1:
+    """50, 50% and 0.5 are all the same."""
+    share = entry.number()
+    if share > 1 and "%" not in entry.text():
+        share /= 100
+    if not 0 <= share <= 1:
         raise entry.error(f"expected a share such as 50% or 0.5, not '{entry.text()}'.")
-    return entry.number()
+    return share
 
 
 def _size(entry: Entry) -> float:

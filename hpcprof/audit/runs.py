@@ -27,6 +27,7 @@ from hpcprof.errors import HpcprofError
 from hpcprof.slurm import states
 
 _TIME_ZONES = 26 * 3600  # the most that two clocks can differ, for one moment
+_AGENT_BYTES = 64 << 20  # at most
 
 
 @dataclass(frozen=True)
@@ -198,8 +199,10 @@ def _cpu_difference(run: Measured, slurm: Measures) -> str | None:
 
 
 def _memory_difference(ours: int | None, theirs: int | None) -> str | None:
-    if ours is None or theirs is None or math.isclose(ours, theirs, rel_tol=0.25, abs_tol=64 << 20):
+    if ours is None or theirs is None or math.isclose(ours, theirs, rel_tol=0.25):
         return None
+    if 0 < theirs - ours <= _AGENT_BYTES:
+        return "Slurm's memory includes hpcprof's own process."
     if theirs > ours:
         return "Slurm's memory counts shared pages once for each process, or the file cache."
     return "Slurm's memory is sampled, and missed the peak."

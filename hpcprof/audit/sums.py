@@ -63,7 +63,10 @@ class Sums:
             return float(sums.get(name, 0))
 
         def spare(part: str, whole: str) -> tuple[float | None, float | None]:
-            return (total(part), 1 - total(part) / total(whole)) if total(whole) else (None, None)
+            if not total(whole):
+                return None, None
+            # Rounded, or a group of one job at 42.5% would be shown as 43% and the job as 42%.
+            return total(part), round(1 - total(part) / total(whole), 12)
 
         wasted, cpu_efficiency = spare("wasted", "core_hours")
         wasted_gib_hours, memory_efficiency = spare("wasted_gib_hours", "gib_hours")

@@ -31,7 +31,7 @@ def verdict(
 def _waste(total: Usage, users: Sequence[GroupRow]) -> Iterator[str]:
     wasted = total.wasted_core_hours or 0
     yield (
-        f"{format_core_hours(wasted)} stood idle: "
+        f"{format_core_hours(wasted)} were wasted: "
         f"{format_percent(1 - (total.cpu_efficiency or 0))} of the CPU time "
         f"allocated to {plural(total.rated_jobs, 'job')}."
     )

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import fcntl
 import math
+import os
 import re
+import termios
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -85,11 +88,23 @@ def main(argv: Sequence[str]) -> int:
     from hpcprof.audit.anonymize import anonymize
     from hpcprof.audit.build import audit
 
-    result = audit([Path(source) for source in args.sources], options)
+    try:
+        result = audit([Path(source) for source in args.sources], options)
+    finally:  # late, so that a slow writer has begun
+        if not args.sources and _input_waits():
+            tell_lines("standard input was not read. To audit it, run: hpcprof audit -")
     _write(anonymize(result) if args.anonymize else result, format, args)
     if notes:
         tell_lines(notes.write(result, Path(args.notes)))
     return _status(result, args.fail_under)
+
+
+def _input_waits() -> bool:
+    """A pipe alone is no sign, since cron and ssh give every command one."""
+    try:
+        return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+    except OSError:
+        return False
 
 
 def _checked_format(args: argparse.Namespace) -> str:
@@ -174,6 +189,8 @@ def _write(audit: Audit, format: str, args: argparse.Namespace) -> None:
     if format in ("csv", "parquet"):  # a bare table has no place for these
         for sentence in text.caveats(audit):
             tell_lines(sentence)
+    elif format == "json" and audit.skipped:  # a script that reads the figures would not look
+        tell_lines("some of the input could not be read; `skipped` in the JSON says what.")
 
 
 def _status(audit: Audit, least: float | None) -> int:

@@ -91,6 +91,12 @@ def test_a_bad_file_is_refused_alone_and_passed_over_among_others(cause):
     assert result.total.wasted_core_hours == 1 and cause in result.skipped[0].reason
 
 
+def test_a_dump_with_no_readable_job_is_refused():
+    with pytest.raises(HpcprofError, match="1 row skipped, from line 2: no readable Elapsed"):
+        audited(dump(job(Elapsed="soon")))
+    assert audited(GOOD.split("\n")[0] + "\n").total.jobs == 0
+
+
 def test_the_wrong_fields_are_refused():
     with pytest.raises(HpcprofError, match="4 columns of --fields"):
         audited(GOOD.split("\n", 1)[1], fields=["JobID", "Elapsed", "NCPUS", "TotalCPU"])

@@ -14,7 +14,7 @@ from hpcprof.cli.main import main
 from tests.audit.helpers import SACCT, dump, job, saved
 from tests.support import hpcprof, need_modules, write
 
-# 20 core-hours, of which 11 are idle.
+# 20 core-hours, of which 11 are wasted.
 CONTENT = dump(
     job(101, JobName="=SUM(A1)<script>\x1b[2J"),
     job("102_1", User="bo", TotalCPU="01:00:00", Start="2026-03-10T09:00:00"),
@@ -36,11 +36,11 @@ def audit(capsys):
 def test_text_leads_with_the_answer(audit):
     lines = [" ".join(line.split()) for line in audit("--cost", 2).out.splitlines()]
     assert lines[0] == "Audit of 2026-03-02 to 2026-03-10 5 jobs CPU efficiency 45%"
-    assert lines[2].startswith("11.0 core-hours stood idle")
+    assert lines[2].startswith("11.0 core-hours were wasted")
     for start in (
         "bo 10.0 20.00 38% 75% 50% 3",
         "102_* (2) bo 6.0 25% 4 serial",
-        "Serial jobs on many cores: 2 jobs, 6.0 idle core-hours. Worst: bo.",
+        "Serial jobs on many cores: 2 jobs, 6.0 wasted core-hours. Worst: bo.",
         "2026-03-09 6.0 12.00 25%",
         "1 job, 4.0 core-hours: still running",
     ):
@@ -122,9 +122,17 @@ def test_fail_under(audit, least, status):
     assert out.startswith("Audit") and ("45.0%, under 46.0%" in err) == bool(status)
 
 
-@pytest.mark.parametrize("content", [SACCT / "allocations-only.psv", dump(job(Elapsed="x"))])
-def test_fail_under_says_when_it_cannot_judge(audit, content):
-    assert "nothing to judge" in audit("--fail-under=50", content=content).err
+def test_fail_under_says_when_it_cannot_judge(audit):
+    assert (
+        "nothing to judge" in audit("--fail-under=50", content=SACCT / "allocations-only.psv").err
+    )
+    audit("--fail-under=50", content=dump(job(Elapsed="x")), status=2)
+
+
+def test_json_from_a_dump_that_is_cut_short_comes_with_a_warning(audit):
+    whole = (SACCT / "sacct.json").read_bytes()
+    assert audit("--format=json", content=whole).err == ""
+    assert "could not be read" in audit("--format=json", content=whole[: len(whole) // 2]).err
 
 
 def test_each_ranked_user_gets_a_note_of_their_own(audit):
@@ -177,3 +185,15 @@ def test_a_mistaken_option_costs_nothing(audit, options, message):
     path = write("jobs.txt", CONTENT)
     out, err = audit(*options, content=path, status=2)
     assert message in err and out == "" and path.read_text() == CONTENT
+
+
+@pytest.mark.parametrize("piped", [CONTENT, ""], ids=["a dump", "nothing"])
+def test_a_dump_that_is_piped_in_without_a_dash_gets_a_hint(piped, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert ("hpcprof audit -\n" in hpcprof("audit", input=piped, status=2).stderr) == bool(piped)
+
+
+@pytest.mark.parametrize("format", ["text", "markdown", "json"])
+def test_waste_has_one_name(audit, format):
+    report = audit("--cost", 2, "--format", format).out.lower()
+    assert "wasted" in report and "idle" not in report

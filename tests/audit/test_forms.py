@@ -40,12 +40,11 @@ def dated(layout):
     return edited("Submit Start", lambda cell: datetime.fromisoformat(cell).strftime(layout))
 
 
-def fixed(*, dashes=True, align=str.rjust):
+def fixed(*, dashes=True, align=str.rjust, ids=str.ljust):
     widths = [max(len(row[i]) for row in TABLE) for i in range(len(HEADER))]
     rule = [["-" * width for width in widths]] * dashes
     rows = [
-        [row[0].ljust(widths[0]), *map(align, row[1:], widths[1:])]
-        for row in [HEADER, *rule, *ROWS]
+        [ids(row[0], widths[0]), *map(align, row[1:], widths[1:])] for row in [HEADER, *rule, *ROWS]
     ]
     return delimited(rows, " ", " ")
 
@@ -58,7 +57,7 @@ FORMS = {
     "trailing delimiter": delimited(end="|"),
     **{
         f"delimiter {d!r}": delimited(delimiter=d)
-        for d in ("\t", ";", ",", "\x1f", "^|^", "|#", " ", "||", "¦")
+        for d in ("\t", ";", ",", "\x1f", "^|^", "|#", " ", "||", "¦", "_SEP_", "XXX", "<SEP>")
     },
     "a space after each delimiter": delimited(delimiter="| "),
     "markdown": "".join(
@@ -109,6 +108,7 @@ FORMS = {
     "fixed width": fixed(),
     "fixed width, trimmed": re.sub(" +\n", "\n", fixed()),
     "fixed width without dashes": fixed(dashes=False),
+    "fixed width without dashes, ids on the right": fixed(dashes=False, ids=str.rjust),
     "fixed width from a web page": fixed().replace(" ", "\xa0"),
     "column -t": fixed(dashes=False, align=str.ljust),
 }
@@ -168,6 +168,21 @@ def test_cells_that_overflow_or_are_cut_in_fixed_width():
         "7            OUT_OF_ME+ 10-00:00:00 20-00:00:+          4 \n"
     )
     assert (row.state, row.cpu_efficiency) == ("OUT_OF_MEMORY", 0.5)
+
+
+@pytest.mark.parametrize("name", ["x\ny", "x\n\n12", "\nx", "x\n"])
+@pytest.mark.parametrize("place", [0, 1, 5])
+def test_a_line_break_in_fixed_width(name, place):
+    def content(text):
+        names = ["JobID", "State", "AllocCPUS", "Elapsed", "TotalCPU"]
+        names.insert(place, "JobName")
+        rows = [row for rows in (job(1), job(2, JobName=text), job(3)) for row in rows]
+        table = [names, ["-" * 10] * 6, *([row[key] for key in names] for row in rows)]
+        return delimited([[cell.rjust(10) for cell in row] for row in table], " ", " ")
+
+    expected = document(content(name.replace("\n", " ")))
+    assert (expected["total"]["jobs"], expected["skipped_rows"]) == (3, 0)
+    assert document(content(name)) == expected
 
 
 def test_overlapping_dumps_count_each_job_once(clean):

@@ -73,7 +73,8 @@ def test_a_policy_as_people_type_it(typed):
     [
         ("exempt:\n  shorter_than: 10", "line 2: shorter_than: expected a time with its unit"),
         ("thresholds:\n  min_unused_memory: 4", "line 2: min_unused_memory: expected a size"),
-        ("thresholds:\n  cpu_efficiency: 80", "such as 50% or 0.5"),
+        ("thresholds:\n  cpu_efficiency: 180", "such as 50% or 0.5"),
+        ("thresholds:\n  cpu_efficiency: 180%", "such as 50% or 0.5"),
         ("cost_per_core_hour: -1", "0 or more"),
         ("cost_per_core_hour: 0,02", "expected a number"),
         ("exempts: {}", "'exempt'"),
@@ -82,6 +83,12 @@ def test_a_policy_as_people_type_it(typed):
 def test_a_mistake_is_named(typed, message):
     with pytest.raises(HpcprofError, match=message):
         policy(typed)
+
+
+@pytest.mark.parametrize("share", ["60", "60%", "0.6"])
+def test_a_share_is_typed_as_on_the_command_line(share):
+    found = policy(f"min_wasted_core_hours: 50\nthresholds:\n  cpu_efficiency: {share}")
+    assert (found.floor_core_hours, found.thresholds.cpu_efficiency) == (50, 0.6)
 
 
 def test_the_manual_has_the_usual_thresholds_the_dump_command_and_every_id():

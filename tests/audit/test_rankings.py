@@ -34,7 +34,7 @@ def test_rankings_go_by_waste_and_weigh_by_core_hours():
 
 def test_the_verdict_says_how_much_whose_and_what_is_unknown():
     assert audited(CLUSTER + "stray words\n").verdict == (
-        "94.0 core-hours stood idle: 87% of the CPU time allocated to 3 jobs. "
+        "94.0 core-hours were wasted: 87% of the CPU time allocated to 3 jobs. "
         "1 of 3 users accounts for 97% of that. The use of another 4.0 core-hours is unknown. "
         "Some of the input could not be read."
     )
@@ -110,3 +110,8 @@ def test_a_choice_that_cannot_work_is_said():
     assert "--user" in audited(CLUSTER, selection=Selection(users=("ada", "ado"))).notes[0]
     with pytest.raises(HpcprofError, match="names no account"):
         audited(dump(job(), without=["Account"]), selection=Selection(accounts=("lab",)))
+
+
+def test_a_group_of_one_job_has_that_jobs_efficiency():
+    result = audited(dump(job(AllocCPUS=4, Elapsed="10:00:00", TotalCPU="17:00:00")))
+    assert result.total.cpu_efficiency == result.top_jobs[0].cpu_efficiency == 0.425

@@ -12,6 +12,7 @@ import pytest
 from benchmarks.synthetic import STARTED_AT, write_job
 from benchmarks.synthetic_jobs import TASK
 from hpcprof import rundir
+from hpcprof.audit.runs import _memory_difference
 from hpcprof.report.audit import text
 from hpcprof.report.terminal import render_text
 from tests.audit.helpers import audited, dump, job, only_job
@@ -77,6 +78,11 @@ def test_the_measured_figure_leads_and_a_difference_is_explained(state, share, c
     result = audited(RUNS, dump(as_slurm_saw_it(alone.cpu_seconds * share, State=state, **cells)))
     assert result.total.wasted_core_hours == alone.wasted_core_hours
     assert reason in " ".join(render_text(text.blocks(result, 5)).split())
+
+
+def test_a_small_jobs_memory_differs_by_the_agents():
+    assert "hpcprof's own" in _memory_difference(10 << 20, 36 << 20)
+    assert _memory_difference(1000 << 20, 1026 << 20) is None
 
 
 def test_a_record_that_stops_early_leaves_slurms_figure(measured):

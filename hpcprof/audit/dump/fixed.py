@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -71,6 +72,19 @@ class FixedWidth:
             if row and all(map(columns.fits, self.names, row)):
                 return row
         return cells
+
+    def whole_row(self, lines: Sequence[bytes], index: int) -> tuple[bytes, int]:
+        """This line with those that a line break in a text cut from it, and the next to read."""
+        row, end, width = lines[index], index + 1, self.ends[-1] + 1
+        # The break takes the place of one character in its cell.
+        while end < len(lines) and len(row) + len(lines[end]) < width:
+            column = min(bisect_left(self.ends, len(row)), len(self.names) - 1)
+            if self.names[column] not in columns.FREE_TEXT or self.is_row(lines[end]):
+                break
+            row, end = row + b" " + lines[end], end + 1
+        # In the last column, only the full width shows that the row went on.
+        went_on = end > index + 1 and (len(row) == width or not self.is_row(lines[index]))
+        return (row, end) if went_on and self.is_aligned(row) else (lines[index], index + 1)
 
     def _aligned_cells(self, line: bytes) -> list[bytes] | None:
         match = self._aligned.fullmatch(line.ljust(self.ends[-1] + 1))

@@ -12,6 +12,7 @@ from hpcprof.audit.dump.delimited import SEPARATOR
 from hpcprof.audit.dump.fixed import FixedWidth, default_widths
 
 _LONGEST_HEADER = 1 << 14
+_KNOWN_NAME = re.compile("|".join(sorted(columns.READ, key=len, reverse=True)).encode(), re.I)
 # Rules, code fences, comments, the line that names Excel's separator, and shell prompts.
 _DECORATION = re.compile(
     rb"[\s\-=+:|,;\"\x1a\0]*$|```|#|sep=|(\(\S+\) )?(\[[^]]+\]|\S+@\S+|\S*sh[-\d.]*)? ?[$#%>]( |$)"
@@ -65,7 +66,7 @@ def from_header(line: bytes, following: Sequence[bytes]) -> Layout | None:
     else:
         layout = _spaced(line, following)
     if not columns.id_column(layout.names) or sum(n in columns.READ for n in layout.names) < 2:
-        return None
+        return _worded(bare)
     return None if any(name[:1].isdigit() for name in layout.names) else layout
 
 
@@ -83,6 +84,15 @@ def from_fields(fields: Sequence[str], line: bytes) -> Layout | None:
     return next((layout for layout in candidates if layout.is_row(line)), None)
 
 
+def _worded(header: bytes) -> Layout | None:
+    """A delimiter such as ``_SEP_`` shows only as what stands between the names."""
+    gaps = Counter(filter(None, _KNOWN_NAME.split(header)))
+    if not gaps or b" " in (delimiter := gaps.most_common(1)[0][0]):
+        return None
+    names = _names(header.split(delimiter))
+    return None if columns.lacking(names) else Delimited(names, delimiter)
+
+
 def _spaced(header: bytes, following: Sequence[bytes]) -> Layout:
     words = list(re.finditer(rb"\S+", header))
     names = _names([word[0] for word in words])
@@ -97,8 +107,10 @@ def _spaced(header: bytes, following: Sequence[bytes]) -> Layout:
         max(word.end(), word.start() + 12) if name.startswith("jobid") else word.end()
         for name, word in zip(names, words, strict=True)
     ]
-    by_end = FixedWidth(names, tuple(ends))
-    return max(by_start, by_end, key=lambda layout: sum(map(layout.is_aligned, following)))
+    # The name JobID may stand on the left of its column or, like the others, on the right.
+    by_end = FixedWidth(names, tuple(word.end() for word in words))
+    layouts = by_start, FixedWidth(names, tuple(ends)), by_end
+    return max(layouts, key=lambda layout: sum(map(layout.is_aligned, following)))
 
 
 def _names(written: Sequence[bytes]) -> tuple[str, ...]:

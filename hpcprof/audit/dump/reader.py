@@ -129,7 +129,11 @@ class _Text:
     def _fixed_rows(self, content: bytes, layout: FixedWidth) -> Block:
         rows, numbers = [], []
         place = layout.names.index(columns.id_column(layout.names))
-        for number, line in enumerate(content.split(b"\n")[:-1], self._line):
+        lines, index = content.split(b"\n")[:-1], 0
+        while index < len(lines):
+            number, line, index = self._line + index, lines[index], index + 1
+            if len(line) <= layout.ends[-1]:
+                line, index = layout.whole_row(lines, index - 1)
             cells = layout.cells(line)
             if cells and cells[place][:1].isdigit():
                 rows.append(cells)
@@ -142,7 +146,8 @@ class _Text:
         if self._fields:
             return Unreadable(
                 f"has no row with the {len(self._fields)} columns of --fields. "
-                "Give the list that sacct's --format had, in the same order."
+                "Give the list that sacct's --format had, in the same order and with any widths, "
+                "as in JobName%30."
             )
         if not content.strip():
             return Unreadable(f"is empty. Dump the jobs with:\n  {DUMP_COMMAND}")

@@ -82,11 +82,11 @@ def _skipped(entry: Skipped) -> str:
 
 def _other_waste(total: Usage, currency: str) -> Iterator[str]:
     if total.wasted_cost is not None:
-        yield f"The idle cores cost {cost(total.wasted_cost, currency)}."
+        yield f"That waste cost {cost(total.wasted_cost, currency)}."
     if total.memory_efficiency is not None:
         yield (
             f"Jobs peaked at {percent(total.memory_efficiency)} of the memory they requested "
-            f"({amount(total.wasted_gib_hours)} GiB-hours unused)."
+            f"({amount(total.wasted_gib_hours)} GiB-hours wasted)."
         )
     if total.time_efficiency is not None:
         yield f"Completed jobs used {percent(total.time_efficiency)} of their time limits."
@@ -97,7 +97,7 @@ def _usage_grid(first: str, rows: Sequence[tuple[str, Usage]], currency: str) ->
     dearest = max((usage.wasted_cost or 0 for _, usage in rows), default=0)
     columns = [
         Column(first, "text"),
-        Column("Idle core-h"),
+        Column("Wasted core-h"),
         Column("Cost"),
         Column("CPU used"),
         Column("Mem used"),
@@ -105,7 +105,7 @@ def _usage_grid(first: str, rows: Sequence[tuple[str, Usage]], currency: str) ->
         Column("Jobs"),
         Column(optional=True),
         Column("Core-h", optional=True),
-        Column("Unused GiB-h", optional=True),
+        Column("Wasted GiB-h", optional=True),
     ]
     cells: list[list[Cell]] = [
         [
@@ -148,7 +148,7 @@ def _jobs(audit: Audit, top: int) -> Iterator[Block]:
     columns = [
         Column("Job", "label"),
         Column("User", "text"),
-        Column("Idle core-h"),
+        Column("Wasted core-h"),
         Column("CPU used"),
         Column("CPUs"),
         Column("Pattern", "label", optional=True),
@@ -217,5 +217,5 @@ def _tallies(heading: str, aside: str, tallies: Sequence[Tally]) -> Iterator[Blo
         if tally.core_hours:
             size += f", {format_core_hours(tally.core_hours)}"
         if tally.wasted_core_hours is not None:
-            size += f" ({format_core_hours(tally.wasted_core_hours)} idle)"
+            size += f" ({format_core_hours(tally.wasted_core_hours)} wasted)"
         yield Paragraph(f"{size}: {tally.reason}.")

@@ -57,8 +57,8 @@ def _figures(audit: Audit) -> Iterator[Figure]:
     yield Figure("Wasted", format_core_hours(total.wasted_core_hours), of, part, "idle")
     if total.wasted_cost is not None:
         yield Figure("Cost of the waste", cost(total.wasted_cost, audit.currency))
-    memory, unused = total.memory_efficiency, total.wasted_gib_hours
-    detail = "" if unused is None else f"{amount(unused)} GiB-hours unused"
+    memory, wasted = total.memory_efficiency, total.wasted_gib_hours
+    detail = "" if wasted is None else f"{amount(wasted)} GiB-hours wasted"
     yield Figure("Memory efficiency", format_percent(memory), detail, memory, "memory")
     time = total.time_efficiency
     yield Figure("Time limits used", format_percent(time), "weighted by core-hours", time, "wall")
@@ -74,13 +74,13 @@ def _groups(audit: Audit, by: str, rows: Sequence[GroupRow]) -> Ranking:
     columns = (
         Column("Rank", "rank"),
         Column(by.capitalize(), "name", kind="text"),
-        Column("Jobs", "usage.jobs", number),
-        Column("Core-hours", "usage.core_hours", amount),
-        Column("Wasted", "usage.wasted_core_hours", amount),
+        Column("Wasted core-hours", "usage.wasted_core_hours", amount),
         Column("Cost", "usage.wasted_cost", partial(cost, currency=audit.currency)),
         Column("CPU efficiency", "usage.cpu_efficiency", format_percent, bar="fraction"),
         Column("Memory used", "usage.memory_efficiency", format_percent),
         Column("Limit used", "usage.time_efficiency", format_percent),
+        Column("Jobs", "usage.jobs", number),
+        Column("Core-hours", "usage.core_hours", amount),
         Column("Patterns", lambda row: ", ".join(row.usage.patterns), kind="text"),
     )
     bars = [
@@ -100,13 +100,13 @@ def _jobs(audit: Audit) -> Ranking:
     columns = (
         Column("Rank", "rank"),
         Column("Job", _job_name, kind="text"),
+        Column("Wasted core-hours", "wasted_core_hours", amount),
+        Column("CPU efficiency", "cpu_efficiency", format_percent),
         Column("Name", "name", kind="text"),
         Column("User", "user", kind="text"),
         Column("State", "state", kind="text"),
         Column("CPUs", "cpus", number),
         Column("Time", "elapsed_seconds", format_duration),
-        Column("Wasted core-hours", "wasted_core_hours", amount),
-        Column("CPU efficiency", "cpu_efficiency", format_percent),
         Column("Patterns", lambda job: ", ".join(job.patterns + job.flags), kind="text"),
     )
     bars = [
