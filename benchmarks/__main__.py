@@ -10,6 +10,7 @@ import sys
 
 BENCHMARKS = {
     "accuracy": "Accuracy",
+    "answers": "Cores per line, and the prediction",
     "logger_cost": "The logger's own cost",
     "slowdown": "Slowdown from line profiling",
     "monitor": "hpcprof.monitor",

@@ -175,3 +175,19 @@ def test_bad_node_lists_are_refused(text):
 )
 def test_durations(text, seconds):
     assert parse_duration(text) == seconds
+
+
+def test_a_run_recorded_in_format_1_opens_whole():
+    """Every release must pass this with the recorded folder as it is."""
+    report = report_json(DATA / "run-format-1")
+    job, cpu = report["job"], report["cpu"]
+    assert (job["id"], job["state"], job["elapsed_seconds"]) == ("7", "COMPLETED", 4.214)
+    assert (cpu["requested"], cpu["allocated"], cpu["seconds"]) == (2, 2, 5.757)
+    assert (report["memory"]["peak_bytes"], job["time_limit_seconds"]) == (22504448, 600)
+    assert [core["busy"] for core in report["cores"]] == pytest.approx([0.918, 0.448], abs=0.001)
+    (traced,) = (line for line in report["lines"] if line["hits"])
+    assert (traced["line"], traced["hits"], traced["function"]) == (6, 1, "prepare")
+    assert (traced["seconds"], traced["cores_busy"]) == pytest.approx((2.11, 0.94), abs=0.01)
+    assert traced["source"].strip().startswith("return [sum(")
+    assert len(report["processes"]) == 3
+    assert (report["findings"][0]["id"], report["findings"][0]["line"]) == ("serial-phase", 6)
