@@ -7,7 +7,9 @@ BIN := $(VENV)/bin
 install: $(VENV)/.installed
 
 # Also what the slower tests need: TensorFlow, ONNX, MPI, a notebook kernel, a browser driver.
-install-all: $(VENV)/.installed-test-all $(VENV)/.installed-lint
+install-all: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[test-all,lint]'
+	touch $(VENV)/.installed $(VENV)/.installed-test $(VENV)/.installed-lint
 
 demo: $(VENV)/.installed
 	$(BIN)/hpcprof run -c 2 --python $(BIN)/python examples/featurize.py

@@ -16,13 +16,14 @@ from benchmarks.tables import print_table
 
 INTERVAL = 0.01
 REPEATS = 5
+PAIRS = 41
 
 
 def work() -> tuple[float, float]:
     """A pure-Python loop, with the wall time and CPU time that it took."""
     wall, cpu = time.perf_counter(), time.thread_time()
     total = 0
-    for number in range(20_000_000):
+    for number in range(5_000_000):
         total += number
     return time.perf_counter() - wall, time.thread_time() - cpu
 
@@ -70,9 +71,11 @@ def main() -> None:
     tools = {"hpcprof.monitor": with_monitor, "a psutil thread": with_psutil_thread}
     rows = []
     for name, measure in tools.items():
-        runs = [(work()[0], *measure()) for _ in range(REPEATS)]
-        plain, wall, error, interval = map(statistics.median, zip(*runs, strict=True))
-        rows.append([name, f"{wall / plain:.2f}", f"{error:+.2%}", f"{1000 * interval:.1f} ms"])
+        # In many short pairs, since a machine's speed drifts by more than a monitor costs.
+        pairs = [(work()[0], measure()) for _ in range(PAIRS)]
+        runs = [(wall / plain, *rest) for plain, (wall, *rest) in pairs]
+        slowdown, error, interval = map(statistics.median, zip(*runs, strict=True))
+        rows.append([name, f"{slowdown:.2f}", f"{error:+.2%}", f"{1000 * interval:.1f} ms"])
     print_table(["Sampling every 10 ms", "Slowdown", "CPU time error", "Real interval"], rows)
     imports = statistics.median(import_seconds() for _ in range(REPEATS))
     monitor = statistics.median(timeit.repeat(empty_monitor, number=1, repeat=REPEATS))

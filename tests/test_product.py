@@ -69,7 +69,7 @@ def test_the_readmes_commands_work_from_the_wheel(outside_the_checkout, slurm):
     serial_line = next(n for n, text in enumerate(source, 1) if "for molecule in" in text)
     assert "COMPLETED" in printed["submit"]
     assert f"featurize.py:{serial_line}" in printed["submit"]
-    assert "core-hours" in printed["audit"]
+    assert "By user" in printed["audit"]
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -19,6 +19,7 @@ from hpcprof.units import MIB, format_duration
 
 # A logger writes every 5 s, and NFS may show a login node what it wrote a minute ago.
 _SILENT_FOR_DEAD_SECONDS = 90.0
+_MOST_CPUS_ON_A_NODE = 65_535  # as in Slurm
 
 
 def read_manifest(folder: Path) -> Fields:
@@ -46,6 +47,7 @@ def read_run(folder: Path) -> Run:
         read_node(folder, name, cpus, notes)
         for entry in manifest.children("nodes")
         if (name := entry.text("name")) and (cpus := entry.integer("allocated_cpus"))
+        if cpus <= _MOST_CPUS_ON_A_NODE
     ]
     if not read:
         raise HpcprofError(f"{folder / rundir.MANIFEST} is damaged: it lists no nodes.")

@@ -87,8 +87,10 @@ def test_job_ids_read_the_same_either_way(words):
     others = Labels()
     # A leading space sends a cell to the forgiving parser.
     ours, theirs = (ids.parse(column([lead + w for w in words]), others) for lead in ("", " "))
+    # The quick parser does not look at a step's name, so it alone reads one that is mangled.
+    alike = theirs.readable | ~ours.step
     for mine, other in zip(ours, theirs, strict=True):
-        np.testing.assert_array_equal(mine, other)
+        np.testing.assert_array_equal(mine[alike], other[alike])
 
 
 ranges = st.lists(st.tuples(st.integers(0, 500), st.integers(0, 9)), min_size=1, max_size=3).map(

@@ -191,3 +191,10 @@ def test_a_run_recorded_in_format_1_opens_whole():
     assert traced["source"].strip().startswith("return [sum(")
     assert len(report["processes"]) == 3
     assert (report["findings"][0]["id"], report["findings"][0]["line"]) == ("serial-phase", 6)
+
+
+def test_an_impossible_cpu_count_is_damage():
+    manifest = copy_of_run() / "manifest.json"
+    text = manifest.read_text().replace('"allocated_cpus": 2', f'"allocated_cpus": {10**15}')
+    manifest.write_text(text)
+    assert "is damaged" in hpcprof("report", status=2).stderr

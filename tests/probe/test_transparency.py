@@ -112,16 +112,21 @@ PROGRAMS = {
         fork()
     """,
     "collections": """
-        import _thread, gc, time
-        threads = []
-        gc.callbacks.append(lambda *_: threads.append(_thread.get_ident()))
-        gc.set_threshold(20)
+        import _thread, gc, sys, time
+        main, callers = _thread.get_ident(), set()
+        def note(*_):
+            frame = sys._getframe()
+            while frame and _thread.get_ident() != main:
+                callers.add(frame.f_code.co_name)
+                frame = frame.f_back
+        gc.callbacks.append(note)
+        gc.set_threshold(5)
         end = time.monotonic() + 0.3
         while time.monotonic() < end:
             cycle = []
             cycle.append(cycle)
-        # Python 3.12 now and then hands a collection that is due to another thread.
-        print(len(threads) - threads.count(_thread.get_ident()) < 8)
+        # One that is just due may start elsewhere in the sampler's thread, but not as it samples.
+        print("_sample" in callers)
     """,
     "own profiler": """
         import cProfile, pstats, time
