@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import cache
 
 from hpcprof.agent import processes, procfs
 from hpcprof.agent.ledger import Tracked
@@ -25,6 +26,11 @@ RECORDED_VARIABLES = (
 _SAMPLER_THREAD = b"hpcprof"
 _MAX_AFFINITY_CHANGES = 16
 _MAX_LISTED_THREADS = 256
+
+
+@cache  # making a Counter for each process at each reading costs more than reading it
+def _one_thread(state: str) -> Counter[str]:
+    return Counter({state: 1})
 
 
 class Evidence:
@@ -57,10 +63,11 @@ class Evidence:
         if stat.state != "Z" and self._program != (stat.name, stat.forked):
             self._identify()
         if stat.threads == 1 or len(self._threads) < 2:
-            self.states = Counter({stat.state: 1})
+            self.states = _one_thread(stat.state)
             self.placement = {} if stat.cpu_id is None else {stat.cpu_id: 1.0}
         self._ticks += 1
-        self._state_sums.update(self.states)
+        for state, count in self.states.items():
+            self._state_sums[state] += count
 
     def _identify(self) -> None:
         process = self.process

@@ -103,7 +103,8 @@ class ProfileRecorder:
             self._attribution.enrol(reporter)
         for start, end, main, threads, regions in map(_less_suspensions, record["slices"]):
             self._tables.add_samples(pid, rank, _less_other_threads(main, threads))
-            self._tables.add_samples(pid, rank, threads)
+            if threads:
+                self._tables.add_samples(pid, rank, threads)
             for name, (count, _, _) in regions.items():
                 self._tables.add_region(name, count, 0.0, 0.0)
             cpu_seconds = sum(cpu for _, cpu in main.values())
@@ -139,8 +140,8 @@ def _less_suspensions(piece: Any) -> Any:
 
 def _less_other_threads(main: Times, threads: Times) -> Times:
     """A probe charges the whole process's CPU time to the main thread. Count it once."""
-    total, others = (sum(cpu for _, cpu in times.values()) for times in (main, threads))
-    if not (total and others):
+    others = sum(cpu for _, cpu in threads.values()) if threads else 0.0
+    if not (others and (total := sum(cpu for _, cpu in main.values()))):
         return main
     kept = max(0.0, 1 - others / total)
     return {stack: (seconds, cpu * kept) for stack, (seconds, cpu) in main.items()}
