@@ -19,10 +19,12 @@ from tests.support import HPCPROF, hpcprof, wait_until, write
 SMALL = ("-p", "wide", "--mem=200M")
 
 
-def accounted(slurm, *ids):
+def accounted(slurm, *ids, rows):
+    """Jobs and their steps reach the database one by one, a while after they end."""
+
     def settled():
         states = slurm.call("sacct", "-nP", "-o", "State", "-j", ",".join(ids)).split()
-        return states and set(states) == {"COMPLETED"}
+        return states == ["COMPLETED"] * rows
 
     slurm.wait()
     wait_until(settled)
@@ -34,7 +36,7 @@ def test_slices_give_each_job_once_and_whole(slurm, monkeypatch):
     steps = f"srun {sys.executable} spin.py; sleep 2; srun {sys.executable} spin.py"
     long = slurm.sbatch(*SMALL, "--wrap", steps)
     array = slurm.sbatch(*SMALL, "--array=1-2", "-J", "a|b\n9|c", "--wrap", "sleep 1")
-    accounted(slurm, long, array)
+    accounted(slurm, long, array, rows=8)
     monkeypatch.setattr(sacct, "SLICE", timedelta(seconds=1))
     monkeypatch.setenv("SLURM_TIME_FORMAT", "relative")
     monkeypatch.setenv("SACCT_FORMAT", "JobName")
@@ -64,7 +66,7 @@ def test_slices_give_each_job_once_and_whole(slurm, monkeypatch):
 def test_a_run_folder_fetches_slurms_figure(slurm):
     write("spin.py", "import time\nwhile time.process_time() < 1.5: pass")
     job_id = hpcprof("submit", *SMALL, "-c", 4, "spin.py").stdout.strip()
-    accounted(slurm, job_id)
+    accounted(slurm, job_id, rows=2)
     [row] = json.loads(hpcprof("audit", ".", "--by=job", "--format=json").stdout)["rows"]
     assert (row["job_id"], row["cpus"], row["flags"]) == (job_id, 4, ["measured"])
     assert row["cpu_seconds"] == pytest.approx(1.5, abs=0.2)

@@ -94,7 +94,8 @@ def test_wait_gives_the_jobs_status_and_the_end_of_its_output(slurm):
     assert f"logs/{job_id}.out" in errors and "  | why\n" in errors
 
 
-def test_an_existing_script_keeps_its_name_folder_arguments_and_signals(slurm):
+def test_an_existing_script_keeps_its_name_folder_arguments_and_signals(slurm, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))  # Debian's .bash_logout fails under set -e
     script = """
         #!/bin/bash -l
         #SBATCH --signal=B:USR1@60 -t 5
