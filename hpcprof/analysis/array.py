@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hpcprof.analysis import usage
-from hpcprof.analysis.array_lines import add_lines, total
+from hpcprof.analysis.array_lines import add_lines, sum_known
 from hpcprof.analysis.array_model import ArrayFinding, ArraySummary, ArrayTask, Outlier, Spread
 from hpcprof.analysis.code import summarize_code
 from hpcprof.analysis.code_model import Line, Region
@@ -51,7 +51,7 @@ def summarize_array(
     expected = max(digest.job.array_task_count or 0 for digest in digests) or None
     missing = max(expected - len(tasks), 0) if expected else None
     busy = sum(task.cpu_seconds or 0.0 for task in tasks if task.cpu_efficiency is not None)
-    idle = total(task.idle_core_seconds for task in tasks)
+    idle = sum_known(task.idle_core_seconds for task in tasks)
     advice = _advice(digests, missing or 0, limits)
     summary = ArraySummary(
         array_job_id=array_job_id,
@@ -65,8 +65,8 @@ def summarize_array(
             task.task_id or 0 for task in tasks if task.state not in ("COMPLETED", "RUNNING")
         ),
         states=dict(Counter(task.state or "UNKNOWN" for task in tasks).most_common()),
-        cpu_seconds=total(task.cpu_seconds for task in tasks),
-        core_hours=total(t.cpus and t.cpus * (t.elapsed_seconds or 0.0) / 3600 for t in tasks),
+        cpu_seconds=sum_known(task.cpu_seconds for task in tasks),
+        core_hours=sum_known(t.cpus and t.cpus * (t.elapsed_seconds or 0.0) / 3600 for t in tasks),
         idle_core_seconds=idle,
         efficiency=None if idle is None else busy / (busy + idle),
         requested_memory_bytes=digests[0].request.memory_bytes,

@@ -17,24 +17,24 @@ def add_lines(lines: Iterable[Line]) -> tuple[Line, ...]:
     return tuple(sorted(map(_added, same.values()), key=lambda line: -line.seconds))
 
 
-def total(values: Iterable[float | None]) -> float | None:
+def sum_known(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return sum(known) if known else None
 
 
 def _added(lines: Sequence[Line]) -> Line:
-    hits = total(line.hits for line in lines)
+    hits = sum_known(line.hits for line in lines)
     return replace(
         lines[0],
         hits=None if hits is None else int(hits),
         seconds=sum(line.seconds for line in lines),
         share=None,
-        wall_seconds=total(line.wall_seconds for line in lines),
+        wall_seconds=sum_known(line.wall_seconds for line in lines),
         cores_busy=_mean((line.cores_busy, line.wall_seconds) for line in lines),
-        own_wall_seconds=total(line.own_wall_seconds for line in lines),
+        own_wall_seconds=sum_known(line.own_wall_seconds for line in lines),
         own_cores_busy=_mean((line.own_cores_busy, line.own_wall_seconds) for line in lines),
-        idle_core_seconds=total(line.idle_core_seconds for line in lines),
-        traced_seconds=total(line.traced_seconds for line in lines),
+        idle_core_seconds=sum_known(line.idle_core_seconds for line in lines),
+        traced_seconds=sum_known(line.traced_seconds for line in lines),
     )
 
 

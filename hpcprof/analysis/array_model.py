@@ -86,3 +86,13 @@ class ArraySummary:
         if "RUNNING" in self.states:
             return "RUNNING"
         return next((state for state in self.states if state != "COMPLETED"), "COMPLETED")
+
+    @property
+    def cores_busy_mean(self) -> float | None:
+        """Of one task."""
+        return self.efficiency and self.efficiency * (self.largest("cpus") or 0)
+
+    def largest(self, field: str) -> float | None:
+        """Of one of ArrayTask's figures, over the tasks that have it."""
+        values: list[float | None] = [getattr(task, field) for task in self.tasks]
+        return max((value for value in values if value is not None), default=None)

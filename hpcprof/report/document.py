@@ -71,18 +71,12 @@ def _run(summary: Summary) -> Document:
 
 def _array(array: ArraySummary) -> Document:
     """With the keys of a run too, so that one reader serves any job id."""
-
-    def most(name: str) -> Any:
-        values = (getattr(task, name) for task in array.tasks)
-        return max((value for value in values if value is not None), default=None)
-
-    cpus = most("cpus")
     return {
         "job": {
             "id": array.array_job_id,
             **_pick(array, "name state"),
-            "exit_code": most("exit_code"),
-            "elapsed_seconds": most("elapsed_seconds"),
+            "exit_code": array.largest("exit_code"),
+            "elapsed_seconds": array.largest("elapsed_seconds"),
             "nodes": None,
         },
         "array": {
@@ -92,14 +86,14 @@ def _array(array: ArraySummary) -> Document:
         },
         "cpu": {
             "requested": array.requested_cpus,
-            "allocated": cpus,
+            "allocated": array.largest("cpus"),
             "seconds": array.cpu_seconds,
-            "cores_busy_mean": array.efficiency and array.efficiency * cpus,
+            "cores_busy_mean": array.cores_busy_mean,
             **_pick(array, "efficiency idle_core_seconds core_hours"),
         },
         "cores": [],
         "memory": {
-            "peak_bytes": most("peak_memory_bytes"),
+            "peak_bytes": array.largest("peak_memory_bytes"),
             "requested_bytes": array.requested_memory_bytes,
         },
         "recommendation": _recommendation(array.recommendation),
