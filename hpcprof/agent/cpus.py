@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import struct
 from collections.abc import Iterable, Mapping, Sequence
 
 from hpcprof.agent import procfs
 from hpcprof.cpulist import parse_cpu_list
 
 CPU_TOPOLOGY = "/sys/devices/system/cpu"
+_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274, "ppc64le": 355}
+_RESET_ON_FORK = 1
+_SLICE_NANOSECONDS = 100_000
 
 
 def usable_cpus() -> list[int]:
@@ -52,6 +57,22 @@ class PerCpuTime:
         total = sum(spare.values())
         for cpu, room in spare.items():
             self.seconds[cpu] += gained * (room / total if total > 0 else 1 / len(spare))
+
+
+def wake_promptly() -> None:
+    """Ask for a short time slice, which from Linux 6.12 lets a thread run as soon as it wakes.
+
+    Otherwise a sampler on a busy CPU runs when the job next blocks, and sees only those lines.
+    """
+    call = _SCHED_SETATTR.get(os.uname().machine)
+    if call and procfs.AVAILABLE and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        with contextlib.suppress(ImportError):
+            import ctypes
+
+            attributes = struct.pack(
+                "IIQiIQ16x", 48, os.SCHED_OTHER, _RESET_ON_FORK, os.nice(0), 0, _SLICE_NANOSECONDS
+            )
+            ctypes.CDLL(None).syscall(call, 0, attributes, 0)
 
 
 def bind(count: int) -> None:

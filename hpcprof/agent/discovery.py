@@ -11,6 +11,7 @@ from hpcprof.agent.readings import Stat
 
 STEP_DAEMON = "slurmstepd"
 _RELIST_SECONDS = 5.0
+_MOST_PIDS_TRIED = 64  # beyond that, listing them all is cheaper
 
 Claim = Callable[[Mapping[str, str]], bool]
 
@@ -44,22 +45,23 @@ class Discovery:
         self._own = set() if root == os.getpid() else {os.getpid()}
         # Pids passed over: when each was first seen, and when it is worth another look.
         self._others: dict[int, tuple[float, float]] = {}
-        self._newest_pid: bytes | None = None
-        self._list_at = 0.0
+        self._undecided: set[int] = set()
+        self._newest_pid: int | None = None
+        self._recent: range = range(0)
+        self._look_at = self._list_at = 0.0
+
+    def has_news(self, now: float) -> bool:
+        newest = procfs.newest_pid()
+        return newest is None or newest != self._newest_pid or now >= self._look_at
 
     def find(self, known: Container[int], now: float) -> Iterator[tuple[int, Stat, bool]]:
         """New processes, parents first, each with whether it is the top of a tree of its own.
 
         The caller adds each to ``known`` before it asks for the next.
         """
-        newest = procfs.newest_pid()
-        forked = newest is None or newest != self._newest_pid
-        if not forked and now < self._list_at:
+        if not self.has_news(now):
             return
-        self._newest_pid = newest
-        # A pid is handed out a moment before it is listed, so look once more after a fork.
-        self._list_at = now if forked else now + _RELIST_SECONDS
-        for pid, stat in self._candidates(known, now):
+        for pid, stat in self._candidates(self._unjudged(now), known, now):
             if stat.parent_pid in self._own:
                 self._own.add(pid)
             elif stat.parent_pid in known or stat.parent_pid == self._root:
@@ -69,17 +71,42 @@ class Discovery:
             else:
                 self._pass_over(pid, now, for_good=claimed is False)
 
-    def _candidates(self, known: Container[int], now: float) -> list[tuple[int, Stat]]:
-        listed = set(processes.pids())
-        self._own &= listed
-        for pid in self._others.keys() - listed:
-            del self._others[pid]
+    def _unjudged(self, now: float) -> set[int]:
+        """On a shared node something always forks, so only the pids handed out since are tried."""
+        before, self._newest_pid = self._newest_pid, procfs.newest_pid()
+        newest, earlier = self._newest_pid, self._recent
+        is_known = before is not None and newest is not None and before <= newest
+        self._recent = range((before or 0) + 1, (newest or 0) + 1) if is_known else range(0)
+        if (
+            is_known
+            and now < self._list_at
+            and len(earlier) + len(self._recent) <= _MOST_PIDS_TRIED
+        ):
+            for pid in self._recent:
+                self._others.pop(pid, None)
+                self._own.discard(pid)
+            # A thread's id has no process clock.
+            pids = {pid for pid in (*earlier, *self._recent) if procfs.cpu_clock(pid) is not None}
+            pids |= self._undecided
+        else:
+            pids = set(processes.pids())
+            self._own &= pids
+            self._others = {pid: each for pid, each in self._others.items() if pid in pids}
+            self._list_at = now + _RELIST_SECONDS if is_known else now
+        self._undecided = set()
+        # A pid is handed out a moment before it can be seen, so look once more after a fork.
+        self._look_at = now if newest != before else self._list_at
+        return pids
+
+    def _candidates(
+        self, pids: set[int], known: Container[int], now: float
+    ) -> list[tuple[int, Stat]]:
         found = []
-        for pid in listed - self._own:
+        for pid in pids - self._own:
             if pid in known or pid == self._root:
                 continue
             if (look_at := self._others.get(pid, (now, now))[1]) > now:
-                self._list_at = min(self._list_at, look_at)
+                self._look_again(pid, look_at)
             elif stat := processes.stat(pid):
                 found.append((pid, stat))
             else:
@@ -102,4 +129,9 @@ class Discovery:
         first_seen = self._others.get(pid, (now, now))[0]
         look_at = math.inf if for_good else now + (now - first_seen) / 2
         self._others[pid] = (first_seen, look_at)
-        self._list_at = min(self._list_at, look_at)
+        self._look_again(pid, look_at)
+
+    def _look_again(self, pid: int, time: float) -> None:
+        if time < math.inf:
+            self._undecided.add(pid)
+            self._look_at = min(self._look_at, time)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cache
 
 from hpcprof.agent import processes, procfs
@@ -11,6 +11,7 @@ from hpcprof.agent.plan import srun_step
 from hpcprof.agent.readings import ThreadStat, Totals
 from hpcprof.cpulist import format_cpu_list
 from hpcprof.probe.ranks import MPI_RANK_VARIABLES, find_rank
+from hpcprof.probe.spool import THREAD_NAME
 
 # An environment holds secrets, so only these are ever recorded.
 RECORDED_VARIABLES = (
@@ -23,7 +24,6 @@ RECORDED_VARIABLES = (
     *("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "WORLD_SIZE"),
     *MPI_RANK_VARIABLES,
 )
-_SAMPLER_THREAD = b"hpcprof"
 _MAX_AFFINITY_CHANGES = 16
 _MAX_LISTED_THREADS = 256
 
@@ -43,7 +43,7 @@ class Evidence:
         self.wait_seconds: float | None = None
         self.placement: dict[int, float] = {}  # recent CPU seconds on each CPU
         self.states: Counter[str] = Counter()
-        self._state_sums: Counter[str] = Counter()
+        self._state_sums: dict[str, int] = defaultdict(int)
         self._ticks = self._inspections = 0
         self._max_threads = process.stat.threads
         self._inspected_cpu = -1.0
@@ -87,8 +87,8 @@ class Evidence:
         return self.states.total() if self._threads else self.process.stat.threads
 
     def changed(self) -> bool:
-        busy = self.states["R"] or self.states["D"]
-        return bool(busy) or self.process.cpu_seconds != self._inspected_cpu
+        has_run = self.process.cpu_seconds != self._inspected_cpu
+        return has_run or "R" in self.states or "D" in self.states
 
     def inspect(self, now: float) -> None:
         """The costly reads, one set for each thread."""
@@ -98,14 +98,14 @@ class Evidence:
         if (totals := procfs.totals(pid)).peak_rss_bytes is None:
             return
         self.totals = totals
-        for index, total in enumerate(totals[1:]):
+        for index, total in enumerate(totals[1:3]):
             if total is not None:
                 self.own_io[index] = max(total - self.inherited_io[index], self.own_io[index] or 0)
         tids = [pid] if self.process.stat.threads == 1 else procfs.thread_ids(pid)
         threads = {
             tid: stat
             for tid in tids
-            if (stat := procfs.thread(pid, tid)) and (stat.name != _SAMPLER_THREAD or tid == pid)
+            if (stat := procfs.thread(pid, tid)) and (stat.name != THREAD_NAME or tid == pid)
         }
         if threads:
             self._max_threads = max(self._max_threads if self._threads else 1, len(threads))
@@ -127,7 +127,10 @@ class Evidence:
             gained = stat.cpu_seconds - (last.cpu_seconds if last else 0.0)
             if gained > 0:
                 self.placement[stat.cpu_id] = self.placement.get(stat.cpu_id, 0.0) + gained
-                if (count := procfs.voluntary_switches(self.process.pid, tid)) is not None:
+                pid, count = self.process.pid, self.totals.main_thread_switches
+                if (
+                    count := count if tid == pid else procfs.voluntary_switches(pid, tid)
+                ) is not None:
                     more = max(count - self._switches.get(tid, 0), 0)
                     self._switch_total = (self._switch_total or 0) + more
                     self._switches[tid] = count
@@ -153,7 +156,7 @@ class Evidence:
     def record(self, *, exited: bool) -> dict[str, object]:
         process, stat, ticks = self.process, self.process.stat, max(self._ticks, 1)
         running, blocked = self._state_sums["R"], self._state_sums["D"]
-        sleeping = self._state_sums.total() - running - blocked - self._state_sums["Z"]
+        sleeping = sum(self._state_sums.values()) - running - blocked - self._state_sums["Z"]
         read, written = self.own_io
         return {
             "pid": process.pid,
@@ -166,7 +169,7 @@ class Evidence:
             "forked": stat.forked,
             "rank": process.rank,
             "mpi": self._mpi,
-            "cpu_seconds": round(stat.cpu_seconds, 3),
+            "cpu_seconds": round(process.cpu_seconds, 3),
             "system_seconds": stat.system_seconds,
             "wait_seconds": None if self.wait_seconds is None else round(self.wait_seconds, 3),
             "read_bytes": read,

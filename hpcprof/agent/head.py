@@ -70,9 +70,7 @@ class _Head:
             self._peers = Peers(plan, nodes)
         from hpcprof.agent.assembly import build_logger
 
-        logger = build_logger(
-            plan, nodes[plan.node], self, self._supervisor, self._reaped_before[:2]
-        )
+        logger = build_logger(plan, self, self._supervisor, self._reaped_before[:2])
         logger.listen_for_signals(self.termination.notice)
         return logger
 

@@ -17,7 +17,7 @@ _ROUNDING_SECONDS = 0.02
 class Tracked:
     """A living process of the job."""
 
-    __slots__ = ("cpu_seconds", "outside", "parent_pid", "pid", "rank", "started", "stat")
+    __slots__ = ("_file", "cpu_seconds", "outside", "parent_pid", "pid", "rank", "started", "stat")
 
     def __init__(self, pid: int, stat: Stat, outside: bool) -> None:
         self.pid = pid
@@ -27,6 +27,12 @@ class Tracked:
         self.cpu_seconds = stat.cpu_seconds
         self.outside = outside  # started by Slurm, not by a process of the job
         self.rank: int | None = None
+        self._file = procfs.KeptFile(f"/proc/{pid}/stat")
+
+    def read_stat(self, cpu_seconds: float | None) -> Stat | None:
+        if procfs.AVAILABLE:
+            return procfs.parse_stat(self._file.read(), cpu_seconds)
+        return processes.stat(self.pid)
 
 
 class _Counter:
@@ -56,6 +62,8 @@ class Ledger:
     ) -> None:
         """``reaped_before`` is the CPU and system time that the supervisor had already reaped."""
         self.living: dict[int, Tracked] = {}
+        self.readings = 0
+        self._glanced = 0.0  # the living's CPU time since the last full reading
         self._discovery = discovery
         self._supervisor = supervisor
         self._reapers: dict[int, Stat] = {}
@@ -66,7 +74,7 @@ class Ledger:
 
     @property
     def cpu_seconds(self) -> float:
-        return self._cpu.total
+        return self._cpu.total + self._glanced
 
     @property
     def system_seconds(self) -> float:
@@ -76,8 +84,22 @@ class Ledger:
         """False when its time since the last reading will be lost as it ends."""
         return not process.outside or process.stat.parent_pid in self._reapers
 
+    def glance(self, now: float) -> bool:
+        """Bring the CPU time up to date by the clocks alone. False if a process came or went."""
+        if self._discovery.has_news(now):
+            return False
+        gained = 0.0
+        for pid, process in self.living.items():
+            if (seconds := procfs.cpu_clock(pid)) is None:
+                return False
+            process.cpu_seconds = seconds
+            gained += seconds - process.stat.cpu_seconds
+        self._glanced = gained
+        return True
+
     def read(self, now: float, reaped: tuple[float, float] | None = None) -> None:
         """Bring the totals up to date. ``reaped`` is the supervisor's own, unrounded figure."""
+        self.readings, self._glanced = self.readings + 1, 0.0
         # Parents are read before their children, so that nobody is counted in both.
         self._read_reapers(reaped)
         cpu, system = self._read_living()
@@ -112,11 +134,11 @@ class Ledger:
     def _read_living(self) -> tuple[float, float]:
         cpu = system = 0.0
         for pid, process in list(self.living.items()):
-            last = process.stat
+            last, cpu_seconds = process.stat, procfs.cpu_clock(pid)
             # A sleeper that has not run has not changed, and the clock is far cheaper to read.
-            if last.state == "S" and procfs.cpu_clock(pid) == last.cpu_seconds:
+            if last.state == "S" and cpu_seconds == last.cpu_seconds:
                 continue
-            stat = processes.stat(pid)
+            stat = process.read_stat(cpu_seconds)
             if stat is None or stat.started != last.started:
                 del self.living[pid]
                 continue

@@ -45,7 +45,9 @@ class Logger:
         self._expect_steps = expect_steps
         self._watch_until = clock.now() + _WATCH_AT_START_SECONDS if expect_steps else 0.0
         self._exits: dict[int, int] = {}  # pid of an srun task -> descriptor readable at its end
-        self._flush_at = 0.0
+        self._poll = select.poll()
+        self._flush_at = self._read_at = 0.0
+        self._terminated = False
         self._due = math.inf  # when the loop should next run, on the monotonic clock
 
     def record_lines(self, start: Callable[[], ProfileRecorder]) -> None:
@@ -62,7 +64,7 @@ class Logger:
                 self._due = woken
             notice(number)
             if number == signal.SIGTERM:  # KILL may follow
-                self._flush_at = 0.0
+                self._flush_at, self._terminated = 0.0, True
 
         for number in (signal.SIGCONT, signal.SIGTERM):
             signal.signal(number, on_signal)
@@ -70,30 +72,27 @@ class Logger:
     def run_until_readable(self, orders: int) -> None:
         # Early readings catch a job that is over within one interval.
         tick_at = clock.now() + min(self._period, 0.25)
+        self._poll.register(orders, select.POLLIN)
         while True:
-            now = clock.now()
-            spare = self._extra_readings.available()
-            pings = [self._profile.fileno()] if self._profile and spare else []
-            hurry = now < self._watch_until or not spare
-            timeout = max(min(tick_at - now, _WATCH_SECONDS if hurry else self._period), 0.0)
-            self._due = time.monotonic() + timeout
-            ready = _readable([orders, *pings, *self._exits.values()], timeout)
-            self._due = time.monotonic()
+            is_watching = clock.now() < self._watch_until
+            watch_at = self._read_at + _WATCH_SECONDS if is_watching else math.inf
+            self._sample_until(min(tick_at, watch_at))
+            ready = {descriptor for descriptor, _ in self._poll.poll(0)}
             if orders in ready:
                 self._due = math.inf
                 return
             now = clock.now()
-            if self._profile and ready.intersection(pings):
-                self._profile.acknowledge()
             if now >= tick_at:
                 self.record.ledger.read(now)
                 self.record.tick(now)
                 tick_at = (
                     now + self._period - (now - self.record.origin + 0.01) % self._period + 0.01
                 )
-            elif ready or (spare and now < self._watch_until):
-                with self._extra_readings:
-                    self.record.count_cpu(now)
+            elif ready or now >= watch_at:
+                self._read_at = now
+                if ready or self._extra_readings.available():
+                    with self._extra_readings:
+                        self.record.count_cpu(now)
             else:
                 continue
             self._after_reading(now, ready)
@@ -105,12 +104,12 @@ class Logger:
                 self._flush(now, complete=False)
 
     def _after_reading(self, now: float, ready: set[int]) -> None:
-        self._observe_lines(now)
         if not self._expect_steps:
             return
         ledger = self.record.ledger
         for pid, descriptor in list(self._exits.items()):
             if descriptor in ready:
+                self._poll.unregister(descriptor)
                 os.close(self._exits.pop(pid))
         for pid, process in ledger.living.items():
             is_step = process.outside or process.stat.name == "srun"
@@ -120,6 +119,7 @@ class Logger:
                 continue
             if pid not in self._exits and (notice := _exit_notice(pid)) is not None:
                 self._exits[pid] = notice
+                self._poll.register(notice, select.POLLIN)
             if pid not in self._exits or not ledger.is_reaped_in_sight(process):
                 # Its last moments cannot be read after the fact, so keep them short.
                 self._watch_until = max(self._watch_until, now + self._period)
@@ -134,17 +134,24 @@ class Logger:
     ) -> None:
         self.record.ledger.read(now, reaped)
         self.record.tick(now, last=True, largest_rss=largest_rss)
-        self._observe_lines(now)
         self._flush(now, complete=complete)
 
-    def _observe_lines(self, now: float) -> None:
-        if self._profile:
-            ledger = self.record.ledger
-            try:
-                monotonic = now + clock.suspended_seconds()  # the probes' clock
-                self._profile.observe(monotonic, ledger.cpu_seconds, ledger.living)
-            except Exception as error:
-                self._give_up_lines(error)
+    def _sample_until(self, until: float) -> None:
+        if not self._profile:
+            self._wait(until)
+            return
+        try:
+            self._profile.sample(until, self._wait)
+        except Exception as error:
+            self._give_up_lines(error)
+
+    def _wait(self, until: float) -> bool:
+        """True if orders have come, or a task has ended."""
+        timeout = max(until - clock.now(), 0.0)
+        self._due = time.monotonic() + timeout
+        ready = self._poll.poll(timeout * 1000)
+        self._due = time.monotonic()
+        return bool(ready)
 
     def _flush(self, now: float, *, complete: bool) -> None:
         """A disk that is full now may have room later, so a failed write is tried again."""
@@ -161,19 +168,12 @@ class Logger:
 
     def _flush_lines(self, final: bool) -> None:
         if self._profile:
-            self._role.keep_sources(self._profile.flush(final))
+            self._role.keep_sources(self._profile.flush(final=final, urgent=self._terminated))
 
     def _give_up_lines(self, error: Exception) -> None:
         self._profile = None
         self.record.notes.append(f"Line profiling stopped early: {messages.cause(error)}.")
         self._role.warn(f"line profiling stopped ({messages.cause(error)})")
-
-
-def _readable(descriptors: list[int], timeout: float) -> set[int]:
-    poll = select.poll()
-    for descriptor in descriptors:
-        poll.register(descriptor, select.POLLIN)
-    return {descriptor for descriptor, _ in poll.poll(timeout * 1000)}
 
 
 def _exit_notice(pid: int) -> int | None:

@@ -53,14 +53,13 @@ class NodeRecord:
     def count_cpu(self, now: float) -> None:
         """A quick reading between ticks, which makes no row."""
         self.ledger.read(now)
-        self._table.follow(self.ledger.living, now, tick=False)
+        self._table.follow(self.ledger.living, now)
 
     def tick(self, now: float, *, last: bool = False, largest_rss: int = 0) -> None:
         """A full reading, after the ledger's. ``largest_rss`` is a peak known by other means."""
         ledger, table = self.ledger, self._table
-        table.follow(ledger.living, now, tick=False)
-        table.inspect(now)
-        table.follow(ledger.living, now, tick=True)
+        table.follow(ledger.living, now)
+        table.tick(now)
         living = table.living.values()
         self._share_among_cpus()
         peaks = {each.process.pid: each.totals.peak_rss_bytes or 0 for each in living}
@@ -84,8 +83,8 @@ class NodeRecord:
             "memory_bytes": memory,
             "processes": len(living),
             "threads": sum(each.thread_count for each in living),
-            "running_threads": sum(each.states["R"] for each in living) if living else None,
-            "blocked_threads": sum(each.states["D"] for each in living) if living else None,
+            "running_threads": sum(each.states.get("R", 0) for each in living) if living else None,
+            "blocked_threads": sum(each.states.get("D", 0) for each in living) if living else None,
             "gpu_busy": gpu_busy,
             "gpu_memory_bytes": gpu_memory,
             **{f"cpu{cpu}_seconds": seconds for cpu, seconds in self._per_cpu.seconds.items()},

@@ -6,6 +6,7 @@ standard output it names the source files that it saw.
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import subprocess
@@ -111,16 +112,19 @@ class _Peer:
 def log_as_peer(brief_json: str) -> int:
     # srun passes on signals that the user meant for their own steps.
     signals.report_on_pipe(signals.RELAYED, os.pipe()[1])
-    from hpcprof.agent import allocation
-    from hpcprof.agent.assembly import build_logger
-    from hpcprof.agent.profile.environment import remove_spool
+    from hpcprof.agent.profile.environment import create_spool, name_agent, remove_spool
 
     brief = json.loads(brief_json)
     plan = Plan([], Recording.from_args(brief["recording"]))
     plan.folder, plan.spool, plan.scope = brief["folder"], brief["spool"], Scope[brief["scope"]]
     plan.origin -= max(plan.started_at - brief["started_at"], 0.0)
     try:
-        logger = build_logger(plan, allocation.nodes(plan)[plan.node], _Peer())
+        with contextlib.suppress(OSError):  # first, since the user's tasks may be waiting to hear
+            create_spool(plan.spool, plan.spool_node)
+            name_agent(plan.spool, plan.spool_node, os.getpid())
+        from hpcprof.agent.assembly import build_logger
+
+        logger = build_logger(plan, _Peer())
         logger.listen_for_signals(lambda number: None)
         logger.run_until_readable(0)
         logger.finish(clock.now(), complete=True)

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from hpcprof import rundir
 from hpcprof.agent import procfs
+from hpcprof.agent.stacks.access import Ancestor
 from hpcprof.recording import Recording
 
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0
@@ -81,6 +82,8 @@ class Plan:
         self.spool = os.path.join(_node_local_folder(), f"hpcprof-{os.urandom(6).hex()}")
         self.attempt = int(environ.get("SLURM_RESTART_COUNT") or 0) + 1
         self.folder = ""
+        self.probe_note: str | None = None
+        self.ancestor: Ancestor | None = None
         self.warned = False  # the job has had its one warning that the record is incomplete
         on_compute_node = "SLURM_JOB_ID" in environ and "SLURMD_NODENAME" in environ
         if not on_compute_node or srun_step(environ) or cpus:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from operator import attrgetter
 
 from hpcprof.agent.budget import Budget
 from hpcprof.agent.evidence import Evidence
@@ -20,45 +21,54 @@ class ProcessTable:
         self._origin = origin
         self._ended: list[tuple[float, dict[str, object]]] = []
         self._ended_sums: list[float | None] = [None, None, None]
-        self._budget = Budget(0.0025, burst_seconds=0.03)
+        # The state of a process with one thread comes with every reading, so it can wait longer.
+        self._budgets = {
+            False: Budget(0.0006, burst_seconds=0.03),
+            True: Budget(0.0025, burst_seconds=0.03),
+        }
 
-    def follow(self, living: Mapping[int, Tracked], now: float, *, tick: bool) -> None:
-        """Note who came and went. A ``tick`` is a regular reading, on which means are based."""
+    def follow(self, living: Mapping[int, Tracked], now: float) -> None:
+        """Note who came and went."""
         for pid, evidence in reversed(list(self.living.items())):
-            if living.get(pid) is not evidence.process:
+            if living.get(pid) is evidence.process:
+                evidence.seen_at = now
+            else:
                 self._retire(self.living.pop(pid))
-        for pid, process in living.items():
-            is_new = pid not in self.living
-            if is_new:
+        for pid, process in living.items() if len(living) > len(self.living) else ():
+            if pid not in self.living:
                 self.living[pid] = Evidence(process, self._origin)
-            self.living[pid].seen_at = now
-            if tick or is_new:
                 self.living[pid].tick(now)
 
-    def inspect(self, now: float) -> None:
+    def tick(self, now: float) -> None:
+        """A regular reading, on which means are based."""
+        self._inspect(now)
+        for evidence in self.living.values():
+            evidence.tick(now)
+
+    def _inspect(self, now: float) -> None:
         """Look closely at as many as the budget allows, the longest unvisited first."""
         changed = [evidence for evidence in self.living.values() if evidence.changed()]
-        for evidence in sorted(changed, key=lambda evidence: evidence.inspected_at):
-            if not self._budget.available():
-                break
-            with self._budget:
-                evidence.inspect(now)
+        changed.sort(key=attrgetter("inspected_at"))
+        for has_threads, budget in self._budgets.items():
+            for evidence in changed:
+                if (evidence.process.stat.threads > 1) is has_threads:
+                    if not budget.available():
+                        break
+                    with budget:
+                        evidence.inspect(now)
 
     def sums(self) -> list[float | None]:
         """Run-queue wait, bytes read and bytes written, over all processes ever seen."""
-        sums = self._ended_sums
-        for evidence in self.living.values():
-            sums = _add(sums, evidence)
-        return sums
+        return _add(self._ended_sums, self.living.values())
 
     def records(self) -> list[dict[str, object]]:
         living = [evidence.record(exited=False) for evidence in self.living.values()]
         return [record for _, record in self._ended] + living
 
     def _retire(self, evidence: Evidence) -> None:
-        self._ended_sums = _add(self._ended_sums, evidence)
+        self._ended_sums = _add(self._ended_sums, [evidence])
         if parent := self.living.get(evidence.process.stat.parent_pid):
-            for index, total in enumerate(evidence.totals[1:]):
+            for index, total in enumerate(evidence.totals[1:3]):
                 parent.inherited_io[index] += total or 0
         self._ended.append((evidence.process.cpu_seconds, evidence.record(exited=True)))
         if len(self._ended) > _MAX_ENDED:
@@ -66,6 +76,7 @@ class ProcessTable:
             self.omitted += 1
 
 
-def _add(sums: list[float | None], evidence: Evidence) -> list[float | None]:
-    figures = (evidence.wait_seconds, *evidence.own_io)
-    return [a if b is None else (a or 0) + b for a, b in zip(sums, figures, strict=True)]
+def _add(sums: list[float | None], processes: Iterable[Evidence]) -> list[float | None]:
+    columns = zip(sums, *((each.wait_seconds, *each.own_io) for each in processes), strict=True)
+    known = ([figure for figure in column if figure is not None] for column in columns)
+    return [sum(figures) if figures else None for figures in known]

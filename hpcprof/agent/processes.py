@@ -57,6 +57,10 @@ def command_line(pid: int) -> list[str] | None:
     return _ask(pid, psutil.Process.cmdline)
 
 
+def working_folder(pid: int) -> str | None:
+    return _ask(pid, psutil.Process.cwd)
+
+
 def user_id(pid: int) -> int | None:
     return _ask(pid, lambda process: process.uids().real)
 

@@ -7,12 +7,17 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable
 
 from hpcprof.agent.readings import Stat, ThreadStat, Totals
 
 AVAILABLE = os.path.exists("/proc/self/stat")
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 _TICKS = os.sysconf("SC_CLK_TCK")
+_SWITCHES = b"voluntary_ctxt_switches:"
+_COARSE_CLOCK = 6
+# How often the kernel brings a running thread's CPU time up to date.
+TICK_SECONDS = time.clock_getres(_COARSE_CLOCK) if AVAILABLE else 0.01
 _FORKED_WITHOUT_EXEC = 0x40
 # Start times count from boot, suspensions included. Taken once, so that they stay comparable.
 _BOOT = time.monotonic() - time.clock_gettime(time.CLOCK_BOOTTIME) if AVAILABLE else 0.0
@@ -33,6 +38,32 @@ def read(path: str) -> bytes | None:
         return None
 
 
+class KeptFile:
+    """A short file that is read often. Opening one costs several times as much as reading it."""
+
+    room = 0  # how many more may be kept open; only the logger's own process has any
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._descriptor: int | None = None
+
+    def read(self) -> bytes | None:
+        try:
+            if self._descriptor is None:
+                if KeptFile.room <= 0:
+                    return read(self._path)
+                self._descriptor = os.open(self._path, os.O_RDONLY)
+                KeptFile.room -= 1
+            return os.pread(self._descriptor, 4096, 0)
+        except OSError:
+            return None
+
+    def __del__(self, close: Callable[[int], None] = os.close) -> None:
+        if self._descriptor is not None:
+            close(self._descriptor)
+            type(self).room += 1
+
+
 def number_after(content: bytes | None, label: bytes) -> int | None:
     """The figure in a ``label 123`` line."""
     start = (b"\n" + content).find(b"\n" + label) if content else -1
@@ -50,7 +81,10 @@ def cpu_clock(pid: int) -> float | None:
 
 
 def stat(pid: int) -> Stat | None:
-    content = read(f"/proc/{pid}/stat")
+    return parse_stat(read(f"/proc/{pid}/stat"), cpu_clock(pid))
+
+
+def parse_stat(content: bytes | None, cpu_seconds: float | None) -> Stat | None:
     if not content:
         return None
     # The name may itself hold spaces and brackets.
@@ -62,7 +96,7 @@ def stat(pid: int) -> Stat | None:
         fields[0].decode(),
         int(fields[1]),
         _BOOT + int(fields[19]) / _TICKS,
-        cpu_clock(pid) or int(fields[11]) / _TICKS + system,
+        cpu_seconds or int(fields[11]) / _TICKS + system,
         system,
         int(fields[13]) / _TICKS + reaped_system,
         reaped_system,
@@ -98,16 +132,44 @@ def thread(pid: int, tid: int) -> ThreadStat | None:
     return ThreadStat(name, fields[0].decode(), int(fields[36]), cpu, wait, affinity)
 
 
+class ThreadFiles:
+    """What is asked of one thread at every sample."""
+
+    def __init__(self, pid: int, tid: int) -> None:
+        self._stat = KeptFile(f"/proc/{pid}/task/{tid}/stat")
+        self._schedule = KeptFile(f"/proc/{pid}/task/{tid}/schedstat")
+
+    def is_running(self) -> bool:
+        content = self._stat.read() or b""
+        return content.startswith(b") R", content.rfind(b") "))
+
+    def cpu_seconds(self) -> float | None:
+        """To the nanosecond, where the kernel keeps scheduler statistics."""
+        return int((self._schedule.read() or b"0").partition(b" ")[0]) / 1e9 or None
+
+
+def nested_ids(folder: str) -> list[int]:
+    """A thread's id as seen from here, and then in each container that it is in."""
+    line = (read(folder + "/status") or b"").partition(b"\nNSpid:")[2].partition(b"\n")[0]
+    return [int(word) for word in line.split()]
+
+
 def voluntary_switches(pid: int, tid: int) -> int | None:
-    return number_after(read(f"/proc/{pid}/task/{tid}/status"), b"voluntary_ctxt_switches:")
+    return number_after(read(f"/proc/{pid}/task/{tid}/status"), _SWITCHES)
 
 
 def totals(pid: int) -> Totals:
     """The I/O figures include those of the children that it has waited for."""
-    peak_kib = number_after(read(f"/proc/{pid}/status"), b"VmHWM:")
+    status = read(f"/proc/{pid}/status")
+    peak_kib = number_after(status, b"VmHWM:")
     io = read(f"/proc/{pid}/io")
     peak = None if peak_kib is None else peak_kib << 10
-    return Totals(peak, number_after(io, b"rchar:"), number_after(io, b"wchar:"))
+    return Totals(
+        peak,
+        number_after(io, b"rchar:"),
+        number_after(io, b"wchar:"),
+        number_after(status, _SWITCHES),
+    )
 
 
 def resident(pid: int) -> tuple[int, int] | None:
@@ -124,10 +186,13 @@ def has_mpi(pid: int) -> bool | None:
     return b"/libmpi" in maps if maps else None
 
 
-def newest_pid() -> bytes | None:
-    """Changes whenever anything on the node forks."""
-    content = read("/proc/loadavg")
-    return content.split()[-1] if content else None
+_LOAD = KeptFile("/proc/loadavg")
+
+
+def newest_pid() -> int | None:
+    """Changes whenever anything on the node forks, or starts a thread."""
+    content = _LOAD.read()
+    return int(content.rpartition(b" ")[2]) if content else None
 
 
 def busy_seconds_by_cpu() -> dict[int, float]:

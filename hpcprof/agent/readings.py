@@ -35,3 +35,4 @@ class Totals(NamedTuple):
     peak_rss_bytes: int | None
     read_bytes: int | None
     write_bytes: int | None
+    main_thread_switches: int | None = None

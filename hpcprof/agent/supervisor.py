@@ -16,7 +16,13 @@ from typing import NamedTuple, NoReturn
 
 from hpcprof.agent import messages, signals
 from hpcprof.agent.plan import Plan
-from hpcprof.agent.profile.environment import create_spool, remove_spool, with_probe
+from hpcprof.agent.profile.environment import (
+    create_spool,
+    job_environment,
+    name_agent,
+    remove_spool,
+)
+from hpcprof.agent.stacks.access import Access, Ancestor, find_access
 
 _PR_SET_CHILD_SUBREAPER = 36
 # How far apart two processes may get a signal that was sent to both.
@@ -55,7 +61,8 @@ def supervise(plan: Plan) -> int:
 
 
 def _become_job(plan: Plan) -> NoReturn:
-    environ = with_probe(plan.environ, plan.recording._replace(profiler="none"), "", plan.command)
+    unprofiled = plan.recording._replace(profiler="none")
+    environ = job_environment(plan.environ, unprofiled, "", plan.command, Access.OWN).variables
     environ["HPCPROF_JOB"] = environ.get("SLURM_JOB_ID") or "local"
     _exec(plan.command, environ)
 
@@ -79,8 +86,14 @@ def _reaped() -> tuple[float, float, int]:
 class _Supervisor:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
+        access = Access.OWN if plan.recording.profiler == "none" else find_access()
+        plan.ancestor = Ancestor() if access is Access.DESCENDANTS else None
         self._reaped_before = _reaped()
-        self._job_environ = with_probe(plan.environ, plan.recording, plan.spool, plan.command)
+        self._job_environ, plan.probe_note, warning = job_environment(
+            plan.environ, plan.recording, plan.spool, plan.command, access
+        )
+        if warning:
+            messages.say(f"warning: {warning}")
         self._job_environ["HPCPROF_RUN"] = plan.folder
         self._job_environ["HPCPROF_JOB"] = plan.environ.get("SLURM_JOB_ID") or "local"
         self._job = self._logger = 0
@@ -135,6 +148,12 @@ class _Supervisor:
             self._warn(f"cannot start the logger ({error.strerror})")
             return
         if self._logger:
+            try:  # noqa: SIM105 - without it, only srun's tasks under Yama go unread
+                name_agent(self._plan.spool, self._plan.spool_node, self._logger)
+            except OSError:
+                pass
+            if self._plan.ancestor:
+                self._plan.ancestor.serve()
             return
         status = 1
         try:

@@ -24,6 +24,7 @@ def sum_known(values: Iterable[float | None]) -> float | None:
 
 def _added(lines: Sequence[Line]) -> Line:
     hits = sum_known(line.hits for line in lines)
+    samples = sum_known(line.samples for line in lines)
     return replace(
         lines[0],
         hits=None if hits is None else int(hits),
@@ -35,6 +36,8 @@ def _added(lines: Sequence[Line]) -> Line:
         own_cores_busy=_mean((line.own_cores_busy, line.own_wall_seconds) for line in lines),
         idle_core_seconds=sum_known(line.idle_core_seconds for line in lines),
         traced_seconds=sum_known(line.traced_seconds for line in lines),
+        samples=None if samples is None else int(samples),
+        running_share=_mean((line.running_share, line.seconds) for line in lines),
     )
 
 

@@ -142,9 +142,13 @@ class Case:
         return most_at_once(spans, [worker.threads for worker in self.workers])
 
     @cached_property
-    def hum(self) -> float:
-        """The cores that sampling keeps busy, which in a large idle pool would pass for work."""
-        sampled = [span(p) for p in self.processes if is_python(p)] if self.code.lines else []
+    def sampler_cores(self) -> float:
+        """What a thread in each Python keeps busy, which in a large idle pool would pass for work.
+
+        The tracer has one, and so had the sampler in records that count no samples.
+        """
+        has_thread = any(line.hits or line.samples is None for line in self.code.lines)
+        sampled = [span(p) for p in self.processes if is_python(p)] if has_thread else []
         return _SAMPLER_CORES * most_at_once(sampled)
 
     @cached_property
@@ -153,16 +157,16 @@ class Case:
 
     @cached_property
     def asleep(self) -> Stretch:
-        return self.division.stretch(0.0, _ASLEEP + self.hum)
+        return self.division.stretch(0.0, _ASLEEP + self.sampler_cores)
 
     @cached_property
     def most_serial_demand(self) -> float:
         one_core = _ONE_CROWDED_CORE if self.activity.crowding > CROWDED else _ONE_CORE
-        return one_core * self.lanes + self.hum
+        return one_core * self.lanes + self.sampler_cores
 
     @cached_property
     def serial(self) -> Stretch:
-        return self.division.stretch(_ASLEEP + self.hum, self.most_serial_demand)
+        return self.division.stretch(_ASLEEP + self.sampler_cores, self.most_serial_demand)
 
     @cached_property
     def parallel(self) -> Stretch:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from hpcprof.analysis.code_cores import Tally, cpu_seconds_at
+from hpcprof.analysis.code_cores import Tally, cpu_seconds_at, most_cores
 from hpcprof.analysis.code_lines import Place, build_lines
 from hpcprof.analysis.code_model import (
     CodeSummary,
@@ -22,7 +22,6 @@ from hpcprof.analysis.code_model import (
 from hpcprof.analysis.functions import build_functions, function_notes
 from hpcprof.analysis.regions import build_regions
 from hpcprof.analysis.usage import watched_seconds
-from hpcprof.analysis.wording import OUT_OF_REACH
 from hpcprof.collect.model import Node, Run
 from hpcprof.collect.profile_model import Usage
 from hpcprof.units import format_duration
@@ -105,12 +104,16 @@ def _windows(run: Run, index: Mapping[Place, int]) -> Iterator[Window]:
                     row[1] += cpu
     names = {node.node for node in leading}
     others = [node for node in run.nodes if node.name not in names]
+    most = most_cores(run.nodes)
     for at, rows in sorted(sums.items()):
         start = at * width
         end = min(start + width, run.job.elapsed_seconds or math.inf)
         if end > start:
             cores = _cores_between(others, start, end) if others else 0.0
-            shares = [LineShare(line, s, cpu + cores * s) for line, (s, cpu) in rows.items()]
+            shares = [
+                LineShare(line, s, min(cpu + cores * s, most * s))
+                for line, (s, cpu) in rows.items()
+            ]
             if len(shares) > 1:
                 shares.sort(key=lambda share: -share.seconds)
             yield Window(start, end, tuple(shares))
@@ -154,7 +157,13 @@ def _notes(run: Run, has_lines: bool, distorted: bool) -> Sequence[str]:
     idle_marks = [function.name for function in run.profile.traced if not function.lines]
     if idle_marks and len(idle_marks) == len(run.profile.traced):
         notes.append(f"No function marked with @profile was called ({', '.join(idle_marks[:3])}).")
-    if not has_lines and run.profiler in _SAMPLING_PROFILERS and run.job.state != "RUNNING":
+    # A Python that could not be read has its own note.
+    explained = any("no lines" in note for note in run.profile.notes)
+    if (
+        not (has_lines or explained)
+        and run.profiler in _SAMPLING_PROFILERS
+        and run.job.state != "RUNNING"
+    ):
         notes.append(_why_no_lines(run))
     return notes
 
@@ -167,8 +176,7 @@ def _why_no_lines(run: Run) -> str:
         return "The record stops before any line data was written."
     return (
         "No Python lines were recorded. The job ran none of your Python code for long enough "
-        f"to be sampled, or {OUT_OF_REACH}. "
-        "For code in an installed package, add --include PACKAGE."
+        "to be sampled. For code in an installed package, add --include PACKAGE."
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Generic, NamedTuple, TypeVar
@@ -41,6 +42,20 @@ def cpu_seconds_at(node: Node, times: Floats) -> Floats:
     return np.interp(times, node.samples.seconds, node.samples.cpu_seconds)
 
 
+def most_cores(nodes: Iterable[Node]) -> float:
+    """What the job had. The kernel's rounding of CPU time can put a brief line above it.
+
+    A job that is not bound can take more than it was allocated, which its log then shows.
+    """
+    total = 0.0
+    for node in nodes:
+        if (log := node.samples) is not None:
+            unbound = len(node.cpu_ids) > node.allocated_cpus
+            peak = float(np.nanmax(log.cores_max, initial=0.0)) if unbound else 0.0
+            total += peak if peak > 1.1 * node.allocated_cpus else node.allocated_cpus
+    return total or math.inf
+
+
 def cores_by_key(
     run: Run,
     usage: Mapping[str, Mapping[Key, Usage]],
@@ -54,7 +69,7 @@ def cores_by_key(
     nodes = [node for node in run.nodes if node.samples is not None]
     leading = sum(any(row.seconds for row in rows.values()) for rows in usage.values())
     logs = _LoggedCores(nodes, run.profile.nodes, keys_of)
-    result = {}
+    most, result = most_cores(nodes), {}
     for key in dict.fromkeys(key for rows in usage.values() for key in rows):
         here = [usage.get(node.name, {}).get(key, Usage(0.0, 0.0)) for node in nodes]
         longest = max((each.seconds for each in here), default=0.0)
@@ -68,7 +83,7 @@ def cores_by_key(
             node.allocated_cpus * each.seconds - each.cpu_seconds
             for node, each in zip(nodes, here, strict=True)
         )
-        result[key] = Cores(sum(each.seconds for each in here) / leading, cores, idle)
+        result[key] = Cores(sum(each.seconds for each in here) / leading, min(cores, most), idle)
     return result
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from hpcprof.analysis.code_cores import Cores, Tally, cores_by_key
 from hpcprof.analysis.code_model import Line
@@ -12,9 +13,12 @@ from hpcprof.collect.profile_model import SampledStack, Usage
 
 Place = tuple[str, int]  # file and line
 
-# Sampling is this rough, so only a larger excess shows time that the tracer did not see.
-_SAMPLING_ERROR = 1.1
-_SAMPLING_ERROR_SECONDS = 0.1
+
+class _Sampled(NamedTuple):
+    function: str
+    seconds: float
+    samples: int | None
+    running_seconds: float | None
 
 
 def build_lines(run: Run, idle_core_seconds: float | None) -> list[Line]:
@@ -22,12 +26,21 @@ def build_lines(run: Run, idle_core_seconds: float | None) -> list[Line]:
     lines = sorted(_traced_lines(run), key=lambda line: -line.seconds)
     # A line can belong to two functions, as a class's first does. The samples go to the slower.
     index = {(line.file, line.line): at for at, line in reversed(list(enumerate(lines)))}
-    for place, (function, seconds) in _sampled_seconds(run).items():
+    for place, sampled in _sampled(run).items():
         if place not in index:
             index[place] = len(lines)
-            lines.append(Line(*place, function, None, None, seconds, None))
-        elif seconds > _SAMPLING_ERROR * lines[index[place]].seconds + _SAMPLING_ERROR_SECONDS:
-            lines[index[place]] = replace(lines[index[place]], seconds=seconds)
+            lines.append(Line(*place, sampled.function, None, None, sampled.seconds, None))
+        line, running = lines[index[place]], sampled.running_seconds
+        # The samples also hold the tracer's own time, so they serve only where it missed some.
+        lacks_time = line.hits is not None and _is_partly_traced(run, place)
+        lines[index[place]] = replace(
+            line,
+            seconds=max(line.seconds, sampled.seconds) if lacks_time else line.seconds,
+            samples=sampled.samples,
+            running_share=min(1.0, running / sampled.seconds)
+            if running is not None and sampled.seconds
+            else None,
+        )
     inclusive = _cores(run, _places, lambda stack: (stack.leading, stack.waiting))
     own = _cores(run, _innermost_place, lambda stack: (stack.leading,))
     idle = _share_idle(own, idle_core_seconds)
@@ -69,15 +82,27 @@ def _traced_lines(run: Run) -> Iterator[Line]:
             )
 
 
-def _sampled_seconds(run: Run) -> dict[Place, tuple[str, float]]:
-    """Each line's function, and its seconds over all threads with callees included."""
-    totals: dict[Place, tuple[str, float]] = {}
+def _is_partly_traced(run: Run, place: Place) -> bool:
+    unfinished = (node.unfinished_lines for node in run.profile.nodes)
+    return any(lines is None or place in lines for lines in unfinished)
+
+
+def _sampled(run: Run) -> dict[Place, _Sampled]:
+    """Over all threads, with callees included."""
+    totals: dict[Place, _Sampled] = {}
     for node in run.profile.nodes:
         for stack in node.stacks:
             frames = {(f.file, f.line): f.function for f in reversed(stack.frames) if f.own}
             for place, function in frames.items():
-                function, seconds = totals.get(place, (function, 0.0))
-                totals[place] = (function, seconds + stack.sampled.seconds)
+                function, seconds, samples, running = totals.get(place, (function, 0.0, 0, 0.0))
+                totals[place] = _Sampled(
+                    function,
+                    seconds + stack.sampled.seconds,
+                    None if samples is None or stack.samples is None else samples + stack.samples,
+                    None
+                    if running is None or stack.running_seconds is None
+                    else running + stack.running_seconds,
+                )
     return totals
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+FEWEST_SURE_SAMPLES = 25
+
 
 @dataclass(frozen=True)
 class Line:
@@ -23,6 +25,17 @@ class Line:
     idle_core_seconds: float | None = None  # during own_wall_seconds
     # The time that the hits took: less than seconds when tracing stopped or the job was killed.
     traced_seconds: float | None = None
+    samples: int | None = None  # that saw it, callees included; None where they were not counted
+    running_share: float | None = None  # of its sampled time, in which its thread was not waiting
+
+    @property
+    def is_rough(self) -> bool:
+        """Its sampled figures may well be off by a fifth or more."""
+        return self.samples is not None and self.samples < FEWEST_SURE_SAMPLES
+
+    @property
+    def has_rough_time(self) -> bool:
+        return self.is_rough and self.seconds != self.traced_seconds
 
 
 @dataclass(frozen=True)

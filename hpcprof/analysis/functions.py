@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from hpcprof.analysis.code_cores import Tally
 from hpcprof.analysis.code_model import Function
-from hpcprof.analysis.wording import OUT_OF_REACH
 from hpcprof.collect.model import Run
 from hpcprof.collect.profile_model import CountedFunction
 
@@ -42,8 +41,9 @@ def function_notes(run: Run) -> Iterator[str]:
         yield f"{run.profiler} recorded nothing, so the functions are from hpcprof's own sampler."
     elif not run.profile.counted and not run.profile.notes:
         yield (
-            f"{run.profiler} recorded nothing. The job ran no Python for long enough, or "
-            f"{OUT_OF_REACH}."
+            f"{run.profiler} recorded nothing. The job ran no Python for long enough, or its "
+            "Python was started with -I, -E or -S, had its PYTHONPATH replaced, or ran in a "
+            "container without hpcprof's folder mounted."
         )
 
 

@@ -10,11 +10,6 @@ from hpcprof.analysis.scaling_model import LineScaling
 from hpcprof.slurm.values import format_memory, format_time_limit
 from hpcprof.units import GIB, MIB
 
-OUT_OF_REACH = (
-    "its Python was older than 3.8, was started with -I, -E or -S, had its PYTHONPATH replaced, "
-    "or ran in a container without hpcprof's folder mounted"
-)
-
 
 def where(line: Line | LineScaling) -> str:
     return f"{os.path.basename(line.file)}:{line.line}"

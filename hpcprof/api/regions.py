@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
-import sys
+import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hpcprof.api.decorating import Function
+    from hpcprof.probe.regions import Regions
 
-# The probe is loaded under this name as a profiled job starts, and is absent anywhere else.
-_RECORDER = "_hpcprof_probe.regions"
+
+def _regions_of_job() -> Regions | None:
+    environ = os.environ
+    # A job that a profiled job submits inherits its variables.
+    in_job = environ.get("HPCPROF_JOB") == (environ.get("SLURM_JOB_ID") or "local")
+    if not in_job or environ.get("HPCPROF_PROFILER", "none") == "none":
+        return None
+    from hpcprof.probe.regions import Regions
+
+    return Regions(f"{environ.get('HPCPROF_SPOOL')}-{environ.get('SLURMD_NODENAME') or 'local'}")
+
+
+_regions = _regions_of_job()
 
 
 class region:
@@ -29,15 +41,15 @@ class region:
         self._name = str(name)
 
     def __enter__(self) -> None:
-        if recorder := sys.modules.get(_RECORDER):
-            recorder.enter(self._name)
+        if _regions:
+            _regions.enter(self._name)
 
     def __exit__(self, *_: object) -> None:
-        if recorder := sys.modules.get(_RECORDER):
-            recorder.leave(self._name)
+        if _regions:
+            _regions.leave(self._name)
 
     def __call__(self, function: Function) -> Function:
-        if _RECORDER not in sys.modules:
+        if not _regions:
             return function
         from hpcprof.api.decorating import within
 

@@ -75,7 +75,15 @@ def _node(name: str, data: Fields) -> NodeProfile:
         processes=tuple(processes),
         regions=tuple(regions),
         tracing_seconds=data.number("tracing_seconds") or 0.0,
+        unfinished_lines=_unfinished_lines(data),
     )
+
+
+def _unfinished_lines(data: Fields) -> frozenset[tuple[str, int]] | None:
+    if data.flag("tracing_stopped") is not False:
+        return None
+    rows = (row for row in data.items("unfinished_lines") if isinstance(row, list))
+    return frozenset((row[0], row[1]) for row in rows if list(map(type, row)) == [str, int])
 
 
 def _frame(data: Fields) -> SampledFrame | None:
@@ -97,6 +105,8 @@ def _stack(data: Fields, frames: Sequence[SampledFrame | None]) -> SampledStack 
         sampled=_usage(data, "seconds", "cpu_seconds"),
         leading=_usage(data, "wall_seconds", "node_cpu_seconds"),
         waiting=_usage(data, "waiting_seconds", "waiting_cpu_seconds"),
+        samples=data.integer("samples"),
+        running_seconds=data.number("running_seconds"),
     )
 
 

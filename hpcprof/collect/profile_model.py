@@ -1,4 +1,4 @@
-"""What the profilers recorded inside a job's Python processes. See docs/profile-files.md."""
+"""What the profilers recorded of a job's Python processes. See docs/profile-files.md."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ class SampledStack:
     sampled: Usage  # summed over threads and processes
     leading: Usage  # the node's wall time, and the whole job's CPU time there meanwhile
     waiting: Usage  # the same while a program that it started led in its place
+    samples: int | None = None
+    running_seconds: float | None = None  # the part of sampled.seconds not spent waiting
 
 
 class SampledWindow(NamedTuple):
@@ -56,6 +58,8 @@ class NodeProfile:
     processes: tuple[SampledProcess, ...] = ()
     regions: tuple[SampledRegion, ...] = ()
     tracing_seconds: float = 0.0  # the CPU time that tracing is thought to have added
+    # Traced lines that were still running when last reported. None where any may lack time.
+    unfinished_lines: frozenset[tuple[str, int]] | None = None
 
 
 class TracedLine(NamedTuple):

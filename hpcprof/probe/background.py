@@ -5,89 +5,66 @@ from __future__ import annotations
 import sys
 from _signal import SIG_BLOCK, SIG_SETMASK, pthread_sigmask, valid_signals  # type: ignore[import-not-found]
 from _thread import allocate_lock, get_native_id, start_new_thread
-from posix import F_OK, O_WRONLY, access, close, write
-from posix import open as open_fd
+from itertools import chain, starmap
+from posix import F_OK, access, getpid
 from time import sleep
+
+from .quietly import Quietly
+from .spool import THREAD_NAME
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Callable
+    from typing import Any, Callable, Iterable
 
+_PR_SET_NAME = 15
 _PATIENCE_SECONDS = 1.0
 _EXIT_POLL_SECONDS = 0.0001
 
 
 class Background:
-    """Calls ``work`` in a new thread. It must return soon after ``rest`` returns False."""
+    """Calls ``step`` over and over. It returns how long to rest, or None to end the thread."""
 
-    def __init__(self, work: Callable[[Background], None]) -> None:
-        self._work = work
-        self._native_id = 0
-        self._wanted, self._running = allocate_lock(), allocate_lock()
-        self._named = allocate_lock()
-        for lock in (self._wanted, self._running, self._named):
-            lock.acquire()
+    def __init__(self, step: Callable[[], float | None]) -> None:
+        self._step = step
+        self._pid, self._native_id = getpid(), 0
+        self._unwanted = allocate_lock()
+        self._unwanted.acquire()
+        # A loop of iterators has no frame, so a program that dumps its threads does not meet it.
+        rests = starmap(self._unwanted.acquire, iter(self._next_rest, None))
         # A new thread inherits the mask. Unblocked, it would take signals meant for the program.
         mask = pthread_sigmask(SIG_BLOCK, valid_signals())
         try:
-            start_new_thread(self._run, ())
-            # Naming takes a descriptor, and a program that has just forked may close them all.
-            self._named.acquire(True, _PATIENCE_SECONDS)
+            start_new_thread(any, (chain(_hide_from_profilers(), rests),))
         finally:
             pthread_sigmask(SIG_SETMASK, mask)
 
-    def rest(self, seconds: float) -> bool:
-        return not self._wanted.acquire(True, seconds)
-
     def stop(self) -> None:
         """Returns once the kernel no longer counts the thread."""
-        self._wanted.release()
-        if self._running.acquire(True, _PATIENCE_SECONDS):
-            for _ in range(int(_PATIENCE_SECONDS / _EXIT_POLL_SECONDS)):
-                if not access(f"/proc/self/task/{self._native_id}", F_OK):
-                    break
-                sleep(_EXIT_POLL_SECONDS)
+        if self._pid != getpid():
+            return  # it was the parent's
+        self._unwanted.release()
+        for _ in range(int(_PATIENCE_SECONDS / _EXIT_POLL_SECONDS)):
+            if self._native_id and not access(f"/proc/self/task/{self._native_id}", F_OK):
+                break
+            sleep(_EXIT_POLL_SECONDS)
 
-    def _run(self) -> None:
-        self._native_id = get_native_id()
-        _name_this_thread()
-        self._named.release()
-        try:
-            _call_unobserved(lambda: self._work(self))
-        finally:
-            self._running.release()
+    def _next_rest(self) -> tuple[bool, float] | None:
+        if not self._native_id:
+            self._native_id = get_native_id()
+            with Quietly():
+                from .libc import function
 
-
-def _name_this_thread() -> None:
-    """The agent leaves a thread of this name out of its evidence."""
-    try:
-        fd = open_fd("/proc/thread-self/comm", O_WRONLY)
-        try:
-            write(fd, b"hpcprof")
-        finally:
-            close(fd)
-    except OSError:
-        pass
+                function("prctl")(_PR_SET_NAME, THREAD_NAME, 0, 0, 0)
+        seconds = self._step()
+        return None if seconds is None else (True, seconds)
 
 
-def _call_unobserved(work: Callable[[], None]) -> None:
-    """From Python 3.12 the user's cProfile sees all threads, but not what a callback runs."""
+def _hide_from_profilers() -> Iterable[Any]:
+    """From Python 3.12 the user's cProfile sees every thread but one that is itself tracing."""
     if sys.version_info >= (3, 12):
-        monitoring, tool = sys.monitoring, 3
+        with Quietly():
+            from .libc import Pointer, function
 
-        def trigger() -> None:
-            pass
-
-        def callback(*_: object) -> None:
-            monitoring.set_local_events(tool, trigger.__code__, 0)
-            monitoring.register_callback(tool, monitoring.events.PY_START, None)
-            monitoring.free_tool_id(tool)
-            work()
-
-        if monitoring.get_tool(tool) is None:
-            monitoring.use_tool_id(tool, "hpcprof")
-            monitoring.register_callback(tool, monitoring.events.PY_START, callback)
-            monitoring.set_local_events(tool, trigger.__code__, monitoring.events.PY_START)
-            trigger()
-            return
-    work()
+            enter = function("PyThreadState_EnterTracing", _argtypes_=[Pointer], _restype_=None)
+            return map(enter, starmap(function("PyThreadState_Get", _restype_=Pointer), [()]))
+    return ()

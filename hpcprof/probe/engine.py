@@ -6,11 +6,11 @@ import os
 import sys
 
 from .other_threads import TracedThreads, call_in_main_thread
-from .stacks import file_of, function_name, line_of
+from .positions import file_of, function_name, line_of, thread_positions
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import CodeType, FrameType
+    from types import CodeType
     from typing import Any, Dict, Tuple
 
     # (file, first line, function, line) -> (hits, nanoseconds). Line 0 stands for the function.
@@ -117,7 +117,7 @@ class Engine:
             if self._threads:
                 self._threads.join()
 
-    def stop(self, from_sampler: bool) -> None:
+    def stop(self, from_reporter: bool) -> None:
         self._stopped = True
         if sys.version_info >= (3, 12) and not self.slows_other_code:
             for code in self._watched[:]:
@@ -126,7 +126,7 @@ class Engine:
             sys.monitoring.free_tool_id(_MONITORING_TOOL)
             return
         sys.modules["threading"].settrace(None)
-        if from_sampler:
+        if from_reporter:
             call_in_main_thread(self.profiler.disable)
             if self._threads:
                 self._threads.untrace()
@@ -134,8 +134,8 @@ class Engine:
             self.profiler.disable()
 
 
-def read_counts(profiler: Any) -> Counts:
-    """With a hit for each line that is running, which line_profiler counts only as it ends."""
+def read_counts(profiler: Any) -> tuple[Counts, set[tuple[str, int]]]:
+    """Also the lines that are running. Each gets the hit that line_profiler counts as it ends."""
     stats = profiler.get_stats()
     scale = stats.unit * 1e9
     counts: Counts = {}
@@ -143,15 +143,15 @@ def read_counts(profiler: Any) -> Counts:
         counts[file, first_line, name, 0] = (0, 0)
         for line, hits, ticks in rows:
             counts[file, first_line, name, line] = (hits, round(ticks * scale))
-    for innermost in sys._current_frames().values():
-        frame: FrameType | None = innermost
-        while frame is not None:
-            code = frame.f_code
-            file = file_of(code, frame.f_globals)
+    running = set()
+    for stack in thread_positions().values():
+        for position in stack:
+            code = position[0]
+            file = file_of(code, position[3])
             for name in {function_name(code), code.co_name}:
                 if (file, code.co_firstlineno, name) in stats.timings:
-                    key = (file, code.co_firstlineno, name, line_of(frame))
+                    key = (file, code.co_firstlineno, name, line_of(position))
                     hits, nanoseconds = counts.get(key, (0, 0))
                     counts[key] = (hits + 1, nanoseconds)
-            frame = frame.f_back
-    return counts
+                    running.add((file, key[3]))
+    return counts, running

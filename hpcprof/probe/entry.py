@@ -1,4 +1,4 @@
-"""How this interpreter was started, found out before its program runs."""
+"""What a Python was started to run, as the probe and the logger both tell it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 import sys
 
 # Programs whose work is to run other code. Their own lines are of no interest.
-_LAUNCHERS = frozenset(
+LAUNCHERS = frozenset(
     (
         *("accelerate", "deepspeed", "horovod", "mpi4py", "submitit", "torch"),
         *("dask", "distributed", "joblib", "loky", "ray"),
@@ -15,7 +15,8 @@ _LAUNCHERS = frozenset(
         *("conda", "hatch", "mamba", "pdm", "pip", "pipenv", "poetry"),
     )
 )
-_WORKER_SIGNS = (b"from multiprocessing.", b"loky.backend")
+_WORKER_SIGNS = ("from multiprocessing.", "loky.backend")
+_OPTIONS_WITH_VALUES = "cmWX"
 _MAX_SOURCE_BYTES = 4 << 20
 _MAX_STUB_BYTES = 1000
 _INSTALLERS_STUB = b"sys.argv[0] ="
@@ -33,36 +34,70 @@ def read_source(path: str) -> bytes:
 
 
 class Entry:
-    def __init__(self) -> None:
-        first = getattr(sys, "argv", [""])[0]
+    def __init__(self, arguments: list[str] | None, workdir: str, root: str = "") -> None:
+        """``arguments`` follow the interpreter's name, and are None for an embedded one.
+
+        ``root`` leads to the process's own view of the files.
+        """
+        option, word = ("c", "") if arguments is None else program_of(arguments)
+        self.workdir = workdir
+        self.worker = bool(option) and any(sign in word for sign in _WORKER_SIGNS)
         self.source = b""
         self.script: str | None = None  # as its code object names it, but for a leading folder
-        module = ""
-        if first in ("-c", "-m"):
-            word = _word_before_arguments()
-            self.worker = any(sign in word for sign in _WORKER_SIGNS)
-            if first == "-m":
-                joined = word.startswith(b"-")  # as in -umpackage
-                module = os.fsdecode(word.partition(b"m")[2] if joined else word)
-            elif not self.worker:
-                self.source, self.script = word, "<string>"
-        else:
-            self.worker = False
-            self.source = read_source(first)
-            module = _module_behind_stub(first, self.source)
+        module = word if option == "m" else ""
+        if option == "c" and not self.worker:
+            self.source, self.script = os.fsencode(word), "<string>"
+        elif not option and word in ("", "-"):
+            self.script = "<stdin>"
+        elif not option:
+            self.source = read_source(root + os.path.join(workdir, word))
+            module = module_behind_stub(word, self.source)
             if not module or _INSTALLERS_STUB not in self.source:
-                self.script = "<stdin>" if first in ("", "-") else first
+                self.script = word
         self.program = module.partition(".")[0]
-        self.package = "" if self.program in _LAUNCHERS else self.program
+        self.package = "" if self.program in LAUNCHERS else self.program
 
 
-def _word_before_arguments() -> bytes:
-    """The value of -c or -m, which sys.argv leaves out."""
-    words = read_source("/proc/self/cmdline").split(b"\0")[:-1]
-    return words[-len(sys.argv)] if len(words) >= len(sys.argv) else b""
+def program_of(arguments: list[str]) -> tuple[str, str]:
+    """The option "c" or "m" with its value, or else "" with the script's name."""
+    words = iter(arguments)
+    for word in words:
+        if word == "--":
+            break
+        if word == "-" or not word.startswith("-"):
+            return "", word
+        if word.startswith("--"):
+            if word == "--check-hash-based-pycs":
+                next(words, "")
+            continue
+        for at, letter in enumerate(word):
+            if letter in _OPTIONS_WITH_VALUES:
+                value = word[at + 1 :] or next(words, "")
+                if letter in "cm":
+                    return letter, value
+                break
+    return "", next(words, "")
 
 
-def _module_behind_stub(path: str, source: bytes) -> str:
+def is_embedded(process: str) -> bool:
+    """Whether the program of this entry of /proc is something other than a Python."""
+    try:
+        return "python" not in os.path.basename(os.readlink(f"/proc/{process}/exe"))
+    except OSError:
+        return False
+
+
+def own_entry() -> Entry:
+    try:
+        workdir = os.getcwd()
+    except OSError:
+        workdir = "/"
+    words = os.fsdecode(read_source("/proc/self/cmdline")).split("\0")[:-1]
+    words = getattr(sys, "orig_argv", None) or words or ["python", *getattr(sys, "argv", ())]
+    return Entry(words[1:] if words[1:] or not is_embedded("self") else None, workdir)
+
+
+def module_behind_stub(path: str, source: bytes) -> str:
     """The module that a console script hands over to: it ends by calling what it imported."""
     if len(source) > _MAX_STUB_BYTES or path.endswith(".py"):
         return ""

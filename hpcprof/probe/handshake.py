@@ -9,7 +9,7 @@ from __future__ import annotations
 from posix import F_OK, access, getpid, rename, unlink
 from time import CLOCK_MONOTONIC, clock_gettime, sleep
 
-from .lifecycle import Quietly
+from .quietly import Quietly
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -1,62 +1,91 @@
-"""Carries the sampler through fork, and has it report before its process ends."""
+"""Carries the reporter through fork, and has it report before its process ends."""
 
 from __future__ import annotations
 
+import _warnings
 import atexit
 import os
 import sys
+from posix import listdir
+
+from .quietly import Quietly
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, NoReturn
 
-    from .sampler import Sampler
+    from .reporter import Reporter
 
 
-def attach(sampler: Sampler) -> None:
+def attach(reporter: Reporter) -> None:
     """No signal handler: losing the last second to a kill is better than changing the kill."""
-    lock = sampler.lock
+    lock, fork_warning = reporter.lock, _ForkWarning()
     real_exit = os._exit
+
+    def before_fork() -> None:
+        lock.acquire()
+        if sys.version_info >= (3, 12):
+            fork_warning.expect()
 
     def in_child() -> None:
         lock.release()
         frame = sys._getframe().f_back
         with Quietly():
-            sampler.after_fork(frame)
+            fork_warning.withdraw()
+            reporter.after_fork()
             # A preexec_fn runs for an instant, and may well need to be the only thread.
             if frame is None or frame.f_code.co_name != "_execute_child":
-                sampler.resume()
+                reporter.resume()
 
     def at_exit() -> None:
         with Quietly():
-            sampler.pause()  # so that no thread is left for the interpreter to kill
-            sampler.finish()
+            reporter.pause()  # so that no thread is left for the interpreter to kill
+            reporter.finish()
 
     def _exit(status: int) -> NoReturn:
         try:
-            sampler.finish()
+            reporter.finish()
         finally:
             real_exit(status)
 
-    os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=in_child)
-    atexit.register(at_exit)  # the first to be registered is the last to run
+    os.register_at_fork(before=before_fork, after_in_parent=lock.release, after_in_child=in_child)
+    atexit.register(at_exit)
     _replace("_exit", _exit)
-    if sys.version_info >= (3, 12):
-        for name in ("fork", "forkpty"):
-            setattr(os, name, _fork_alone(getattr(os, name), sampler))
-        for name in ("unshare", "setns"):
-            if hasattr(os, name):
-                _replace(name, _call_alone(getattr(os, name), sampler))
+    for name in ("unshare", "setns"):
+        if hasattr(os, name):
+            _replace(name, _call_alone(getattr(os, name), reporter))
 
 
-class Quietly:
-    """A fault in the probe must not reach the program."""
+class _ForkWarning:
+    """From Python 3.12, a fork warns if the process has another thread.
 
-    def __enter__(self) -> None:
-        pass
+    For the length of a fork this is the pattern of a warning filter. It matches only where the
+    other thread is ours, so a warning that is due is still given.
+    """
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:
-        return kind is not None and issubclass(kind, Exception)
+    def __init__(self) -> None:
+        self._filter = ("ignore", self, DeprecationWarning, None, 0)
+
+    def expect(self) -> None:
+        with Quietly():
+            self.withdraw()
+            if len(listdir("/proc/self/task")) == 2:
+                _filters().insert(0, self._filter)
+
+    def withdraw(self) -> None:
+        if self._filter in _filters():
+            _filters().remove(self._filter)
+
+    def match(self, message: str) -> bool:
+        if "is multi-threaded, use of fork" not in message:
+            return False
+        self.withdraw()
+        return True
+
+
+def _filters() -> list[Any]:
+    filters: list[Any] = sys.modules.get("warnings", _warnings).filters
+    return filters
 
 
 def _replace(name: str, function: Callable[..., Any]) -> None:
@@ -66,36 +95,17 @@ def _replace(name: str, function: Callable[..., Any]) -> None:
     setattr(os, name, function)
 
 
-def _fork_alone(fork: Callable[[], object], sampler: Sampler) -> Callable[[], object]:
-    """From Python 3.12, a fork warns if the process has another thread.
-
-    The fork hooks are no use, since some releases count threads after them. Iterators make the
-    three calls with no Python frame between, so a warning that is due still names the user's line.
-    """
-    from itertools import starmap
-
-    def before() -> tuple[()]:
-        sampler.pause()
-        return ()
-
-    def after(result: object) -> object:
-        sampler.resume()
-        return result
-
-    return map(after, starmap(fork, iter(before, None))).__next__
-
-
-def _call_alone(function: Callable[..., object], sampler: Sampler) -> Callable[..., object]:
+def _call_alone(function: Callable[..., object], reporter: Reporter) -> Callable[..., object]:
     """The kernel lets only a process with one thread change some namespaces."""
 
     def call(*args: object, **options: object) -> object:
-        sampler.pause()
+        reporter.pause()
         try:
             return function(*args, **options)
         except BaseException as error:
             error.__traceback__ = None  # as from the built-in function
             raise
         finally:
-            sampler.resume()
+            reporter.resume()
 
     return call

@@ -7,7 +7,7 @@ import io
 import sys
 
 from .entry import read_source
-from .lifecycle import Quietly
+from .quietly import Quietly
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Marks:
             loader.create_module = create_module
 
     def scan(self, source: bytes) -> None:
-        if b"@profile" in source and any(map(_is_mark, source.splitlines())):
+        if has_bare_marks(source):
             builtins.__dict__.setdefault("profile", self.mark)
 
     def mark(self, target: object) -> object:
@@ -85,8 +85,9 @@ class Marks:
             module.GlobalProfiler.__call__ = lambda this, func: decorate(this, self.mark(func))
 
 
-def _is_mark(line: bytes) -> bool:
-    return line.partition(b"#")[0].strip() == b"@profile"
+def has_bare_marks(source: bytes) -> bool:
+    lines = source.splitlines() if b"@profile" in source else ()
+    return any(line.partition(b"#")[0].strip() == b"@profile" for line in lines)
 
 
 def _uses_profile(code: CodeType) -> bool:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
-import sys
 from posix import listdir
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .entry import Entry
 
 PROBE_FOLDER = os.path.dirname(__file__) + "/"
 _HPCPROF_FOLDER = os.path.dirname(os.path.dirname(__file__)) + "/"
-_STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 _INSTALL_FOLDERS = ("/site-packages/", "/dist-packages/")
 _MAX_NAMES = 10_000
 
@@ -16,17 +18,16 @@ _MAX_NAMES = 10_000
 class Ownership(dict):  # type: ignore[type-arg]  # Python 3.8 cannot subscript dict
     """Maps a code object's file name to its absolute path, or to "" for a library's."""
 
-    def __init__(self, script: str | None, included: list[str], packages: list[str]) -> None:
+    def __init__(
+        self, entry: Entry, included: list[str], packages: list[str], search_path: list[str]
+    ) -> None:
         """``packages`` are the entry points'. Only ``included`` opens the standard library."""
         super().__init__()
-        try:
-            self._workdir = os.getcwd()
-        except OSError:
-            self._workdir = "/"
-        self._script = script and self.absolute(script)
+        self._workdir = entry.workdir
+        self._script = entry.script and self.absolute(entry.script)
         self._included = [name.replace(".", "/") for name in included]
         self._packages = self._included + packages
-        self._search_path = [entry + "/" for entry in sys.path if entry.startswith("/")]
+        self._search_path = [self.absolute(folder) + "/" for folder in search_path if folder]
         self._has_installs: dict[str, bool] = {}
 
     def absolute(self, filename: str) -> str:
@@ -49,8 +50,8 @@ class Ownership(dict):  # type: ignore[type-arg]  # Python 3.8 cannot subscript 
         for folder in _INSTALL_FOLDERS:
             if folder in path:
                 return _within(path.rpartition(folder)[2], self._packages)
-        if path.startswith(_STANDARD_LIBRARY):
-            return _within(path[len(_STANDARD_LIBRARY) :], self._included)
+        if module := _in_standard_library(path):
+            return _within(module, self._included)
         if os.path.dirname(path).endswith("/bin") and not path.endswith(".py"):
             return False  # a console script
         root = max(filter(path.startswith, self._search_path), key=len, default="")
@@ -67,6 +68,13 @@ class Ownership(dict):  # type: ignore[type-arg]  # Python 3.8 cannot subscript 
                 found = False
             self._has_installs[folder] = found and not (self._script or "").startswith(folder)
         return self._has_installs[folder]
+
+
+def _in_standard_library(path: str) -> str:
+    """What follows the likes of lib/python3.11/ or lib64/python311.zip/."""
+    before, _, rest = path.rpartition("/python3")
+    version, _, module = rest.partition("/")
+    return module if "." in version and os.path.basename(before).startswith("lib") else ""
 
 
 def _within(relative: str, packages: list[str]) -> bool:

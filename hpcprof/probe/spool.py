@@ -3,21 +3,54 @@
 from __future__ import annotations
 
 import marshal
+import os
 
 # Bound now, since gevent and test doubles replace what is in os.
-from posix import O_APPEND, O_NONBLOCK, O_WRONLY, close, listdir, lseek, readlink, symlink, write
-from posix import open as open_fd
+from posix import O_APPEND, O_CLOEXEC, O_WRONLY, getpid, listdir, readlink, symlink
 
+from .entry import read_source
+from .quietly import Quietly
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+THREAD_NAME = b"hpcprof"  # the logger leaves a thread of this name out of its evidence
 RECORDS = "records"
-PINGS = "pings"
+AGENT = "agent"  # a link to the logger's pid and its pid namespace
 MARKED = "marked"  # published once any process meets a @profile mark
 MAGIC = b"\xffhpc"  # then four bytes of length, then that much marshal data
-PING_BYTES = 8  # nanoseconds on the monotonic clock
 HEADER_BYTES = len(MAGIC) + 4
 
 _MARSHAL_VERSION = 4  # the same in every Python 3 that is supported
 _MAX_BACKLOG_BYTES = 1 << 20
 _MAX_UNREAD_BYTES = 64 << 20
+
+
+def create_folder(folder: str) -> None:
+    """May be called again. What is in the folder is trusted, so it must be the user's alone."""
+    try:
+        os.mkdir(folder, 0o700)
+    except FileExistsError:
+        if os.path.islink(folder) or os.lstat(folder).st_uid != os.getuid():
+            raise
+
+
+def pid_namespace() -> str:
+    """In a container with one of its own, a pid means another process than it does outside."""
+    try:
+        return readlink("/proc/self/ns/pid")
+    except OSError:
+        return "unknown"
+
+
+def identity(own_pid: int, stat: bytes) -> str:
+    """A name for a process that is the same inside and outside a container: pid and start."""
+    return f"{own_pid}.{int(stat.rpartition(b') ')[2].split()[19]) if stat else 0}"
+
+
+def own_identity() -> str:
+    return identity(getpid(), read_source("/proc/self/stat"))
 
 
 class Spool:
@@ -40,28 +73,10 @@ class Spool:
         """What cannot be sent waits: on other nodes the agent may start after the job."""
         if not self._backlog or self.abandoned:
             return
-        try:
-            fd = open_fd(f"{self.folder}/{RECORDS}", O_WRONLY | O_APPEND)
-            try:
-                write(fd, self._backlog)
-                self._backlog = b""
-                # A live agent keeps the file short.
-                self.abandoned = lseek(fd, 0, 1) > _MAX_UNREAD_BYTES
-            finally:
-                close(fd)
-        except OSError:
-            pass
-
-    def ping(self, edge: float) -> None:
-        """Ask the agent to read the whole job's CPU time, for a phase that changed at ``edge``."""
-        try:
-            fd = open_fd(f"{self.folder}/{PINGS}", O_WRONLY | O_NONBLOCK)
-            try:
-                write(fd, int(edge * 1e9).to_bytes(PING_BYTES, "little"))
-            finally:
-                close(fd)
-        except OSError:
-            pass
+        written, length = _append(f"{self.folder}/{RECORDS}", self._backlog)
+        if written > 0:
+            self._backlog = b""
+            self.abandoned = length > _MAX_UNREAD_BYTES  # a live agent keeps the file short
 
     def publish(self, name: str, value: str = "yes") -> str:
         """Tell the node's other probes a fact. Returns the value that was published first."""
@@ -80,3 +95,29 @@ class Spool:
             return listdir(self.folder)
         except OSError:
             return []
+
+
+def _opener(path: str, _: int) -> int:
+    return os.open(path, O_WRONLY | O_APPEND)
+
+
+def _append(path: str, data: bytes) -> tuple[int, int]:
+    """Returns how much was written, and the file's length then.
+
+    A program may close every descriptor and open its own under the same numbers. So this one lives
+    within a single call of iterators and C functions, during which no other thread can run.
+    """
+    from itertools import tee
+
+    try:
+        from .libc import function
+    except ImportError:  # a Python that was built without ctypes
+        with Quietly(), open(path, "wb", buffering=0, opener=_opener) as file:
+            return file.write(data), file.tell()
+        return 0, 0
+    calls: Any = map(function, ("open", "write", "lseek", "close"))
+    open_file, write, seek, close = calls
+    opened = tee(map(open_file, [os.fsencode(path)], [O_WRONLY | O_APPEND | O_CLOEXEC]), 3)
+    steps = map(write, opened[0], [data], [len(data)]), map(seek, opened[1], [0], [os.SEEK_CUR])
+    written, length, _ = next(zip(*steps, map(close, opened[2])))
+    return written, length

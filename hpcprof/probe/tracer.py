@@ -10,9 +10,9 @@ from time import CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID, clock_gettime
 
 from .engine import Engine, import_line_profiler, read_counts
 from .handshake import Handshake
-from .lifecycle import Quietly
+from .positions import NAMELESS, file_of
+from .quietly import Quietly
 from .spool import MARKED
-from .stacks import NAMELESS, file_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
     from .engine import Counts
     from .ownership import Ownership
-    from .sampler import Sampler
+    from .positions import Threads
+    from .reporter import Reporter
     from .spool import Spool
 
 # A constant added to marked code, so that a worker knows it when it arrives pickled by value.
@@ -32,15 +33,18 @@ _MAX_COLLECTING_COST = 0.02
 
 
 class Tracer:
-    def __init__(self, sampler: Sampler, spool: Spool, ownership: Ownership) -> None:
+    depth: int | None = 1  # how much of each stack `observe` needs
+
+    def __init__(self, reporter: Reporter, spool: Spool, ownership: Ownership) -> None:
         self.traces_everything = False  # until a mark is met
-        self._sampler, self._spool, self._ownership = sampler, spool, ownership
+        self._reporter, self._spool, self._ownership = reporter, spool, ownership
         self._handshake = Handshake(spool)
         self._engine: Engine | None = None
         self._follows_kernprof = self._over = self._loading = False
         self._deadline = float("inf")
         self._sent: Counts = {}
         self._last_counts: Counts | None = None
+        self._inherited: set[tuple[str, int]] = set()
         self._collect_at = self._interpreting = 0.0
         self._cpu = clock_gettime(CLOCK_PROCESS_CPUTIME_ID)
         self._ran: set[str] = set()
@@ -60,7 +64,7 @@ class Tracer:
         engine = self._start(marks=True)
         if engine is None:
             return
-        with self._sampler.lock:
+        with self._reporter.lock:
             for function in _functions_in(target):
                 code = function.__code__
                 if _MARK not in code.co_consts:
@@ -69,18 +73,18 @@ class Tracer:
 
     def on_import(self, code: CodeType) -> CodeType:
         engine = self._start(marks=False) if self.traces_everything else None
-        with self._sampler.lock:
+        with self._reporter.lock:
             return _with_inner_code_added(engine, code) if engine else code
 
     def _on_audit(self, event: str, args: tuple[Any, ...]) -> None:
         if event in _EVENTS and not self._loading:
             with Quietly():
                 if event == "os.exec":
-                    self._sampler.flush()
+                    self._reporter.flush()
                 elif event != "os.kill":
                     self._on_code(args[0], executed=event == "exec")
                 elif args[1] in (SIGTERM, SIGKILL) and args[0] == os.getpid():
-                    self._sampler.flush()
+                    self._reporter.flush()
                 elif args[1] in (SIGTERM, SIGKILL):
                     self._handshake.ask(args[0])
 
@@ -97,7 +101,7 @@ class Tracer:
                 return
             self._ran.add(name)
         engine = self._start(marks=marked)
-        with self._sampler.lock:
+        with self._reporter.lock:
             waiting = [code]
             while engine and waiting:
                 engine.add_in_place(each := waiting.pop(), name)
@@ -107,9 +111,9 @@ class Tracer:
         if marks and (self.traces_everything or not self._engine):
             self._spool.publish(MARKED)
         if marks and self.traces_everything:
-            with self._sampler.lock:
+            with self._reporter.lock:
                 if self._engine and not self._over:
-                    self._engine.stop(from_sampler=False)
+                    self._engine.stop(from_reporter=False)
                 self.traces_everything, self._engine, self._sent = False, None, {}
         if not (self._engine or self._over or self._loading or self._follows_kernprof):
             self._loading = True
@@ -133,13 +137,14 @@ class Tracer:
             engine = Engine(will_stop=self._deadline < float("inf"))
             engine.start()
         except Exception as error:
-            self._sampler.note(_why_not_traced(error))
+            self._reporter.note(_why_not_traced(error))
             return None
         self._handshake.offer()
         return engine
 
     def _note_deadline(self) -> None:
-        self._sampler.note(
+        self._spool.queue({"tracing_stopped": True})
+        self._reporter.note(
             f"Tracing stopped after {float(os.environ['HPCPROF_TRACE_FOR']):g} s, as --trace-for "
             "asked. Hits cover only that time; seconds and cores cover the whole job."
         )
@@ -151,19 +156,19 @@ class Tracer:
         return self._engine.profiler if self._engine and not self._over else None
 
     def attend(self, now: float) -> bool:
-        """Called with each sample. True when the counts are wanted at once."""
+        """Called with each tick. True when the counts are wanted at once."""
         if self._engine and not self._over and now >= self._deadline:
-            self._last_counts, self._over = read_counts(self._engine.profiler), True
+            self._last_counts, self._over = read_counts(self._engine.profiler)[0], True
             self._note_deadline()
             with Quietly():
-                self._engine.stop(from_sampler=True)
+                self._engine.stop(from_reporter=True)
             self._handshake.withdraw()
         return self._profiler() is not None and self._handshake.is_asked()
 
     def answer(self) -> None:
         self._handshake.answer()
 
-    def observe(self, cpu: float, interpreting: bool) -> None:
+    def observe(self, cpu: float, interpreting: bool, threads: Threads) -> None:
         """Before sys.monitoring, tracing slows all Python code, whether its hits count or not."""
         if interpreting and self._engine and self._engine.slows_other_code and not self._over:
             self._interpreting += cpu - self._cpu
@@ -172,7 +177,7 @@ class Tracer:
     def after_fork(self) -> None:
         self._cpu, self._interpreting, self._last_counts = 0.0, 0.0, None
         if self._profiler() is not None:
-            self._sent = read_counts(self._profiler())  # those are the parent's to report
+            self._sent, self._inherited = read_counts(self._profiler())  # the parent's to report
             self._handshake.offer()
 
     def finish(self) -> None:
@@ -182,10 +187,11 @@ class Tracer:
         """What has been counted since the last call. Unless ``exact``, it may be put off."""
         began = clock_gettime(CLOCK_MONOTONIC)
         counts, self._last_counts = self._last_counts, None
+        running: set[tuple[str, int]] = set()
         if counts is None:
             if self._profiler() is None or not (exact or began >= self._collect_at):
                 return {}
-            counts = read_counts(self._profiler())
+            counts, running = read_counts(self._profiler())
         changes = self._changes(counts)
         self._sent = counts
         self._collect_at = began + (clock_gettime(CLOCK_MONOTONIC) - began) / _MAX_COLLECTING_COST
@@ -193,7 +199,12 @@ class Tracer:
         cost, self._interpreting = max(hits * _SECONDS_PER_HIT, self._interpreting / 2), 0.0
         if not (changes or cost):
             return {}
-        return {"everything" if self.traces_everything else "marked": changes, "tracing": cost}
+        running -= self._inherited
+        return {
+            "everything" if self.traces_everything else "marked": changes,
+            "tracing": cost,
+            "running": [(self._ownership.absolute(file), line) for file, line in running],
+        }
 
     def _changes(self, counts: Counts) -> Counts:
         changes = {}

@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
+from hpcprof.analysis.code_model import FEWEST_SURE_SAMPLES
 from hpcprof.units import format_bytes, format_core_time, format_duration, format_percent
+
+ROUGH_NOTE = f"A ~ marks a figure that rests on fewer than {FEWEST_SURE_SAMPLES} samples."
+
+
+def roughly(figure: str, is_rough: bool) -> str:
+    return f"~{figure}" if figure and is_rough else figure
 
 
 def duration(seconds: float | None) -> str:

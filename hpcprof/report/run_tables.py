@@ -111,7 +111,7 @@ def run_tables(summary: Summary, sort: str | None) -> dict[str, Callable[[], Tab
 
 LINE_COLUMNS = same(
     "file line function source hits seconds cores_busy idle_core_seconds "
-    "share wall_seconds own_wall_seconds own_cores_busy traced_seconds"
+    "share wall_seconds own_wall_seconds own_cores_busy traced_seconds samples running_share"
 )
 _FUNCTION = same("file function calls self_seconds seconds cpu_seconds line")
 REGION_COLUMNS = same("name count seconds cores_busy efficiency idle_core_seconds")

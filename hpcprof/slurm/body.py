@@ -133,7 +133,10 @@ def _hidden_from_profiler(
     for number, command in commands.items():
         keeps_old = number <= put_back or re.search(r"\$\{?PYTHONPATH", command)
         if _SETS_PYTHONPATH.search(command) and not keeps_old:
-            message = "This replaces PYTHONPATH, through which hpcprof sees Python's lines."
+            message = (
+                "This replaces PYTHONPATH, which hpcprof needs for @profile marks and, on some "
+                "clusters, for the lines of srun's tasks."
+            )
             fix = "Keep the old value in front: PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}FOLDER."
             yield Problem("pythonpath", "warning", number, message, fix)
         if not re.search(r"(?<![\w-])srun\s", command):
@@ -142,6 +145,6 @@ def _hidden_from_profiler(
         if not passes_environment(own[1].strip("\"'") if own else export):
             message = (
                 "Because of --export, srun starts its tasks without the script's environment: "
-                "no modules, no venv and no line profile."
+                "no modules, no venv and no @profile marks."
             )
             yield Problem("srun-export", "warning", number, message, "Write srun --export=ALL.")

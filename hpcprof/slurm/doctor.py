@@ -15,6 +15,8 @@ import psutil
 
 from hpcprof import __version__
 from hpcprof.agent.launch import hpcprof_command
+from hpcprof.agent.stacks.access import Access, find_access
+from hpcprof.agent.stacks.layouts import NEWEST
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm import client, preflight
 from hpcprof.slurm.interpreter import inspect_python
@@ -43,6 +45,7 @@ def examine(results: Path, python: str) -> Iterator[Check]:
     yield from slurm
     yield from _results(results.absolute(), on_cluster)
     yield from _python(python)
+    yield _sampling()
     yield from _optional("py-spy", preflight.py_spy_problems(), "py-spy is installed.")
 
 
@@ -122,9 +125,30 @@ def _python(python: str) -> Iterator[Check]:
         message = f"{described}, so only its CPU and memory can be recorded."
         yield Check("python", "problem", message, "Use Python 3.8 or later to see its lines.")
         return
+    if found.version[:2] > (3, NEWEST):
+        message = f"{described}, whose stacks this hpcprof cannot read."
+        yield Check("python", "problem", message, f"Upgrade hpcprof, or use Python 3.{NEWEST}.")
+        return
     yield Check("python", "ok", f"{described}, whose lines can be sampled.")
     for module in ("line_profiler", "pyinstrument"):
         yield from _optional(module, preflight.python_problems(python, module), f"It has {module}.")
+
+
+def _sampling() -> Check:
+    access = find_access()
+    if access is Access.OWN:
+        return Check("sampling", "ok", "Python is sampled from outside, with nothing added to it.")
+    if access is Access.DESCENDANTS:
+        message = "Python is sampled from outside. Under Yama, srun's tasks name hpcprof as reader."
+        return Check("sampling", "ok", message)
+    return Check(
+        "sampling",
+        "note",
+        "This kernel lets no process read another (ptrace), so Python is sampled by a thread "
+        "inside it, and short lines may be misplaced.",
+        "Check a compute node with `srun hpcprof doctor`. For exact lines use --profiler kernprof, "
+        "or ask the staff for kernel.yama.ptrace_scope=1.",
+    )
 
 
 def _optional(name: str, problems: list[Problem], fine: str) -> list[Check]:

@@ -7,8 +7,8 @@ import re
 import shutil
 from pathlib import Path
 
+from hpcprof.agent.profile.survey import Survey
 from hpcprof.errors import HpcprofError
-from hpcprof.slurm import interpreter
 from hpcprof.slurm.body import ACTIVATION
 from hpcprof.slurm.directives import Script, parse_script
 from hpcprof.slurm.job import JobSpec
@@ -41,8 +41,9 @@ def render_existing(job: JobSpec, source: Path) -> Rendered:
     shebang = Shebang.parse(script.lines[0])
     lines = script.lines if shebang.family else _wrapper(script, shebang, source, rendered)
     text = "\n".join(_with_flags(lines, script, job.flags))
-    files = [source] if shebang.family == "python" else _python_files(source, script, job)
-    marked = next(filter(interpreter.has_marks, files), None)
+    survey = Survey(str(working_folder(script.request(os.environ, job.flags))), os.environ)
+    survey.read_file(str(source))
+    marked = Path(survey.marked) if survey.marked else None
     problems = recording_problems(job.recording, _known_python(script, shebang), marked)
     rendered.notes += [problem.sentence for problem in problems]
     rendered.text = add_prologue(
@@ -92,11 +93,3 @@ def _known_python(script: Script, shebang: Shebang) -> str | None:
     if not called or shebang.reads_startup_files or ACTIVATION.search(body):
         return None
     return shutil.which(called[0])
-
-
-def _python_files(source: Path, script: Script, job: JobSpec) -> list[Path]:
-    """Where the files that it names may be, since it may `cd` or start a path with a variable."""
-    folders = {working_folder(script.request(os.environ, job.flags)), source.parent}
-    names = set(re.findall(r"(?<![\w./-])[\w./-]{1,200}\.py\b", "\n".join(script.lines)))
-    names |= {name.partition("/")[2] for name in names if "/" in name}
-    return [folder / name for folder in folders for name in names]

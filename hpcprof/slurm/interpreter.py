@@ -5,10 +5,8 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
-import itertools
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -16,11 +14,10 @@ import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
+from hpcprof.agent.profile.survey import Survey
 from hpcprof.recording import Recording
 
 _ACTIVE_ENVIRONMENT = ("VIRTUAL_ENV", "CONDA_PREFIX")
-_MARK = re.compile(rb"(?m)^[ \t]*@(line_profiler\.)?profile\b")
-_MOST_FILES_OF_A_PACKAGE = 200
 # It finds modules without importing them, and must run on whatever Python it is given.
 _QUESTION = """
 import sys
@@ -70,7 +67,7 @@ def choose_python(script: Path, recording: Recording) -> str:
         return own
     if any(os.environ.get(name) for name in _ACTIVE_ENVIRONMENT):
         return os.path.abspath(on_path)
-    imports = tuple(name for name in _imports(script) if not _neighbour(script, name))
+    imports = tuple(name for name in _imports(script) if not _is_neighbour(script, name))
     tool = profiler_module(recording, script)
     wanted = (*imports, tool) if tool else imports
     theirs = inspect_python(on_path, *wanted)
@@ -106,17 +103,13 @@ def profiler_module(recording: Recording, script: Path | None) -> str | None:
 
 
 def has_marks(script: Path) -> bool:
-    """Whether @profile is in the script, or in what it imports from its own folder."""
-    imported = (file for name in _imports(script) for file in _neighbour(script, name))
-    return any(_MARK.search(_source(file)) for file in itertools.chain([script], imported))
+    """Whether @profile is in the script, or in the user's modules that it imports."""
+    return Survey(str(script.parent), os.environ).read_file(str(script)).marked is not None
 
 
-def _neighbour(script: Path, name: str) -> list[Path]:
-    """The files of the module or package of this name that lies beside the script."""
-    module = script.parent / f"{name}.py"
-    if os.path.isfile(module):
-        return [module]
-    return list(itertools.islice((script.parent / name).rglob("*.py"), _MOST_FILES_OF_A_PACKAGE))
+def _is_neighbour(script: Path, name: str) -> bool:
+    """Whether a module or package of this name lies beside the script."""
+    return os.path.isfile(script.parent / f"{name}.py") or any((script.parent / name).rglob("*.py"))
 
 
 def _imports(script: Path) -> list[str]:

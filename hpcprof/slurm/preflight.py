@@ -7,12 +7,12 @@ import shlex
 import sys
 from pathlib import Path
 
+from hpcprof.agent.stacks.access import Access, find_access
 from hpcprof.recording import Recording
 from hpcprof.slurm.interpreter import inspect_python, profiler_module
 from hpcprof.slurm.problem import Problem
 
 OLDEST_PYTHON = (3, 8)
-_PTRACE_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 _SAMPLED_INSTEAD = "the functions will come from hpcprof's own sampler"
 _WITHOUT = {
     "line_profiler": "@profile lines will be sampled, with no hit counts",
@@ -45,20 +45,18 @@ def python_problems(python: str, module: str) -> list[Problem]:
     return []
 
 
-def py_spy_problems(ptrace_scope: Path = _PTRACE_SCOPE) -> list[Problem]:
+def py_spy_problems() -> list[Problem]:
     from hpcprof.agent.profile.functions.py_spy import find_py_spy
 
     problems = []
     if not find_py_spy():
         message = f"py-spy is not installed, so with --profiler py-spy {_SAMPLED_INSTEAD}."
         problems.append(_warning("missing-extra", message, _install(sys.executable, "py-spy")))
-    scope = ptrace_scope.read_text().strip() if ptrace_scope.exists() else "0"
-    if scope == "3" or (scope == "2" and os.geteuid() != 0):
+    if find_access() is Access.NONE:
         message = (
-            f"This machine forbids ptrace (kernel.yama.ptrace_scope is {scope}), which py-spy "
-            "needs; compute nodes are usually set up alike."
+            "This machine forbids ptrace, which py-spy needs; compute nodes are usually alike."
         )
-        problems.append(_warning("ptrace", message, "Use --profiler sample, which needs none."))
+        problems.append(_warning("ptrace", message, "Use --profiler sample, which can do without."))
     return problems
 
 

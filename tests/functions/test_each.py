@@ -159,7 +159,6 @@ def test_py_spy_s_samples_share_out_the_time_that_it_took():
         "thread (7): MainThread;0x7f (/libc.so.6);<module> (/a.py:1);0x7f12 (/lib/libm.so.6) 9",
         "thread (7): MainThread 1",
         "thread (8): Thread-1 (work);work (/a.py:9) 10",
-        "thread (9);Background._run (/x/hpcprof/probe/background.py:48) 40",
     ]
     assert read_samples(lines, 4.0) == {
         (("/a (copy)/b;c.py", 1, "<module>"), ("/a.py", 3, "f")): 3.0,

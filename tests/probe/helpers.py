@@ -7,7 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from hpcprof.agent.profile.environment import create_spool, with_probe
+from hpcprof.agent.profile.environment import create_spool, job_environment
+from hpcprof.agent.stacks.access import Access
 from hpcprof.analysis.code import summarize_code
 from hpcprof.collect.run import read_run
 from hpcprof.recording import Recording
@@ -48,12 +49,13 @@ _SUPPORTED = list(pythons().items())
 EXTREMES = dict([_SUPPORTED[0], _SUPPORTED[-1]])
 
 
-def probe_environment(profiler, **recording):
+def probe_environment(profiler, access=Access.OWN, **recording):
     """The probe with a spool but no agent, which is all that the program can notice."""
     spool = str(Path(".spool").absolute())
     create_spool(spool, "local")
-    environ = with_probe(dict(os.environ), Recording(profiler, **recording), spool, [])
-    return environ | {"HPCPROF_JOB": "local"}
+    recording = Recording("kernprof", **recording)
+    environ = job_environment(os.environ, recording, spool, ["true"], access).variables
+    return environ | {"HPCPROF_JOB": "local", "HPCPROF_PROFILER": profiler}
 
 
 def record(*args, **options):

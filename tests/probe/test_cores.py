@@ -5,7 +5,6 @@ import sys
 
 import pytest
 
-from hpcprof.probe.slices import Slicer
 from tests.probe.helpers import SPIN, line, newest_code
 from tests.support import WORKLOADS, hpcprof, report_json, two_cpus, write
 
@@ -76,29 +75,3 @@ print(middle - began, time.monotonic() - middle)
     code = newest_code()
     found = [line(code, text).seconds for text in ("spin(0.3)", "30_000_000")]
     assert found == pytest.approx([spinning, held], abs=0.15 * (spinning + held))
-
-
-@pytest.mark.parametrize("cores", [(2, 0), (0, 2), (4, 1)])
-def test_cpu_time_stays_on_its_side_of_a_change_of_phase(cores):
-    """By a made-up clock, whose samples fall at every offset from the changes."""
-    phase, pause = 0.1003, 0.0125
-    stacks = [(("/job.py", number, "f", 1, True),) for number in (1, 2)]
-    slicer = Slicer(0.0, 0.0, edges_per_second=100)
-    for sample in range(1, 4000):
-        now = sample * pause
-        rounds, rest = divmod(now, 2 * phase)
-        first, second = rounds * phase + min(rest, phase), rounds * phase + max(0, rest - phase)
-        slicer.add(now, first * cores[0] + second * cores[1], pause, stacks[rest > phase], [])
-    slices = [main for _, _, main, _, _ in slicer.take()]
-    for stack, expected in zip(stacks, cores, strict=True):
-        seconds, cpu = (sum(main.get(stack, (0, 0))[at] for main in slices) for at in (0, 1))
-        assert cpu / seconds == pytest.approx(expected, abs=0.02 * max(cores))
-        assert seconds / now == pytest.approx(0.5, abs=0.01)
-
-
-def test_a_worker_that_wakes_during_a_long_pause_is_charged_only_for_its_work():
-    stack = (("/job.py", 1, "f", 1, True),)
-    slicer = Slicer(0.0, 0.0, edges_per_second=0)
-    slicer.add(0.25, 0.05, 0.25, stack, [])
-    ((_, _, main, _, _),) = slicer.take()
-    assert main[stack] == pytest.approx([0.05, 0.05])

@@ -21,7 +21,8 @@ def test_tables_stop_growing_and_lose_no_time(monkeypatch):
     totals, sizes, step = tables.Tables(origin=0.0), [], 20
     for now in range(0, 4 * DAY, step):
         stack = tuple(choose.sample(lines, 4))
-        totals.add_samples(now, None, {stack: (step, step / 2)})
+        totals.add_samples((now, None), stack, (step, step / 2, step, 1))
+        totals.add_library("main", stack, (step, step / 2, step, 1))
         totals.add_lead(stack, now, now + step, step, step / 2)
         if (now + step) % (DAY // 24) == 0:
             totals.prune()
@@ -29,6 +30,7 @@ def test_tables_stop_growing_and_lose_no_time(monkeypatch):
             sizes.append(len(json.dumps(totals.to_json())))
     assert sizes[3] < 1.1 * sizes[1]
     stacks = totals.to_json()["stacks"]
+    assert sum(row["seconds"] for row in totals.to_json()["library_stacks"]) == 4 * DAY
     for key in ("seconds", "wall_seconds"):
         assert sum(stack[key] for stack in stacks) == pytest.approx(4 * DAY)
 

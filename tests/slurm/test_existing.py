@@ -109,7 +109,9 @@ def test_it_behaves_as_before_with_and_without_hpcprof(shebang, home):
 
 @pytest.mark.parametrize("shebang", ["/bin/bash -l", "/bin/bash -i", "/bin/zsh", "/bin/tcsh"])
 def test_start_up_files_do_not_lose_the_probe(shebang, home):
-    done = execute(save(generate("--from", original(shebang, "printenv PYTHONPATH\n"))))
+    script = original(shebang, "printenv PYTHONPATH\n")
+    assert execute(save(generate("--from", script))).stdout.splitlines()[-1] == "/site"
+    done = execute(save(generate("--profiler", "kernprof", "--from", script)))
     assert done.stdout.count("starting") == 1
     probe, site = done.stdout.splitlines()[-1].split(":")
     assert (Path(probe, "sitecustomize.py").is_file(), site) == (True, "/site")

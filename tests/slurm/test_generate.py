@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 from hpcprof.recording import Recording
 from hpcprof.slurm.check import check_file
 from hpcprof.slurm.interpreter import choose_python
-from hpcprof.slurm.preflight import py_spy_problems
 from hpcprof.slurm.quoting import bash_word, csh_word, sh_word
 from hpcprof.slurm.render import render
 from tests.slurm.helpers import (
@@ -178,7 +177,10 @@ def test_modules_venv_variables_and_setup_take_effect_in_order(bare_python):
     args, environ, prefix = json.loads(done.stdout)
     assert (args, environ["SEEN"]) == (["in-7.txt"], "gcc/12,openmpi,2")
     assert Path(prefix) == bare_python.parent.parent
-    probe, mine = environ["PYTHONPATH"].split(":")
+    assert environ["PYTHONPATH"] == "/mine"
+    write("show.py", "@profile\ndef marked(): pass\n" + SHOW)
+    done = execute(script, BASH_ENV=os.path.abspath("bash_env"), **variables)
+    probe, mine = json.loads(done.stdout)[1]["PYTHONPATH"].split(":")
     assert (Path(probe, "sitecustomize.py").is_file(), mine) == (True, "/mine")
 
 
@@ -249,14 +251,6 @@ def test_an_existing_scripts_python_is_examined_only_where_it_is_certain(bare_py
     (note,) = render(job("--from", save("#!/bin/sh\npython a.py\n"))).notes
     assert "has no line_profiler" in note
     assert render(job("--from", save("#!/bin/sh\nmodule load ml\npython a.py\n"))).notes == []
-
-
-def test_forbidden_ptrace_is_explained():
-    def ids(scope):
-        return [problem.id for problem in py_spy_problems(write("ptrace_scope", scope))]
-
-    assert "ptrace" in ids("3\n")
-    assert "ptrace" not in ids("0\n")
 
 
 def test_a_site_extends_the_templates():

@@ -1,1 +1,1 @@
-"""The agent's side of line profiling: starts the probes and folds in what they send."""
+"""The agent's side of line profiling: samples the job's Pythons, and folds in what probes send."""

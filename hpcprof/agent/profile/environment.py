@@ -1,47 +1,139 @@
-"""What the supervisor does for the probe before the job starts. Imports next to nothing."""
+"""What the supervisor does for line profiling before the job starts."""
 
 from __future__ import annotations
 
+import enum
 import os
-import stat
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from hpcprof import probe
-from hpcprof.probe.spool import PINGS, RECORDS
+from hpcprof.agent.profile.survey import Survey
+from hpcprof.agent.stacks.access import Access
+from hpcprof.probe.spool import AGENT, RECORDS, create_folder, pid_namespace
 from hpcprof.recording import Recording
 
 _BOOT = os.path.join("hpcprof", "probe", "boot")
-_VARIABLES = ("SPOOL", "PROFILER", "INCLUDE", "TRACE_FOR", "PYTHONPATH", "EMPTY_PATH")
+_VARIABLES = ("SPOOL", "PROFILER", "INCLUDE", "TRACE_FOR", "PYTHONPATH", "EMPTY_PATH", "PROBE")
+_GUARD_IT = "Write it as PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}FOLDER."
 
 
-def with_probe(
-    environ: dict[str, str], recording: Recording, spool: str, command: Sequence[str]
-) -> dict[str, str]:
-    """A copy of ``environ`` in which every Python starts the probe, and no inherited one.
+class _Need(enum.IntEnum):
+    """How much the probe matters, against the risk of changing what a script does."""
 
-    Under the profiler "none", all that the probe does is to let ``@profile`` marks run.
-    """
+    NONE = 0
+    HELPFUL = 1  # for lines that the user did not ask for by name, or for marks that may exist
+    ASKED = 2
+    VITAL = 3  # the job would fail without it
+
+
+class JobEnvironment(NamedTuple):
+    variables: dict[str, str]
+    note: str | None = None  # for the report
+    warning: str | None = None  # for the job's standard error
+
+
+def job_environment(
+    environ: Mapping[str, str],
+    recording: Recording,
+    spool: str,
+    command: Sequence[str],
+    access: Access,
+) -> JobEnvironment:
+    """The job's variables, with the probe on PYTHONPATH only where something needs it."""
     environ = _without_probe(environ)
-    environ["HPCPROF_SPOOL"] = spool
-    environ["HPCPROF_PROFILER"] = recording.profiler
+    boot = os.path.join(os.path.dirname(os.path.abspath(probe.__file__)), "boot")
+    survey = Survey(os.curdir, environ)
+    try:
+        survey.read_command(command)
+    except (OSError, ValueError):
+        survey.incomplete = True
+    for_code = _need_for_code(recording, survey)
+    need = max(for_code, _need_for_access(recording, survey, access, environ))
+    environ.update(HPCPROF_SPOOL=spool, HPCPROF_PROFILER=recording.profiler)
+    environ.update(HPCPROF_PYTHONPATH=boot, HPCPROF_ACCESS=access.name)
     if recording.include:
         environ["HPCPROF_INCLUDE"] = " ".join(recording.include)
     if recording.trace_for is not None:
         environ["HPCPROF_TRACE_FOR"] = repr(recording.trace_for)
-    boot = os.path.join(os.path.dirname(os.path.abspath(probe.__file__)), "boot")
-    environ["HPCPROF_PYTHONPATH"] = boot  # for scripts whose login files reset PYTHONPATH
-    if environ["PYTHONPATH"]:
-        environ["PYTHONPATH"] = boot + os.pathsep + environ["PYTHONPATH"]
+    if not need:
+        return JobEnvironment(environ)
+    wanted = environ | {"HPCPROF_PROBE": "code" if for_code else "access"}
+    if environ.get("PYTHONPATH"):
+        return JobEnvironment(wanted | {"PYTHONPATH": boot + os.pathsep + environ["PYTHONPATH"]})
+    use = survey.pythonpath
+    if use.adds_probe and (use.tested_in or use.joined_in):
+        return JobEnvironment(wanted)
+    script = use.tested_in or (use.joined_in if need is _Need.HELPFUL else None)
+    if script and need is not _Need.VITAL:
+        return JobEnvironment(environ, _why_left_out(script, need, access))
+    # How the probe is to make up for having stood in for an empty variable.
+    seen = use.guarded or use.adds_probe or use.tested_in
+    emptiness = "joined" if use.joined_in and not seen else "guarded" if seen else "unseen"
+    warning = script and (
+        f"{_name(script)} tests PYTHONPATH, which hpcprof must set for the bare @profile marks, so "
+        f"the test may go the other way. {_GUARD_IT}"
+    )
+    wanted.update(PYTHONPATH=boot, HPCPROF_EMPTY_PATH=emptiness)
+    return JobEnvironment(wanted, warning, warning)
+
+
+def _need_for_code(recording: Recording, survey: Survey) -> _Need:
+    profiler = recording.profiler
+    if survey.has_bare_marks and not survey.calls_kernprof:
+        return _Need.VITAL
+    if profiler in ("kernprof", "cprofile", "pyinstrument"):
+        return _Need.ASKED
+    if (survey.marked and profiler == "auto") or (survey.calls_kernprof and profiler != "none"):
+        return _Need.ASKED
+    return _Need.HELPFUL if survey.incomplete or survey.has_bare_marks else _Need.NONE
+
+
+def _need_for_access(
+    recording: Recording, survey: Survey, access: Access, environ: Mapping[str, str]
+) -> _Need:
+    if recording.profiler == "none":
+        return _Need.NONE
+    if recording.profiler == "py-spy":  # it is nobody's ancestor
+        return _Need.ASKED
+    if access is Access.NONE:
+        return _Need.HELPFUL
+    # Slurm's tasks are nobody's descendants, so only they have to name their reader.
+    several = any(environ.get(f"SLURM_{name}", "1") != "1" for name in ("NTASKS", "JOB_NUM_NODES"))
+    has_tasks = "SLURM_JOB_ID" in environ and (several or survey.launches_tasks)
+    return _Need.HELPFUL if access is Access.DESCENDANTS and has_tasks else _Need.NONE
+
+
+def _why_left_out(script: str, need: _Need, access: Access) -> str | None:
+    if need is _Need.ASKED:
+        lost = "there are no hit counts or function profiles"
+    elif access is Access.OWN:
+        return None
     else:
-        environ.update(PYTHONPATH=boot, HPCPROF_EMPTY_PATH="1")
-    return environ
+        lost = (
+            "srun's tasks have no lines" if access is Access.DESCENDANTS else "there are no lines"
+        )
+    return (
+        f"{_name(script)} depends on PYTHONPATH being empty, so hpcprof left it alone, and {lost}. "
+        + _GUARD_IT
+    )
 
 
-def _without_probe(environ: dict[str, str]) -> dict[str, str]:
+def _name(script: str) -> str:
+    name = os.path.basename(script)
+    return {"slurm_script": "The job's script", "the command": "The command"}.get(name, name)
+
+
+def _without_probe(environ: Mapping[str, str]) -> dict[str, str]:
+    """A job that a profiled job submits inherits that job's probe."""
     ours = {f"HPCPROF_{name}" for name in _VARIABLES}
     clean = {name: value for name, value in environ.items() if name not in ours}
     entries = clean.get("PYTHONPATH", "").split(os.pathsep)
-    clean["PYTHONPATH"] = os.pathsep.join(entry for entry in entries if not entry.endswith(_BOOT))
+    kept = [entry for entry in entries if not entry.endswith(_BOOT)]
+    if not kept:
+        del clean["PYTHONPATH"]
+    elif kept != entries:
+        clean["PYTHONPATH"] = os.pathsep.join(kept)
     return clean
 
 
@@ -50,17 +142,14 @@ def spool_folder(spool: str, node: str) -> str:
 
 
 def create_spool(spool: str, node: str) -> None:
-    """May be called again. What is in the folder is trusted, so it must be the user's alone."""
-    folder = spool_folder(spool, node)
-    try:
-        os.mkdir(folder, 0o700)
-    except FileExistsError:
-        status = os.lstat(folder)
-        if status.st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode):
-            raise
-    if not os.path.exists(os.path.join(folder, PINGS)):
-        os.mkfifo(os.path.join(folder, PINGS), 0o600)
+    """May be called again."""
+    create_folder(folder := spool_folder(spool, node))
     os.close(os.open(os.path.join(folder, RECORDS), os.O_WRONLY | os.O_CREAT, 0o600))
+
+
+def name_agent(spool: str, node: str, pid: int) -> None:
+    """Tell the node's probes which process may read them."""
+    os.symlink(f"{pid} {pid_namespace()}", os.path.join(spool_folder(spool, node), AGENT))
 
 
 def remove_spool(spool: str, node: str) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Mapping
+from typing import Any
 
 Counts = Mapping[tuple[str, int, str, int], tuple[int, int]]
 
@@ -15,13 +16,28 @@ class Hits:
     def __init__(self) -> None:
         self.changed = False
         self._functions: dict[tuple[str, int, str], dict[int, list[int]]] = {}
-        self._has_marks = False
+        self._has_marks = self._stopped = False
+        self._cost_seconds = 0.0
+        self._running: dict[str, list[tuple[str, int]]] = {}  # by process, as it last reported
 
     @property
     def files(self) -> set[str]:
         return {function[0] for function in self._functions}
 
-    def add(self, counts: Counts, marked: bool) -> None:
+    def add(self, record: Mapping[str, Any]) -> None:
+        """Take in whatever a probe's record says of tracing."""
+        if "tracing_stopped" in record:
+            self._stopped = self.changed = True
+        if "tracing" in record:
+            self._cost_seconds += record["tracing"]
+            self._running[record["process"]] = record["running"]
+            if not record["running"]:
+                del self._running[record["process"]]
+            marked = "marked" in record
+            self._add_counts(record["marked" if marked else "everything"], marked)
+            self.changed = True
+
+    def _add_counts(self, counts: Counts, marked: bool) -> None:
         """All code is traced only until a mark is met, so a mark puts the other counts aside."""
         if marked and counts and not self._has_marks:
             self._has_marks, self._functions = True, {}
@@ -32,7 +48,14 @@ class Hits:
             total = lines.setdefault(line, [0, 0])
             total[0] += hits
             total[1] += nanoseconds
-            self.changed = True
+
+    def to_json(self) -> dict[str, object]:
+        """What profile.json says of tracing."""
+        return {
+            "tracing_seconds": round(self._cost_seconds, 6),
+            "tracing_stopped": self._stopped,
+            "unfinished_lines": sorted({line for each in self._running.values() for line in each}),
+        }
 
     def to_lprof(self) -> bytes:
         timings = {

@@ -8,7 +8,7 @@ import os
 from collections.abc import Container, Iterator
 from typing import Any
 
-from hpcprof.probe.spool import HEADER_BYTES, MAGIC, PING_BYTES, PINGS, RECORDS
+from hpcprof.probe.spool import HEADER_BYTES, MAGIC, RECORDS
 
 _ROTATE_BYTES = 1 << 20
 
@@ -17,16 +17,7 @@ class Inbox:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._path = os.path.join(folder, RECORDS)
-        # Opened for writing too, or it would read as closed whenever no probe has it open.
-        self.pings = os.open(os.path.join(folder, PINGS), os.O_RDWR | os.O_NONBLOCK)
         self._files = [_RecordFile(self._path)]
-
-    def read_pings(self) -> float | None:
-        """The time of the latest change of phase."""
-        try:
-            return int.from_bytes(os.read(self.pings, 1 << 16)[-PING_BYTES:], "little") / 1e9
-        except BlockingIOError:
-            return None
 
     def read(self) -> Iterator[dict[str, Any]]:
         for file in self._files:

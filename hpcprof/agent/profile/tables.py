@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from hpcprof.rundir import FORMAT_VERSION
 
 Frame = tuple[str, int, str, int, bool]  # file, line, function, its first line, the user's own
 Stack = tuple[Frame, ...]
-Times = Mapping[Stack, Sequence[float]]  # seconds and CPU seconds
 
 _FRAME_KEYS = ("file", "line", "function", "first_line", "own")
+_SAMPLE_KEYS = ("seconds", "cpu_seconds", "running_seconds", "samples")
 _STACK_KEYS = (
-    *("seconds", "cpu_seconds"),
+    *_SAMPLE_KEYS,
     *("wall_seconds", "node_cpu_seconds"),
     *("waiting_seconds", "waiting_cpu_seconds"),
 )
 MAX_STACKS = 4000
+MAX_LIBRARY_STACKS = 1000
 MAX_WINDOWS = 256
 MAX_PROCESSES = 256
-MAX_REGIONS = 1000
 _STACKS_A_WINDOW = 16
 _LINES_A_PROCESS = 12
 _FIRST_WINDOW_SECONDS = 0.125
@@ -37,20 +37,27 @@ class Tables:
         self._width = _FIRST_WINDOW_SECONDS
         self._windows: dict[int, dict[Stack, list[float]]] = {}
         self._processes: dict[tuple[int, int | None], dict[Frame, list[float]]] = {}
-        self._regions: dict[str, list[float]] = {}
+        self._library: dict[tuple[str, Stack], list[float]] = {}
         self._notes: dict[str, None] = {}
-        self._tracing_seconds = 0.0
 
-    def add_samples(self, pid: int, rank: int | None, times: Times) -> None:
-        for stack, (seconds, cpu) in times.items():
-            if stack:
-                self._add_to_stack(stack, 0, seconds, cpu)
-                _add(self._processes.setdefault((pid, rank), {}), _innermost(stack), seconds, cpu)
+    def add_samples(
+        self, process: tuple[int, int | None], stack: Stack, totals: Sequence[float]
+    ) -> None:
+        """``process`` is a pid and a rank, and ``totals`` follow _SAMPLE_KEYS."""
+        if stack:
+            self._add_to_stack(stack, "seconds", *totals)
+            _add(self._processes.setdefault(process, {}), _innermost(stack), *totals[:2])
+
+    def add_library(self, role: str, stack: Stack, totals: Sequence[float]) -> None:
+        if stack:
+            _add(self._library, (role, stack), *totals)
+            self.changed = True
+
+    def window_end(self, time: float) -> float:
+        return time + self._width - (time - self._origin) % self._width
 
     def add_lead(self, stack: Stack, start: float, end: float, wall: float, cpu: float) -> None:
-        if not stack:
-            return
-        self._add_to_stack(stack, 2, wall, cpu)
+        self._add_to_stack(stack, "wall_seconds", wall, cpu)
         start, end = max(0.0, start - self._origin), end - self._origin
         while end > self._width * MAX_WINDOWS:
             self._widen_windows()
@@ -61,34 +68,22 @@ class Tables:
                 _add(self._windows.setdefault(index, {}), stack, part * wall, part * cpu)
 
     def add_waiting(self, stack: Stack, wall: float, cpu: float) -> None:
-        if stack:
-            self._add_to_stack(stack, 4, wall, cpu)
-
-    def add_region(self, name: str, count: float, wall: float, cpu: float) -> None:
-        if name not in self._regions and len(self._regions) >= MAX_REGIONS:
-            self.add_note(f"Only the first {MAX_REGIONS:,} region names were kept; use fewer.")
-        else:
-            _add(self._regions, name, count, wall, cpu)
-            self.changed = True
-
-    def add_tracing(self, seconds: float) -> None:
-        self._tracing_seconds += seconds
-        self.changed = True
+        self._add_to_stack(stack, "waiting_seconds", wall, cpu)
 
     def add_note(self, note: str) -> None:
         if note not in self._notes and len(self._notes) < 20:
             self._notes[note] = None
             self.changed = True
 
-    def _add_to_stack(self, stack: Stack, column: int, seconds: float, cpu: float) -> None:
+    def _add_to_stack(self, stack: Stack, first_key: str, *values: float) -> None:
         row = self._stacks.get(stack)
         if row is None:
             # One copy of each frame, however many records brought it.
             shared = tuple(self._frames.setdefault(frame, frame) for frame in stack)
-            row = self._stacks[shared] = [0.0] * len(_STACK_KEYS)
+            row = self._stacks[shared] = [0] * len(_STACK_KEYS)
             self.files.update(frame[0] for frame in stack if frame[4])
-        row[column] += seconds
-        row[column + 1] += cpu
+        for column, value in enumerate(values, _STACK_KEYS.index(first_key)):
+            row[column] += value
         self.changed = True
 
     def _widen_windows(self) -> None:
@@ -101,6 +96,8 @@ class Tables:
     def prune(self) -> None:
         if len(self._stacks) > MAX_STACKS:
             self._shorten_light_stacks()
+        if len(self._library) > MAX_LIBRARY_STACKS:
+            self._merge_light_library_stacks()
         for index, window in self._windows.items():
             self._windows[index] = _longest(window, _STACKS_A_WINDOW, slack=2)
         for key, lines in self._processes.items():
@@ -119,8 +116,16 @@ class Tables:
         for stack in deep[: len(self._stacks) - MAX_STACKS * 3 // 4]:
             _add(self._stacks, (_innermost(stack),), *self._stacks.pop(stack))
 
+    def _merge_light_library_stacks(self) -> None:
+        """Each role keeps their time, on a row with no frames."""
+        kept = _longest(self._library, MAX_LIBRARY_STACKS * 3 // 4)
+        for (role, stack), totals in self._library.items():
+            if (role, stack) not in kept:
+                _add(kept, (role, ()), *totals)
+        self._library = kept
+
     def to_json(self) -> dict[str, Any]:
-        frames = {frame: index for index, frame in enumerate(self._frames)}
+        frames = {frame: index for index, frame in enumerate(self._all_frames())}
         stacks = {stack: index for index, stack in enumerate(self._stacks)}
         return {
             "format_version": FORMAT_VERSION,
@@ -152,14 +157,17 @@ class Tables:
                 }
                 for (pid, rank), lines in self._processes.items()
             ],
-            "regions": [
-                {"name": name, "count": count, "wall_seconds": wall, "node_cpu_seconds": cpu}
-                for name, (count, *times) in self._regions.items()
-                for wall, cpu in [_rounded(times)]
+            "library_stacks": [
+                {"role": role, "frames": [frames[frame] for frame in stack]}
+                | dict(zip(_SAMPLE_KEYS, _rounded(row), strict=True))
+                for (role, stack), row in self._library.items()
             ],
-            "tracing_seconds": round(self._tracing_seconds, 6),
             "notes": list(self._notes),
         }
+
+    def _all_frames(self) -> dict[Frame, object]:
+        in_libraries = (frame for _, stack in self._library for frame in stack)
+        return {**self._frames, **dict.fromkeys(in_libraries)}
 
 
 def _innermost(stack: Stack) -> Frame:
@@ -180,4 +188,4 @@ def _longest(table: dict[Any, list[float]], count: int, slack: int = 1) -> dict[
 
 def _rounded(values: Sequence[float]) -> list[float]:
     """An idle line's CPU time can come to a little under zero."""
-    return [round(max(0.0, value), 6) for value in values]
+    return [round(max(0, value), 6) for value in values]

@@ -24,13 +24,16 @@ def hung(case: Case) -> Finding | None:
     if case.run.job.state == "COMPLETED" or io_wait.check(case):
         return None
     before_the_end = activity.ends - activity.seconds < activity.ends[-1] - _DYING_SECONDS
-    working = activity.demand >= _AWAKE * case.lanes + case.hum
+    working = activity.demand >= _AWAKE * case.lanes + case.sampler_cores
     awake = np.flatnonzero(before_the_end & working)
     since = float(activity.ends[awake[-1]]) if len(awake) else 0.0
     silence = float(activity.ends[-1]) - since
     if silence < max(case.limits.stalled_share * activity.duration, 1.0):
         return None
-    if activity.mean(activity.cores, activity.ends > since) >= _SILENT * case.lanes + case.hum:
+    if (
+        activity.mean(activity.cores, activity.ends > since)
+        >= _SILENT * case.lanes + case.sampler_cores
+    ):
         return None
     line = case.last_line
     running = case.run.job.state == "RUNNING"

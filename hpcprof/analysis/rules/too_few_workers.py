@@ -10,7 +10,7 @@ from hpcprof.text import plural
 
 
 def check(case: Case) -> Finding | None:
-    plateau = case.activity.plateau() - case.hum
+    plateau = case.activity.plateau() - case.sampler_cores
     count = round(plateau)
     if not case.wasteful or count <= case.lanes or plateau > case.limits.cpu_warning * case.cpus:
         return None

@@ -1,1 +1,1 @@
-"""cProfile, pyinstrument and py-spy: the part of each that runs inside the job's Python."""
+"""cProfile and pyinstrument: the part of each that runs inside the job's Python."""

@@ -1,4 +1,4 @@
-"""What the function profilers share. The sampler's thread drives them, as it does the tracer."""
+"""What the function profilers share. The reporter's thread drives them, as it does the tracer."""
 
 from __future__ import annotations
 
@@ -10,17 +10,18 @@ from posix import getpid
 from time import CLOCK_MONOTONIC, CLOCK_THREAD_CPUTIME_ID, clock_gettime
 
 from ..handshake import Handshake
-from ..lifecycle import Quietly
 from ..ownership import PROBE_FOLDER
-from ..stacks import function_name
+from ..positions import function_name, thread_positions
+from ..quietly import Quietly
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import CodeType, FrameType
+    from types import CodeType
     from typing import Any, Iterable, Tuple
 
     from ..ownership import Ownership
-    from ..sampler import Sampler
+    from ..positions import Threads
+    from ..reporter import Reporter
     from ..spool import Spool
 
     Function = Tuple[str, int, str]  # file, first line and name, as in pstats
@@ -32,34 +33,14 @@ _MAX_COLLECTING_COST = 0.05
 
 
 class FunctionProfiler:
-    """Has the methods that the sampler calls on a tracer. Here they do nothing."""
+    """One that the interpreter calls as functions begin and end. It stands in for the tracer."""
 
-    def attend(self, now: float) -> bool:
-        return False
+    depth: int | None = None  # how much of each stack `observe` needs
 
-    def answer(self) -> None:
-        pass
-
-    def observe(self, cpu: float, interpreting: bool) -> None:
-        pass
-
-    def collect(self, exact: bool) -> dict[str, object]:
-        return {}
-
-    def after_fork(self) -> None:
-        pass
-
-    def finish(self) -> None:
-        pass
-
-
-class HookedProfiler(FunctionProfiler):
-    """One that the interpreter calls as functions begin and end."""
-
-    def __init__(self, sampler: Sampler, spool: Spool, ownership: Ownership) -> None:
-        self._sampler, self._ownership = sampler, ownership
+    def __init__(self, reporter: Reporter, spool: Spool, ownership: Ownership) -> None:
+        self._reporter, self._ownership = reporter, ownership
         self._handshake = Handshake(spool)
-        self._inherited: dict[int, CodeType] = {}
+        self._inherited: list[CodeType] = []
         self._prepare()
         self._restart()
         sys.addaudithook(self._on_audit)
@@ -79,24 +60,34 @@ class HookedProfiler(FunctionProfiler):
     def _restart(self) -> None:
         self._handshake.offer()
         self._collect_at = 0.0
+        self._main = get_ident()
         self._begin()
-        self._main, self._hook = get_ident(), sys.getprofile()
+        self._hook = sys.getprofile()
 
     def after_fork(self) -> None:
         """The calls that are open now are the parent's to report."""
-        self._inherited = {}
-        frame: FrameType | None = sys._getframe()
-        while frame is not None:
-            self._inherited[id(frame)], frame = frame.f_code, frame.f_back
+        self._inherited = [position[0] for position in thread_positions().get(get_ident(), ())][
+            ::-1
+        ]
         self._restart()
 
-    def _path(self, frame: FrameType | None) -> Path:
-        path = []
-        while frame is not None and self._inherited.get(id(frame)) is not frame.f_code:
-            if not frame.f_code.co_filename.startswith(PROBE_FOLDER):
-                path.append(function_of(frame.f_code))
-            frame = frame.f_back
-        return tuple(reversed(path))
+    def observe(self, cpu: float, interpreting: bool, threads: Threads) -> None:
+        """Called with each tick."""
+
+    def _paths(self, threads: Threads) -> dict[int, Path]:
+        return {
+            ident: self._path([position[0] for position in stack], ident)
+            for ident, stack in threads.items()
+        }
+
+    def _path(self, innermost_first: list[CodeType], ident: int) -> Path:
+        codes = innermost_first[::-1]
+        for inherited in self._inherited if ident == self._main else ():
+            if not codes or codes[0] is not inherited:
+                break
+            del codes[0]
+        shown = (code for code in codes if not code.co_filename.startswith(PROBE_FOLDER))
+        return tuple(map(function_of, shown))
 
     def _absolute(self, function: Function) -> Function:
         file = function[0]
@@ -108,7 +99,7 @@ class HookedProfiler(FunctionProfiler):
         if event == "os.exec" or (event == "os.kill" and args[1] in (SIGTERM, SIGKILL)):
             with Quietly():
                 if event == "os.exec" or args[0] == getpid():
-                    self._sampler.flush()
+                    self._reporter.flush()
                 else:
                     self._handshake.ask(args[0])
 
@@ -126,7 +117,7 @@ class HookedProfiler(FunctionProfiler):
         if not exact and now < self._collect_at:
             return {}
         if self._hook and get_ident() == self._main and sys.getprofile() is not self._hook:
-            self._sampler.note(
+            self._reporter.note(
                 "Function profiling stopped early in a process, so the functions are incomplete. "
                 "The job started a profiler of its own, or met a RecursionError or an exception "
                 "from a signal handler. --profiler sample is not affected by those."

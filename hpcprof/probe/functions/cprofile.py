@@ -5,16 +5,19 @@ from __future__ import annotations
 import gc
 import sys
 from _lsprof import Profiler
+from _operator import methodcaller
 from _thread import _local, get_ident
+from itertools import chain, compress, starmap, tee
 from time import CLOCK_MONOTONIC, clock_gettime
 
 from ..ownership import PROBE_FOLDER
-from .base import BUILT_IN, STANDARD_LIBRARY, HookedProfiler, all_standard, function_of
+from .base import BUILT_IN, STANDARD_LIBRARY, FunctionProfiler, all_standard, function_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable, Dict, Optional, Tuple
 
+    from ..positions import Threads
     from .base import Function, Path
 
     # (caller, function) -> calls, those that were not recursive, own seconds, seconds.
@@ -25,11 +28,11 @@ _MONITORING_TOOL = 4  # the line tracer's, which never runs beside this
 _NOTHING = (0, 0, 0.0, 0.0)
 
 
-class CProfile(HookedProfiler):
+class CProfile(FunctionProfiler):
     def _prepare(self) -> None:
         self._threads: dict[int, _Thread] = {}
         # Freeing a profiler stops whichever one the calling thread has, so they are kept until
-        # the sampler's thread can do it.
+        # the reporter's thread can do it.
         self._ended: list[_Thread] = []
         self._of_parent: list[_Thread] = []
         self._profile_this_thread: Callable[..., None]
@@ -56,10 +59,10 @@ class CProfile(HookedProfiler):
         thread = self._threads[get_ident()] = _Thread(first=not self._threads)
         return thread.profiler
 
-    def observe(self, cpu: float, interpreting: bool) -> None:
-        frames = sys._current_frames()
+    def observe(self, cpu: float, interpreting: bool, threads: Threads) -> None:
+        paths = self._paths(threads)
         for ident, thread in list(self._threads.items()):
-            thread.observe(self._path(frames.get(ident)))
+            thread.observe(paths.get(ident, ()))
 
     def _changes(self) -> Table:
         while self._ended and sys.getprofile() is None:
@@ -135,15 +138,14 @@ def _read(profiler: Any, table: Table) -> None:
 
 
 def _entries(profiler: Any) -> Any:
-    """A finalizer that ran meanwhile would reshape the profiler's tree, and double some entries."""
-    collecting = gc.isenabled() and gc.get_threshold()[0] > 0
-    if collecting:
-        gc.disable()
-    try:
-        return profiler.getstats()
-    finally:
-        if collecting:
-            gc.enable()
+    """A finalizer that ran meanwhile would reshape the profiler's tree, and double some entries.
+
+    Iterators switch the collector off and on within one call, so the program never sees it off.
+    """
+    enabled = tee(starmap(gc.isenabled, [()]))
+    reading = compress([gc.disable], enabled[0]), [profiler.getstats]
+    steps = map(methodcaller("__call__"), chain(*reading, compress([gc.enable], enabled[1])))
+    return next(filter(None, list(steps)), [])
 
 
 def _function(code: Any) -> Function:

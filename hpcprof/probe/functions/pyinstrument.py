@@ -12,7 +12,8 @@ from _thread import get_ident
 from importlib.machinery import PathFinder
 from time import CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID, clock_gettime
 
-from .base import BUILT_IN, HookedProfiler
+from ..positions import thread_positions
+from .base import BUILT_IN, FunctionProfiler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ _REST_SECONDS_A_FRAME = 2e-5
 _MAX_SAMPLES = 100_000  # reached only when nothing is taking them
 
 
-class Pyinstrument(HookedProfiler):
+class Pyinstrument(FunctionProfiler):
     def _prepare(self) -> None:
         self._core, self._package = _load_core()
         threading.setprofile(self._profile_this_thread)
@@ -50,7 +51,11 @@ class Pyinstrument(HookedProfiler):
         if seconds < self._rest:
             return
         self._sampled_at[ident] = now
-        path = self._path(frame.f_back if event == "call" else frame)
+        codes, caller = [], frame.f_back if event == "call" else frame
+        while caller is not None:
+            codes.append(caller.f_code)
+            caller = caller.f_back
+        path = self._path(codes, ident)
         # A deep stack takes longer to read than the interval, and would be read at every call.
         self._rest = len(path) * _REST_SECONDS_A_FRAME
         if path and len(self._samples) < _MAX_SAMPLES:
@@ -80,10 +85,10 @@ class Pyinstrument(HookedProfiler):
 
         So its time so far is sent in advance, and taken back the next time.
         """
-        now, frames = clock_gettime(CLOCK_MONOTONIC), sys._current_frames()
+        now, paths = clock_gettime(CLOCK_MONOTONIC), self._paths(thread_positions())
         times = []
         for ident, start in list(self._sampled_at.items()):
-            path = self._path(frames.get(ident))
+            path = paths.get(ident, ())
             earlier, earlier_start, earlier_end = self._advanced.get(ident, ((), 0.0, 0.0))
             if start == earlier_start and path != earlier:
                 # The thread moved on with no sample, as it does once the profiler is stopped.

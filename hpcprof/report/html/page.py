@@ -14,7 +14,7 @@ import jinja2
 from markupsafe import Markup
 
 from hpcprof import __version__, units
-from hpcprof.report.cells import amount, number, tenths
+from hpcprof.report.cells import amount, number, roughly, tenths
 from hpcprof.report.html.highlight import highlight_line
 from hpcprof.report.html.tables import bar_length
 from hpcprof.text import plural, printable, printable_lines
@@ -96,6 +96,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters.update(
+        roughly=roughly,
         bar_length=bar_length,
         tenths=tenths,
         count=number,

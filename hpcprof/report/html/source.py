@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.model import Summary
-from hpcprof.report.cells import core_time_unit
+from hpcprof.report.cells import ROUGH_NOTE, core_time_unit
 from hpcprof.report.function_names import NO_FILE
 from hpcprof.report.html.charts import Axis, Chart
 from hpcprof.report.html.highlight import highlight, highlight_line, split_lines
@@ -111,6 +111,8 @@ def _caption(summary: Summary) -> str:
         said.append(
             f"A further {format_core_time(code.idle_outside_python_seconds)} fell on no line."
         )
+    if any(line.is_rough for line in code.lines[:MOST_LINES]):
+        said.append(ROUGH_NOTE)
     if code.cpu_coverage is not None:
         said.append(f"Line data covers {format_percent(code.cpu_coverage)} of the job's CPU time.")
     if len(code.lines) > MOST_LINES:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from hpcprof.analysis.array_model import ArraySummary, Spread
 from hpcprof.cpulist import format_cpu_list
 from hpcprof.report.blocks import Bar, Cell, Column, Grid, Heading, Paragraph, Span, Title
-from hpcprof.report.cells import core_time, duration, number, percent, size, tenths
+from hpcprof.report.cells import core_time, duration, number, percent, roughly, size, tenths
 from hpcprof.report.options import Options
 from hpcprof.report.written import common
 from hpcprof.report.written.common import SOURCE, Blocks, Sections, left_out, short_paths
@@ -90,8 +90,8 @@ def _lines(array: ArraySummary, options: Options) -> Blocks:
         [
             f"{names[line.file]}:{line.line}",
             core_time(line.idle_core_seconds),
-            tenths(line.own_cores_busy),
-            duration(line.seconds),
+            roughly(tenths(line.own_cores_busy), line.is_rough),
+            roughly(duration(line.seconds), line.has_rough_time),
             number(line.hits),
             (line.source or "").strip(),
         ]

@@ -9,11 +9,13 @@ from hpcprof.analysis.model import Summary
 from hpcprof.report import run_tables
 from hpcprof.report.blocks import Bar, Cell, Column, Grid, Heading, Paragraph, Span
 from hpcprof.report.cells import (
+    ROUGH_NOTE,
     core_time_unit,
     duration,
     number,
     percent,
     ratio,
+    roughly,
     size,
     tenths,
 )
@@ -65,10 +67,12 @@ class CodeSections:
         rows: list[Sequence[Cell]] = [
             [
                 str(line.line) if file else self.place(line),
-                Span(tenths((line.idle_core_seconds or 0) / scale), "strong"),
+                Span(
+                    roughly(tenths((line.idle_core_seconds or 0) / scale), line.is_rough), "strong"
+                ),
                 Bar(ratio(line.idle_core_seconds, total), "warning"),
-                tenths(line.own_cores_busy),
-                percent(ratio(line.own_wall_seconds, elapsed)),
+                roughly(tenths(line.own_cores_busy), line.is_rough),
+                roughly(percent(ratio(line.own_wall_seconds, elapsed)), line.is_rough),
                 _source(line),
             ]
             for line in shown
@@ -93,24 +97,33 @@ class CodeSections:
         said = ["Time includes callees and adds up threads and processes."]
         if self.code.traced:
             said.append("% Func is the line's share of its function's time.")
+        shown = self._hottest()
+        if any(map(_whole_time, shown)):
+            said.append("In all adds the time for which the line was not traced.")
+        if any(line.has_rough_time for line in shown):
+            said.append(ROUGH_NOTE)
         if self.code.cpu_coverage is not None:
             said.append(f"Line data covers {percent(self.code.cpu_coverage)} of the CPU time.")
         yield Paragraph(" ".join(said), "faint")
+
+    def _hottest(self) -> Sequence[Line]:
+        lines, traced = self.code.lines, self.code.traced
+        # A traced line stays however small, since the user asked for it.
+        least = (_NEGLIGIBLE_BESIDE_TRACED if traced else _NEGLIGIBLE) * lines[0].seconds
+        large = [line for line in lines if line.hits or line.seconds >= least]
+        return self._ranked(lines, 15 if traced else 6, large)
 
     def line_table(self) -> Blocks:
         lines, traced = self.code.lines, self.code.traced
         if not lines:
             return
-        # A traced line stays however small, since the user asked for it.
-        least = (_NEGLIGIBLE_BESIDE_TRACED if traced else _NEGLIGIBLE) * lines[0].seconds
-        large = [line for line in lines if line.hits or line.seconds >= least]
-        shown = self._ranked(lines, 15 if traced else 6, large)
+        shown = self._hottest()
         elapsed, file = self.summary.run.job.elapsed_seconds, self._only_file(shown)
         heading = f"Hottest lines of {file}" if file else "Hottest lines"
         yield Heading(heading, left_out(len(shown), len(lines), "lines"))
         columns = [
             Column("Line") if file else _PLACE,
-            *map(Column, ("Hits", "Time", "Per hit", "% Func" if traced else "Of job")),
+            *map(Column, ("Hits", "Time", "Per hit", "% Func" if traced else "Of job", "In all")),
             Column("Cores", optional=traced),
             Column("Function", "text", optional=True),
             SOURCE,
@@ -119,10 +132,13 @@ class CodeSections:
             [
                 str(line.line) if file else self.place(line),
                 number(line.hits),
-                duration(line.seconds),
-                duration(ratio(line.traced_seconds or line.seconds, line.hits)),
-                _share(line) if traced else percent(ratio(line.wall_seconds, elapsed)),
-                tenths(line.cores_busy),
+                _time(line),
+                duration(ratio(line.traced_seconds, line.hits)),
+                _share(line)
+                if traced
+                else roughly(percent(ratio(line.wall_seconds, elapsed)), line.is_rough),
+                _whole_time(line),
+                _cores(line),
                 line.function,
                 _source(line),
             ]
@@ -234,6 +250,26 @@ class CodeSections:
             for share in entry.lines[: self.options.top]
         ]
         yield Grid([*columns, _PLACE, SOURCE], rows)
+
+
+def _time(line: Line) -> str:
+    """That of a traced line is its hits times the time per hit."""
+    if line.traced_seconds is None:
+        return roughly(duration(line.seconds), line.is_rough)
+    return duration(line.traced_seconds)
+
+
+def _cores(line: Line) -> str:
+    """Beside an exact time, a rough figure is left out."""
+    if line.is_rough and not line.has_rough_time:
+        return ""
+    return roughly(tenths(line.cores_busy), line.is_rough)
+
+
+def _whole_time(line: Line) -> str:
+    if line.traced_seconds in (None, line.seconds):
+        return ""
+    return roughly(duration(line.seconds), line.is_rough)
 
 
 def _source(line: Line) -> str:

@@ -6,10 +6,11 @@ import heapq
 import json
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from hpcprof import rundir
+from hpcprof.agent.profile.pythons import Python
 
 Function = tuple[str, int, str]  # file, first line and name, as in pstats
 
@@ -35,6 +36,9 @@ class FunctionRecorder:
     def add(self, record: dict[str, Any]) -> None:
         """Take in a probe's record that has the key ``functions``."""
         raise NotImplementedError
+
+    def follow(self, pythons: Sequence[Python]) -> None:
+        """Called with each sample."""
 
     def _rows(self) -> Iterable[Row]:
         raise NotImplementedError

@@ -6,7 +6,6 @@ ends, so it is run over and over for a few seconds, and a kill costs only the la
 
 from __future__ import annotations
 
-import contextlib
 import os
 import queue
 import re
@@ -17,7 +16,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import dropwhile
 
 from hpcprof import rundir
@@ -25,13 +24,12 @@ from hpcprof.agent import messages, processes, signals
 from hpcprof.agent.profile.functions.base import Function, FunctionRecorder, Row
 from hpcprof.agent.profile.functions.flame_graph import flame_graph
 from hpcprof.agent.profile.functions.paths import Path, Paths
-from hpcprof.probe.functions.py_spy import AGENT, INVITATION, pid_namespace
+from hpcprof.agent.profile.pythons import REFUSED, Python
 from hpcprof.probe.ownership import PROBE_FOLDER
 
 MAX_PROCESSES = 16
 _RATE, _NATIVE_RATE = 100, 25  # samples a second; a native one pauses the process
 _FIRST_SPELL_SECONDS, _LONGEST_SPELL_SECONDS = 4, 32
-_LOOK_SECONDS = 0.05
 _ENDING_SECONDS = 0.5
 _PATIENCE_SECONDS = 3.0
 _SAMPLES = re.compile(r"thread \((\w+)\)[^;]*(?:;(.*\)))? (\d+)")
@@ -53,15 +51,13 @@ class PySpyRecorder(FunctionRecorder):
         self._paths = Paths()
         self._results: queue.SimpleQueue[dict[Path, float] | str] = queue.SimpleQueue()
         self._followers: dict[int, threading.Thread] = {}
+        self._met: set[Python] = set()
         self._sampling: set[subprocess.Popen[str]] = set()
         self._over = threading.Event()
         self._complaint = ""
         self._program = find_py_spy() or ""
         if not self._program:
             note("py-spy is not installed. Add it beside hpcprof with `pip install py-spy`.")
-            return
-        os.symlink(str(os.getpid()), os.path.join(spool_folder, AGENT))
-        _start_thread(self._accept_invitations)
 
     def _rows(self) -> Iterator[Row]:
         return self._paths.rows()
@@ -92,26 +88,20 @@ class PySpyRecorder(FunctionRecorder):
         for spy in list(self._sampling):
             spy.kill()
 
-    def _accept_invitations(self) -> None:
-        while not self._over.wait(_LOOK_SECONDS):
-            with contextlib.suppress(OSError):
-                for name in os.listdir(self._spool_folder):
-                    if name.startswith(INVITATION):
-                        self._accept(name)
+    def follow(self, pythons: Sequence[Python]) -> None:
+        if any(python.problem == REFUSED for python in pythons):
+            self._complaint = self._complaint or "permission denied"
+        # By the time its program runs, its probe has named the logger as its reader.
+        ready = {python for python in pythons if python.has_started}
+        for python in ready - self._met if self._program else ():
+            self._accept(python.process.pid)
+        self._met = ready | self._met.intersection(pythons)
 
-    def _accept(self, name: str) -> None:
-        pid, link = int(name.removeprefix(INVITATION)), os.path.join(self._spool_folder, name)
-        namespace = os.readlink(link)
-        os.unlink(link)
+    def _accept(self, pid: int) -> None:
         self._followers = {pid: each for pid, each in self._followers.items() if each.is_alive()}
         if pid in self._followers:  # it has replaced itself with another Python
             return
-        if namespace != pid_namespace():
-            self._results.put(
-                "py-spy cannot reach a Python in a container that has process ids of its own. "
-                "Use --profiler sample."
-            )
-        elif len(self._followers) >= MAX_PROCESSES:
+        if len(self._followers) >= MAX_PROCESSES:
             self._results.put(
                 f"py-spy followed only {MAX_PROCESSES} processes of a node at a time, so the "
                 "functions lack the time of the others. --profiler sample follows them all."
@@ -202,8 +192,6 @@ def read_samples(lines: Iterable[str], seconds: float) -> dict[Path, float]:
 def _path(text: str) -> Path:
     path: list[Function] = []
     for name, file, line in _FRAME.findall(text):
-        if file.endswith("hpcprof/probe/background.py"):
-            return ()  # the sampler's thread
         if name.endswith("_bootstrap") and file.endswith("/multiprocessing/process.py"):
             path.clear()  # a forked worker's frames so far are its parent's
         if name.startswith("0x"):  # an address with no symbol, which differs in every process
@@ -216,9 +204,6 @@ def _path(text: str) -> Path:
 
 def _explain(complaint: str) -> str:
     if _REFUSAL.search(complaint):
-        return (
-            "This node forbids ptrace, so py-spy could not read the job. "
-            "Use --profiler sample, which needs no permission."
-        )
+        return "This node forbids ptrace, so py-spy could not read the job. Use --profiler sample."
     cause = complaint.partition("\n")[0].removeprefix("Error: ").rstrip(".")[:200]
     return f"py-spy could not read one of the job's Pythons ({cause}). Use --profiler sample."

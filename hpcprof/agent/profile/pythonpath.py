@@ -1,0 +1,40 @@
+"""What a shell script does with PYTHONPATH, where it matters that the variable was empty."""
+
+from __future__ import annotations
+
+import re
+
+_PROLOGUE = re.compile(r"^# >>> hpcprof\b.*?^# <<< hpcprof$", re.MULTILINE | re.DOTALL)
+_COMMENT = re.compile(r"(?m)^[ \t]*#.*")
+_VALUE = r"""(\$PYTHONPATH\b|\$\{PYTHONPATH(:?-)?\})"""
+_GUARDED = re.compile(r"\$\{PYTHONPATH:?\+([^{}]|\{[^{}]*\})*\}")
+_JOINED = re.compile(rf"""{_VALUE}["']?:|:["']?{_VALUE}|\bPYTHONPATH\+=""")
+_TESTED = re.compile(
+    r"""\$\{PYTHONPATH:?([=?]|-[^}])|\$\{?[?#+]PYTHONPATH|-v\s+PYTHONPATH\b"""
+    r"""|(\[|\btest|\bcase|\bif\s*\()\s.*\$\{?PYTHONPATH\b"""
+)
+
+
+def own_lines(text: str) -> str:
+    """Without comments and hpcprof's prologue, and with every line still at its number."""
+    text = _PROLOGUE.sub(lambda found: "\n" * found[0].count("\n"), text)
+    return _COMMENT.sub("", text)
+
+
+class PythonPathUse:
+    def __init__(self) -> None:
+        self.tested_in: str | None = None  # as in ${PYTHONPATH:-lib} or [ -z "$PYTHONPATH" ]
+        self.joined_in: str | None = None  # $PYTHONPATH:lib, which leaves an empty entry
+        self.guarded = False  # ${PYTHONPATH:+$PYTHONPATH:}lib, which is right either way
+        self.adds_probe = False  # the script puts the probe's entry in place itself
+
+    def read(self, text: str, name: str) -> None:
+        for line in text.splitlines() if "PYTHONPATH" in text else ():
+            if "HPCPROF_PYTHONPATH" in line:
+                self.adds_probe |= bool(re.search(r"\bPYTHONPATH[= ]", line))
+            elif _TESTED.search(line):
+                self.tested_in = self.tested_in or name
+            elif _JOINED.search(_GUARDED.sub("", line)):
+                self.joined_in = self.joined_in or name
+            elif _GUARDED.search(line):
+                self.guarded = True

@@ -1,0 +1,136 @@
+"""Samples all of a node's Pythons, with the cores that were busy at the time.
+
+The CPU time between two samples is that of whichever lines ran meanwhile, so the cores are measured
+over a few milliseconds around each. Code that runs after a long sleep finds the CPU's caches cold
+and costs several times as much, so those milliseconds hold a burst of samples.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from random import uniform
+from typing import NamedTuple
+
+from hpcprof.agent import clock, procfs
+from hpcprof.agent.node import NodeRecord
+from hpcprof.agent.profile.pace import Pace
+from hpcprof.agent.profile.pythons import Python, Pythons, Samples
+from hpcprof.agent.stacks.threads import ThreadSample
+
+# A running thread's CPU time moves once a clock tick, so a whole number of ticks measures best.
+_BURST_SECONDS = math.ceil(0.012 / procfs.TICK_SECONDS) * procfs.TICK_SECONDS
+_SHORTEST_GAP, _LONGEST_GAP = 0.0002, 0.001
+# A scheduler keeps a thread waiting that wakes before the job has had as much of the CPU.
+_REST_PER_WORK = 1.5
+_FEWEST_GLIMPSES = 4
+_MOST_THREADS_GLIMPSED = 8  # more give enough samples in one pass
+# A sample stands for the time since the last, unless the logger was held up for this long.
+_LONGEST_DELAY = 1.0
+_LONGEST_START = 0.25  # the first stands for the logger's own start
+
+
+class Seen(NamedTuple):
+    python: Python
+    cores: float
+    threads: Sequence[ThreadSample] | None  # None where it cannot be read from outside
+
+
+class Sweep(NamedTuple):
+    start: float
+    end: float
+    cores: float  # the whole job's, on this node
+    seen: list[Seen]
+    follows: bool = False  # it is not the first of its burst
+
+
+class _Clocks(NamedTuple):
+    time: float
+    job: float
+    logger: float
+    processes: dict[int, float]
+
+
+class Sampler:
+    def __init__(
+        self, record: NodeRecord, pythons: Pythons, pace: Pace, take: Callable[[list[Sweep]], None]
+    ) -> None:
+        self._record, self._pythons, self._pace, self._take = record, pythons, pace, take
+        self._due = clock.now()
+        self._sampled = max(record.origin, self._due - _LONGEST_START)
+        self._readings = -1
+
+    def run(self, until: float, wait: Callable[[float], bool]) -> None:
+        """Sample up to that time. ``wait`` sleeps, and says if the logger is wanted at once."""
+        while self._due < until:
+            began = time.process_time()
+            if wait(self._due):
+                return
+            sweeps = self._burst()
+            self._take(sweeps)
+            last = sweeps[-1]
+            gap = self._pace.next_gap(
+                last.end, time.process_time() - began, last.cores, len(last.seen)
+            )
+            self._sampled, self._due = last.end, last.end + gap - _BURST_SECONDS
+        wait(until)
+
+    def _burst(self) -> list[Sweep]:
+        ledger, pythons = self._record.ledger, self._pythons
+        before = self._read_clocks()
+        if self._readings != ledger.readings:
+            self._readings = ledger.readings
+            pythons.follow(ledger.living, before.time)
+        first = pythons.sample(before.time)
+        rounds = self._glimpses(before) or [first]
+        time.sleep(max(before.time + _BURST_SECONDS - clock.now(), 0.0))
+        after = self._read_clocks()
+        seconds = self._seconds_for_the_job(before, after)
+        cores = {
+            python: (python.process.cpu_seconds - before.processes[python.process.pid]) / seconds
+            for python, _ in first
+        }
+        start = max(self._sampled, after.time - _LONGEST_DELAY - 2 * self._pace.period)
+        part, job_cores = (after.time - start) / len(rounds), (after.job - before.job) / seconds
+        return [
+            Sweep(
+                start + index * part,
+                start + (index + 1) * part,
+                job_cores,
+                [Seen(python, cores[python], threads) for python, threads in samples],
+                follows=index > 0,
+            )
+            for index, samples in enumerate(rounds)
+        ]
+
+    def _glimpses(self, before: _Clocks) -> list[Samples]:
+        """Each is taken straight after a sleep, which makes it fairer than the first sample.
+
+        On a CPU that it shares, longer work is interrupted, and resumes where the job next blocks.
+        """
+        rounds: list[Samples] = []
+        cpu = before.logger
+        while 0 < self._pythons.threads_at_work <= _MOST_THREADS_GLIMPSED:
+            earlier, cpu = cpu, time.thread_time()
+            gap = _REST_PER_WORK * (cpu - earlier) + uniform(_SHORTEST_GAP, _LONGEST_GAP)
+            is_over = clock.now() + gap > before.time + _BURST_SECONDS
+            if is_over and len(rounds) >= _FEWEST_GLIMPSES:
+                break
+            time.sleep(min(gap, _BURST_SECONDS))
+            rounds.append(self._pythons.glimpse())
+        return rounds
+
+    def _seconds_for_the_job(self, before: _Clocks, after: _Clocks) -> float:
+        """A job that wants every core has to make room for the burst itself."""
+        seconds, own = after.time - before.time, after.logger - before.logger
+        cpus = self._pace.cpus
+        spare_cores = cpus - (after.job - before.job) / max(seconds - own / cpus, 1e-6)
+        return max(seconds - own / cpus * min(max(1 - spare_cores, 0.0), 1.0), 1e-6)
+
+    def _read_clocks(self) -> _Clocks:
+        ledger, now = self._record.ledger, clock.now()
+        if not ledger.glance(now):
+            self._record.count_cpu(now)
+        processes = {pid: process.cpu_seconds for pid, process in ledger.living.items()}
+        return _Clocks(now, ledger.cpu_seconds, time.thread_time(), processes)

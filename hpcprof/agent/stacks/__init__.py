@@ -1,0 +1,1 @@
+"""Reads the stacks of a running CPython from another process, without stopping it."""

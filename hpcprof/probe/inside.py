@@ -1,0 +1,133 @@
+"""What cannot be done from outside: marks, tracing, function profilers and the fallback sampler."""
+
+from __future__ import annotations
+
+import os
+import sys
+from _thread import RLock
+
+from .entry import is_embedded, own_entry, read_source
+from .marks import Marks
+from .ownership import Ownership
+from .quietly import Quietly
+from .spool import MARKED, Spool
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import ContextManager
+
+    from .reporter import Reporter
+    from .tracer import Tracer
+
+_PACKAGE_PREFIX = "package-"
+
+
+class Inside:
+    def __init__(self, folder: str, profiler: str, cached: ContextManager[None]) -> None:
+        self._profiler, self._cached = profiler, cached
+        self._spool = Spool(folder)
+        self._starting = RLock()
+        self._reporter: Reporter | None = None
+
+    def watch_code(self) -> None:
+        profiler, entry = self._profiler, own_entry()
+        published = self._spool.published() if entry.worker else []
+        # An installed program's package is the user's code, in its workers too.
+        packages = [n[len(_PACKAGE_PREFIX) :] for n in published if n.startswith(_PACKAGE_PREFIX)]
+        if entry.package:
+            packages.append(entry.package)
+            self._spool.publish(_PACKAGE_PREFIX + entry.package)
+        included = os.environ.get("HPCPROF_INCLUDE", "").split()
+        self._ownership = Ownership(entry, included, packages, sys.path)
+        if entry.program == "kernprof" and profiler in ("auto", "kernprof", "sample"):
+            if self._has_gil():
+                self._tracer().follow_kernprof()
+            return
+        traces = profiler in ("auto", "kernprof") and self._has_gil()
+        marks = Marks(self._ownership, self._tracer if traces else None)
+        marks.scan(entry.source)
+        marks.watch_imports()
+        if profiler in ("cprofile", "pyinstrument") and self._has_gil():
+            self._profile_functions()
+        elif traces and MARKED in published:
+            self._tracer()  # marked functions may arrive pickled, with no source to look at
+        elif traces and profiler == "kernprof":
+            marks.trace_imports = self._tracer().traces_everything = True
+
+    def sample(self) -> None:
+        if is_embedded("self"):
+            self._note("An embedded Python has no lines, since the kernel forbids reading it.")
+        elif _is_short_of_threads():
+            self._note(
+                "A Python has no lines, since the kernel forbids reading it and `ulimit -u` leaves "
+                "no room for a sampling thread. Raise that limit to see them."
+            )
+        elif self._has_gil():
+            with self._cached:
+                from .sampler import Sampler
+            self._start_reporter().sampler = Sampler()
+
+    def _has_gil(self) -> bool:
+        if getattr(sys, "_is_gil_enabled", lambda: True)():
+            return True
+        self._note(
+            "A free-threaded Python can be sampled only from outside, and cannot be traced. "
+            "Set PYTHON_GIL=1 for a run with hit counts or a function profiler."
+        )
+        return False
+
+    def _note(self, sentence: str) -> None:
+        self._spool.queue({"notes": [sentence]})
+        self._spool.send()
+
+    def _start_reporter(self) -> Reporter:
+        with self._starting:
+            if self._reporter is None:
+                with self._cached:
+                    from . import lifecycle
+                    from .reporter import Reporter
+                self._reporter = Reporter(self._spool)
+                lifecycle.attach(self._reporter)
+                self._reporter.resume()
+            return self._reporter
+
+    def _tracer(self) -> Tracer:
+        reporter = self._start_reporter()
+        with reporter.lock:
+            from .tracer import Tracer
+
+            if not isinstance(reporter.tracer, Tracer):
+                reporter.tracer = Tracer(reporter, self._spool, self._ownership)
+            return reporter.tracer
+
+    def _profile_functions(self) -> None:
+        if b".resource_tracker import main" in read_source("/proc/self/cmdline"):
+            return  # a pool's helper, whose waiting would head the table
+        reporter, name = self._start_reporter(), self._profiler
+        try:
+            if name == "cprofile":
+                from .functions.cprofile import CProfile
+
+                reporter.tracer = CProfile(reporter, self._spool, self._ownership)
+            else:
+                from .functions.pyinstrument import Pyinstrument
+
+                reporter.tracer = Pyinstrument(reporter, self._spool, self._ownership)
+        except Exception as error:
+            self._note(_why_not_started(name, error))
+
+
+def _is_short_of_threads() -> bool:
+    """A thread in each process could double the user's count, which is at most the node's."""
+    with Quietly(), open("/proc/loadavg", "rb") as file:
+        import resource
+
+        limit = resource.getrlimit(resource.RLIMIT_NPROC)[0]
+        return 0 <= limit < 2 * int(file.read().split()[3].partition(b"/")[2])
+    return False
+
+
+def _why_not_started(name: str, error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name == name:
+        return f"{sys.executable} has no {name}. Add it to that Python with `pip install {name}`."
+    return f"{name} could not start in {sys.executable}: {error}."
