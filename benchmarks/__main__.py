@@ -10,6 +10,7 @@ import sys
 
 BENCHMARKS = {
     "accuracy": "Accuracy",
+    "line_shares": "Shares of time per line",
     "answers": "Cores per line, and the prediction",
     "logger_cost": "The logger's own cost",
     "slowdown": "Slowdown from line profiling",

@@ -18,19 +18,28 @@ from benchmarks.tables import print_table
 from hpcprof.agent import procfs
 from hpcprof.agent.launch import hpcprof_command
 
+SAMPLING = MONITORS["hpcprof, sampling lines"]
 SETTLE_SECONDS = 6
-# Every process wakes and works in each interval, so that no monitor can pass over it.
+GROWN_SECONDS = 60  # by when line sampling has slowed to its lasting rate
+# What each process does over and over. One that wakes in each interval cannot be passed over.
+ROUNDS = {
+    "waking": "sum(range(20000)); time.sleep(0.4)",
+    "busy": "sum(range(2_000_000))",
+    "idle": "time.sleep(0.4) if is_parent else os.read(ended, 1)",
+}
 JOB = """
 import os, sys, time
 children = []
+ended, ending = os.pipe()
 while len(children) < int(sys.argv[1]) - 1 and (child := os.fork()):
     children.append(child)
 is_parent = len(children) == int(sys.argv[1]) - 1
 if is_parent:
     open("pid", "w").write(str(os.getpid()))
 while not os.path.exists("stop"):
-    sum(range(20000))
-    time.sleep(0.4)
+    ROUND
+if is_parent:
+    os.write(ending, bytes(len(children)))
 for child in children if is_parent else ():
     os.waitpid(child, 0)
 """
@@ -48,15 +57,21 @@ def cpu_seconds(processes: list[psutil.Process]) -> float:
     return sum(stat.cpu_seconds + stat.reaped_cpu_seconds for stat in stats if stat)
 
 
-def steady_cost(monitor: Monitor, processes: int, seconds: float) -> Cost:
+def steady_cost(
+    monitor: Monitor,
+    processes: int,
+    seconds: float,
+    kind: str = "waking",
+    after: float = SETTLE_SECONDS,
+) -> Cost:
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "job.py").write_text(JOB)
+        Path(scratch, "job.py").write_text(JOB.replace("ROUND", ROUNDS[kind]))
         job = [sys.executable, "job.py", str(processes)]
         quiet = subprocess.DEVNULL
         with subprocess.Popen(monitor.wrap(job), cwd=scratch, stdout=quiet, stderr=quiet) as top:
             while top.poll() is None and not Path(scratch, "pid").exists():
                 time.sleep(0.1)
-            time.sleep(SETTLE_SECONDS)
+            time.sleep(after)
             parent = psutil.Process(int(Path(scratch, "pid").read_text()))
             theirs = {parent, *parent.children()}
             family = [psutil.Process(top.pid), *psutil.Process(top.pid).children()]
@@ -89,12 +104,24 @@ def main() -> None:
     check = milliseconds([*hpcprof_command(), "supervise", "--check"])
     rows = []
     for name, monitor in MONITORS.items():
-        few, many = (steady_cost(monitor, n, seconds) for n in (2, 128))
+        after = GROWN_SECONDS if monitor is SAMPLING else SETTLE_SECONDS
+        few, many = (steady_cost(monitor, n, seconds, after=after) for n in (2, 128))
         added = milliseconds(monitor.wrap(job)) - bare + (check if "hpcprof" in name else 0)
         cpu = [f"{cost.share_of_core:.2%}" for cost in (few, many)]
         memory = [f"{megabytes:.0f} MB" for megabytes in few[1:]]
         rows.append([name, *cpu, *memory, f"{added:.0f} ms"])
     print_table(["Monitor", "CPU, 2 processes", "CPU, 128", "PSS", "Summed RSS", "Added"], rows)
+    rows = [
+        [
+            kind,
+            *(
+                f"{steady_cost(SAMPLING, n, seconds, kind, GROWN_SECONDS).share_of_core:.2%}"
+                for n in (2, 128)
+            ),
+        ]
+        for kind in ("busy", "idle")
+    ]
+    print_table(["Sampling lines, while the Pythons are", "CPU, 2", "CPU, 128"], rows)
 
 
 if __name__ == "__main__":

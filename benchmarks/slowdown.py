@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -56,26 +57,40 @@ for request in sys.stdin:
 """
 # Two runs of one program can differ by 5% from their memory layout alone. One process cannot.
 ON_AND_OFF = """
-import gc, json, statistics
-(sampler,) = [each for each in gc.get_objects() if type(each).__name__ == "Sampler"]
-def ratio(work):
-    sampler.pause()
-    alone = stretch(work)
-    sampler.resume()
-    return stretch(work) / alone
-ratios = [statistics.median(ratio(work) for _ in range(30)) for work in (tight, fib, arrays)]
-json.dump(ratios, open("result.json", "w"))
+import json, psutil
+born = time.monotonic()
+(logger,) = [each for each in psutil.Process().parent().children() if each.pid != os.getpid()]
+def ratio(work, seconds):
+    times, end = [0.0, 0.0], time.monotonic() + seconds
+    while time.monotonic() < end:
+        for stopped in (True, False, False, True):
+            logger.suspend() if stopped else logger.resume()
+            times[stopped] += stretch(work)
+    logger.resume()
+    return times[False] / times[True]
+if sys.argv[1] == "grown":
+    while time.monotonic() < born + 60:
+        tight()
+works = [tight, fib, arrays] if sys.argv[1] == "grown" else [globals()[sys.argv[1]]]
+json.dump([ratio(work, float(sys.argv[2])) for work in works], open("result.json", "w"))
 """
 # With and without the probe in turn, so that both meet the same noise.
 START = """
 import json, os, subprocess, sys, time
+variables = dict(zip(("HPCPROF_PROBE", "HPCPROF_ACCESS"), sys.argv[1:]))
 plain = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+probed = {**plain, **variables, "PYTHONPATH": os.environ["HPCPROF_PYTHONPATH"]}
 def start(environ):
     began = time.perf_counter()
     subprocess.run([sys.executable, "-c", "pass"], env=environ, check=True)
     return time.perf_counter() - began
-json.dump([start(None) - start(plain) for _ in range(60)], open("result.json", "w"))
+json.dump([start(probed) - start(plain) for _ in range(200)], open("result.json", "w"))
 """
+PROBES = {
+    "For srun's tasks under Yama": ("access", "DESCENDANTS"),
+    "For @profile marks": ("code", "OWN"),
+    "For the fallback sampler": ("access", "NONE"),
+}
 # Ever new call paths and processes, which are what could make a profile grow.
 MEMORY = """
 import json, os, random, sys, time
@@ -182,9 +197,23 @@ def print_speed(rounds: int) -> None:
         for name in PROFILERS
         if name != "none"
     ]
-    switched = measure(under_hpcprof("sample"), WORK.replace("MARK", "") + ON_AND_OFF)
-    rows.insert(2, ["hpcprof, sampling on and off in one run", *(f"{x:.3f}" for x in switched)])
     print_table(["Time, over that with no profiler", *WORKLOADS], rows)
+
+
+def print_on_and_off() -> None:
+    """The job stops and continues the logger. Under taskset the two share one CPU."""
+    program, rows = WORK.replace("MARK", "") + ON_AND_OFF, []
+    one_cpu = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    for title, prefix in (("a core free", []), ("one CPU", one_cpu)):
+        command = [*prefix, *under_hpcprof("sample")]
+        young = [
+            statistics.median(measure(command, program, work, "9")[0] for _ in range(3))
+            for work in ("tight", "fib", "arrays")
+        ]
+        grown = measure(command, program, "grown", "30")
+        for age, ratios in (("First 10 s", young), ("After a minute", grown)):
+            rows.append([f"{age}, {title}", *(f"{ratio:.3f}" for ratio in ratios)])
+    print_table(["Time with the logger running, over that with it stopped", *WORKLOADS], rows)
 
 
 def main() -> None:
@@ -194,8 +223,11 @@ def main() -> None:
     options = parser.parse_args()
     print_speed(options.rounds)
 
-    added = statistics.median(measure(under_hpcprof("sample"), START))
-    print_table(["Added to an interpreter's start and exit"], [[f"{added * 1000:.1f} ms"]])
+    print_on_and_off()
+
+    added = {why: measure(under_hpcprof("auto"), START, *how) for why, how in PROBES.items()}
+    rows = [[why, f"{statistics.median(times) * 1000:.1f} ms"] for why, times in added.items()]
+    print_table(["Where there is a probe", "Added to an interpreter's start and exit"], rows)
 
     readings = measure(under_hpcprof("sample"), MEMORY, str(options.seconds))
     rows = [

@@ -1,6 +1,7 @@
 """Regions and load(), on really recorded jobs."""
 
 import pickle
+import sys
 
 import pytest
 
@@ -49,6 +50,26 @@ def test_each_region_has_its_own_time_and_efficiency(recorded):
 def test_regions_are_in_every_report(recorded, format):
     report = hpcprof("report", recorded[0], "--format", format).stdout.lower()
     assert "wait" in report.partition("regions")[2]
+
+
+def test_regions_are_exact_in_workers_that_are_killed_and_need_nothing_on_pythonpath():
+    job = """
+        import multiprocessing, os, time, hpcprof
+        def work(_):
+            for _ in range(5000):
+                with hpcprof.region("brief\\né"): pass
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.map(work, range(4))
+        print(os.environ.get("PYTHONPATH"), len(os.listdir("/proc/self/task")), flush=True)
+        with hpcprof.region("last"):
+            time.sleep(0.6)
+            os.kill(os.getpid(), 9)
+    """
+    done = hpcprof("run", "-q", "--", sys.executable, "-I", write("job.py", job), status=-9)
+    assert done.stdout == "None 1\n"
+    regions = {each["name"]: each for each in report_json()["regions"]}
+    assert (regions["brief\né"]["count"], regions["last"]["count"]) == (20_000, 1)
+    assert regions["last"]["seconds"] > 0.4
 
 
 def test_a_region_outside_a_job_changes_nothing():

@@ -89,6 +89,20 @@ def test_a_job_may_run_cprofile_itself(python):
         assert "a profiler of its own" in notes()
 
 
+def test_cprofile_keeps_no_frame_of_another_thread_alive():
+    script = """
+        import gc, threading, time, weakref
+        gc.disable()
+        class Buffer: pass
+        def work():
+            buffer = Buffer()
+            time.sleep(0.1)
+            return weakref.ref(buffer)
+        print(work()())
+    """
+    assert record("cprofile", write("job.py", script)).stdout == "None\n"
+
+
 def test_a_finalizer_cannot_disturb_the_reading_of_cprofile():
     many = [eval(f"lambda: {n}") for n in range(2000)]
 

@@ -12,10 +12,14 @@ from hpcprof.agent.stacks.access import Access
 from hpcprof.analysis.code import summarize_code
 from hpcprof.collect.run import read_run
 from hpcprof.recording import Recording
-from tests.support import hpcprof
+from tests.support import HPCPROF, hpcprof, need_program, write
 
+# More to test on, such as conda's: HPCPROF_TEST_PYTHONS=/a/bin/python:/b/bin/python
+EXTRA = [path for path in os.environ.get("HPCPROF_TEST_PYTHONS", "").split(os.pathsep) if path]
 _DESCRIBE = """
 import os, sys
+if not getattr(sys, "_is_gil_enabled", lambda: True)():
+    sys.exit(1)
 found = any(os.path.isdir(os.path.join(entry, "line_profiler")) for entry in sys.path)
 print("%d %d %d %s" % (sys.version_info[0], sys.version_info[1], found, sys.executable))
 """
@@ -28,7 +32,7 @@ def _pythons():
     on_path = [path for path in map(shutil.which, names) if path and "/shims/" not in path]
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
     found = {}
-    for path in [sys.executable, *on_path, *sorted(pyenv.glob("versions/*/bin/python"))]:
+    for path in [sys.executable, *on_path, *sorted(pyenv.glob("versions/*/bin/python")), *EXTRA]:
         done = subprocess.run([path, "-c", _DESCRIBE], capture_output=True, text=True)
         if done.returncode == 0:
             major, minor, traces, executable = done.stdout.strip().split(" ", 3)
@@ -65,6 +69,15 @@ def record(*args, **options):
     return newest_code()
 
 
+def forbidding_ptrace(*args):
+    """The hpcprof command, where no process may read another: none is dumpable, and root obeys."""
+    folder = write(".forbidding/sitecustomize.py", _NOT_DUMPABLE).parent
+    as_user = [need_program("setpriv"), "--bounding-set=-sys_ptrace"] if os.geteuid() == 0 else []
+    command = [*as_user, *HPCPROF, *map(str, args)]
+    environ = os.environ | {"PYTHONPATH": str(folder)}
+    return subprocess.run(command, env=environ, capture_output=True, text=True)
+
+
 def newest_run():
     return read_run(max(Path("hpcprof-results").iterdir()).absolute())
 
@@ -79,6 +92,13 @@ def line(code, text):
     return found
 
 
+_NOT_DUMPABLE = """
+try:
+    import ctypes
+    ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)
+except ImportError:  # in a subinterpreter
+    pass
+"""
 SPIN = """
 import time
 def spin(seconds):

@@ -1,6 +1,5 @@
 """The sampler reaches every Python of a job, and charges time to the user's own lines."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -12,14 +11,14 @@ from tests.probe.helpers import (
     SPIN,
     line,
     newest_code,
-    probe_environment,
+    newest_run,
     pythons,
     record,
 )
 from tests.support import hpcprof, need_modules, write
 
 # Each way of working has a function of its own, which uses this much CPU time on one line.
-SECONDS = 0.25
+SECONDS = 0.4
 TASK = """
 def {0}(*_):
     end = time.thread_time() + {1}
@@ -36,7 +35,7 @@ def cpu_by_function(code):
 
 
 def assert_sampled(code, *names, times=1):
-    """A pool kills its workers, which can cost them their last 50 ms."""
+    """The time of one task is only a few bursts of samples."""
     found = cpu_by_function(code)
     expected = dict.fromkeys(names, times * SECONDS)
     assert {name: found.get(name) for name in names} == pytest.approx(expected, rel=0.4)
@@ -83,15 +82,16 @@ def test_joblib_workers_run_lines_of_the_script():
     assert line(code, "# sent.").file == str(Path("job.py").absolute())
 
 
-def test_every_supported_python_is_sampled_and_older_ones_just_run():
+def test_every_supported_python_is_sampled_and_older_ones_get_a_note():
     old, supported = pythons(since=(2, 7), before=(3, 8)), pythons()
     names = {f"in_{version.replace('.', '_')}": path for version, path in supported.items()}
-    script = [f"{path} -c 'print(1)'" for path in old.values()]
+    script = [f"{path} -c 'import time; time.sleep(0.5); print(1)'" for path in old.values()]
     for name, path in names.items():
         script.append(f"{path} {write(f'{name}.py', tasks(name) + f'{name}()')}")
     done = hpcprof("run", "-q", "--", "sh", "-ec", "\n".join(script))
     assert done.stdout == "1\n" * len(old)
-    assert_sampled(newest_code(), *names)
+    assert_sampled(code := newest_code(), *names)
+    assert any("older than Python 3.8" in note for note in code.notes) == bool(old)
 
 
 def test_however_python_is_started_in_another_environment():
@@ -194,25 +194,15 @@ def test_mpi_ranks(slurm):
 
 def test_coverage_leaves_out_what_was_not_sampled():
     write("job.py", SPIN + "spin(0.5)")
-    script = f"{sys.executable} job.py; {sys.executable} -I job.py"
+    script = f"{sys.executable} job.py; i=0; while [ $i -lt 300000 ]; do i=$((i+1)); done"
     code = record("--", "sh", "-c", script)
-    assert code.cpu_coverage == pytest.approx(0.45, abs=0.1)
+    cpu_seconds = newest_run().nodes[0].samples.cpu_seconds[-1]
+    assert cpu_seconds > 0.7
+    assert code.cpu_coverage * cpu_seconds == pytest.approx(0.5, abs=0.15)
 
 
 def test_a_job_without_lines_is_told_why():
-    code = record("--", sys.executable, "-I", write("job.py", SPIN + "spin(0.1)"))
+    code = record("--", sys.executable, "-m", "timeit", "-n", "3000000", "-r", "1")
     assert (code.lines, code.cpu_coverage) == ((), None)
-    assert any("-I, -E or -S" in note for note in code.notes)
+    assert any("--include PACKAGE" in note for note in code.notes)
     assert record("true").notes == ("No Python was seen in the job, so there is no line data.",)
-
-
-def test_the_thread_names_itself_so_that_the_logger_can_leave_it_out():
-    program = """
-        import glob, os
-        if os.fork():
-            os.wait()
-        print(*sorted(open(path).read().strip() for path in glob.glob("/proc/self/task/*/comm")))
-    """
-    command = [sys.executable, write("job.py", program)]
-    names = subprocess.check_output(command, env=probe_environment("sample"), text=True)
-    assert names == 2 * f"hpcprof {os.path.basename(sys.executable)}\n"

@@ -159,6 +159,15 @@ def test_trace_for_stops_tracing_in_every_thread(python):
     assert any("Tracing stopped after 0.6 s" in note for note in code.notes)
 
 
+def test_a_traced_lines_time_is_its_hits_times_the_time_per_hit():
+    main = "@profile\ndef main():\n    work(1_500_000)\nmain()\n"
+    code = record(write("job.py", WORK + main))
+    traced = [each for each in code.lines if each.hits]
+    assert [each.seconds for each in traced] == [each.traced_seconds for each in traced]
+    callee = sum(each.seconds for each in traced if each.function == "work")
+    assert 0 < callee <= line(code, "work(1_500_000)").seconds
+
+
 def test_heavy_tracing_is_said_to_distort_and_light_tracing_is_not():
     heavy = record(write("job.py", WORK + "work(3_000_000)"))
     assert heavy.distorted

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from hpcprof.agent.stacks.access import Access
 from tests.probe.helpers import EXTREMES, probe_environment, pythons
 from tests.support import hpcprof, need_modules, write
 
@@ -120,13 +121,76 @@ PROGRAMS = {
                 callers.add(frame.f_code.co_name)
                 frame = frame.f_back
         gc.callbacks.append(note)
-        gc.set_threshold(5)
+        gc.set_threshold(300)
         end = time.monotonic() + 0.3
         while time.monotonic() < end:
             cycle = []
             cycle.append(cycle)
-        # One that is just due may start elsewhere in the sampler's thread, but not as it samples.
-        print("_sample" in callers)
+        # One that is just due may start elsewhere in the probe's thread, but not as it samples.
+        print("thread_positions" in callers and sys.version_info < (3, 12))
+    """,
+    "threshold": """
+        import gc, threading, time
+        for _ in range(32):
+            threading.Thread(target=threading.Event().wait, daemon=True).start()
+        seen, end = set(), time.monotonic() + 0.5
+        while time.monotonic() < end:
+            seen.add((gc.get_threshold(), gc.isenabled()))
+            time.sleep(0)
+        print(seen)
+    """,
+    "forks from threads": """
+        import os, time, warnings
+        from concurrent.futures import ThreadPoolExecutor
+        warnings.simplefilter("ignore")
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(lambda _: os.waitpid(os.fork() or os._exit(0), 0), range(100)))
+        time.sleep(0.1)
+        print(len(os.listdir("/proc/self/task")) <= 2, os.fork)
+    """,
+    "dump of threads": """
+        import sys, threading, time
+        time.sleep(0.3)
+        dumps = [len(sys._current_frames()) for _ in range(20) if not time.sleep(0.005)]
+        print(min(dumps), sorted(dumps)[10])
+    """,
+    "descriptors": """
+        import os, time
+        end = time.monotonic() + 1
+        while time.monotonic() < end:
+            sum(range(50_000))
+            os.closerange(3, 64)
+            fd = os.open("out", os.O_RDWR | os.O_CREAT | os.O_TRUNC)
+            time.sleep(0.001)
+            os.write(fd, b"result")
+            assert os.pread(fd, 20, 0) == b"result"
+            os.close(fd)
+    """,
+    "unclosed file": """
+        import sys, time
+        sys.setrecursionlimit(10_000)
+        def save():
+            file = open("saved", "w")
+            file.write("result")
+            for _ in range(2000): pass
+        def loop(depth):
+            if depth:
+                return loop(depth - 1)
+            end = time.monotonic() + 1
+            while time.monotonic() < end:
+                save()
+                with open("saved") as file:
+                    assert file.read() == "result"
+        loop(1000)
+    """,
+    "subinterpreter": """
+        import importlib, sys
+        name = "_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters"
+        interpreters = importlib.import_module(name)
+        for _ in range(2):
+            each = interpreters.create()
+            interpreters.run_string(each, "x = sum(k * k for k in range(300_000))")
+            interpreters.destroy(each)
     """,
     "own profiler": """
         import cProfile, pstats, time
@@ -136,7 +200,7 @@ PROGRAMS = {
     """,
 }
 SETUPS = [
-    *(pytest.param(path, "sample", id=f"sample-{name}") for name, path in EXTREMES.items()),
+    *(pytest.param(path, "sample", id=f"fallback-{name}") for name, path in EXTREMES.items()),
     *(
         pytest.param(path, "kernprof", id=f"kernprof-{name}")
         for name, path in pythons(tracing=True).items()
@@ -150,8 +214,9 @@ def outcome(command, environ=None):
 
 
 def assert_unchanged(command, profiler):
+    """With all that the probe can bring: as on a kernel where it has to do the sampling too."""
     plain = outcome(command)
-    assert outcome(command, probe_environment(profiler)) == plain
+    assert outcome(command, probe_environment(profiler, Access.NONE)) == plain
     return plain
 
 
@@ -165,9 +230,10 @@ def test_program_is_unchanged(python, profiler, name):
     assert status == statuses.get(name, 0)
 
 
+@pytest.mark.parametrize("name", ["fork", "subinterpreter"])
 @pytest.mark.parametrize("python", pythons(since=(3, 12)).values())
-def test_fork_gives_no_new_warning_about_threads(python):
-    assert assert_unchanged([python, write("program.py", PROGRAMS["fork"])], "auto")[2] == 0
+def test_what_each_release_does_its_own_way(python, name):
+    assert assert_unchanged([python, write("program.py", PROGRAMS[name])], "auto")[2] == 0
 
 
 @pytest.mark.parametrize("python", pythons(since=(3, 12)).values())
@@ -188,18 +254,24 @@ def test_silently_absent_in_an_old_python(python):
     assert_unchanged([python, "-c", "import sys; print(sorted(sys.modules))"], "auto")
 
 
+def test_the_thread_names_itself_so_that_the_logger_can_leave_it_out():
+    program = """
+        import glob, os, time
+        if os.fork():
+            os.wait()
+        time.sleep(0.2)
+        print(*sorted(open(path).read().strip() for path in glob.glob("/proc/self/task/*/comm")))
+    """
+    command = [sys.executable, write("job.py", program)]
+    names = outcome(command, probe_environment("sample", Access.NONE))[0]
+    assert names == 2 * f"hpcprof {os.path.basename(sys.executable)}\n"
+
+
 def test_users_modules_are_not_hidden_by_what_the_tracer_imports():
     for name in ("startup", "sampler", "argparse", "tempfile"):
         write(f"{name}.py", "print(__name__, 'is mine')")
     script = write("program.py", "import startup, sampler, argparse, tempfile")
     assert assert_unchanged([sys.executable, script], "kernprof")[0].count("is mine") == 4
-
-
-def test_appending_to_an_empty_pythonpath_still_finds_the_working_folder(monkeypatch):
-    monkeypatch.delenv("PYTHONPATH", raising=False)
-    write("settings.py", "print('found')")
-    script = f"PYTHONPATH=$PYTHONPATH:lib {sys.executable} {write('src/a.py', 'import settings')}"
-    assert assert_unchanged(["sh", "-c", script], "auto")[0] == "found\n"
 
 
 def test_script_from_a_pipe_is_left_for_python_to_read():

@@ -124,11 +124,21 @@ def test_processes_are_listed_where_the_lines_miss_much_of_the_work():
     assert "Busiest processes" in text(replace(run, code=replace(run.code, cpu_coverage=0.2)))
 
 
-def test_time_per_hit_leaves_out_the_time_after_tracing_stopped():
+def test_the_time_after_tracing_stopped_has_a_column_of_its_own():
     run = summary(traced=True)
     line = replace(run.code.lines[0], traced_seconds=2.0)
     run = replace(run, code=CodeSummary(lines=(line,), traced=True))
-    assert section(text(run), "Hottest lines")[1][2:4] == ["3.2 h", "2 us"]
+    row = section(text(run), "Hottest lines")[1]
+    assert (row[1:4], row[5]) == (["1,000,000", "2.0 s", "2 us"], "3.2 h")
+
+
+@pytest.mark.parametrize("format", ["text", "markdown", "html"])
+def test_a_figure_from_a_handful_of_samples_is_marked(format):
+    run = summary()
+    for samples, is_marked in ((3, True), (300, False), (None, False)):
+        lines = (replace(run.code.lines[0], samples=samples), *run.code.lines[1:])
+        report = render(replace(run, code=replace(run.code, lines=lines)), format)
+        assert ("~3.2 h" in report, "fewer than 25" in report) == (is_marked, is_marked)
 
 
 @pytest.mark.parametrize(("sort", "first"), [("own", "featurize"), ("cumulative", "main")])

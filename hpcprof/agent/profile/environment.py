@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import os
+from _thread import allocate_lock, start_new_thread
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from hpcprof.recording import Recording
 
 _BOOT = os.path.join("hpcprof", "probe", "boot")
 _VARIABLES = ("SPOOL", "PROFILER", "INCLUDE", "TRACE_FOR", "PYTHONPATH", "EMPTY_PATH", "PROBE")
+_PATIENCE_SECONDS = 2.0
 _GUARD_IT = "Write it as PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}FOLDER."
 
 
@@ -43,11 +45,7 @@ def job_environment(
     """The job's variables, with the probe on PYTHONPATH only where something needs it."""
     environ = _without_probe(environ)
     boot = os.path.join(os.path.dirname(os.path.abspath(probe.__file__)), "boot")
-    survey = Survey(os.curdir, environ)
-    try:
-        survey.read_command(command)
-    except (OSError, ValueError):
-        survey.incomplete = True
+    survey = _survey(command, environ)
     for_code = _need_for_code(recording, survey)
     need = max(for_code, _need_for_access(recording, survey, access, environ))
     environ.update(HPCPROF_SPOOL=spool, HPCPROF_PROFILER=recording.profiler)
@@ -76,6 +74,27 @@ def job_environment(
     )
     wanted.update(PYTHONPATH=boot, HPCPROF_EMPTY_PATH=emptiness)
     return JobEnvironment(wanted, warning, warning)
+
+
+def _survey(command: Sequence[str], environ: Mapping[str, str]) -> Survey:
+    """In a thread: a script may name a folder on a dead file server, and never go there."""
+    survey, done = Survey(os.curdir, environ), allocate_lock()
+
+    def read() -> None:
+        try:
+            survey.read_command(command)
+        except Exception:
+            survey.incomplete = True
+        done.release()
+
+    done.acquire()
+    try:
+        start_new_thread(read, ())
+    except RuntimeError:
+        read()
+    if not done.acquire(timeout=_PATIENCE_SECONDS):
+        survey.incomplete = True
+    return survey
 
 
 def _need_for_code(recording: Recording, survey: Survey) -> _Need:

@@ -26,7 +26,7 @@ from hpcprof.agent.stacks.memory import Memory
 from hpcprof.probe.regions import MOST_NAMES
 from hpcprof.recording import Recording
 
-_WRITING_COST = 0.0003  # of one core
+_WRITING_COST = 0.0005  # of one core
 _REFUSAL_FIX = " `hpcprof doctor` says what this node allows."
 
 

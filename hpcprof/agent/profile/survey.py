@@ -11,12 +11,14 @@ import re
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice, product
 
 from hpcprof.agent.profile.pythonpath import PythonPathUse, own_lines
 from hpcprof.probe.entry import LAUNCHERS, module_behind_stub, read_source
 
 _MOST_FILES = 500
-_MOST_SECONDS = 0.5
+_MOST_ENTRIES = 2000  # of one folder, beyond which it holds data
+_MOST_SECONDS = 0.25
 _LARGEST_SCRIPT_BYTES = 1 << 20
 _SCRIPT_SUFFIXES = (".py", ".sh", ".bash", ".zsh", ".csh", ".sbatch", ".slurm", ".smk", ".nf")
 _RECIPES = {"make": "Makefile", "snakemake": "Snakefile"}
@@ -25,7 +27,9 @@ _TAKES_A_SCRIPT = ("source", ".", "bash", "sh", "zsh", "python", "python3")
 _WORD = re.compile(r"""[^\s"'`;|&<>()=:,\[\]\\]+""")
 _QUOTED = re.compile(r"""(?<=")[^"\n]*\s[^"\n]*(?=")|(?<=')[^'\n]*\s[^'\n]*(?=')""")
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
-_COMMAND = re.compile(r"(?m)(?:^|[;|&(]|\b(?:srun|exec|time|then|do)\b)[ \t]*([\w.+-]+)(?![\w/=])")
+_COMMAND = re.compile(
+    r"(?m)(?:^|[;|&(]|\s-c |\b(?:srun|exec|time|then|do)\b(?: +-\S+)*)[ \t]*([\w.+-]+)(?![\w/=])"
+)
 _IMPORT = re.compile(r"""(?m)(?:^|[;:"'])[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))""")
 _MARK = re.compile(r"(?m)(?:^|-c )[ \t\"']*@(line_profiler\.)?profile\b")
 _OWN_PROFILE = re.compile(r"\bimport\b.*\bprofile\b|\bdef profile\b|\bprofile\s*=[^=]")
@@ -41,13 +45,14 @@ class Survey:
         self.incomplete = False  # it runs Python code that could not be read
         self.pythonpath = PythonPathUse()
         self._environ = environ
-        self._folders = dict.fromkeys([workdir])
+        search_path = filter(None, environ.get("PYTHONPATH", "").split(os.pathsep))
+        self._folders = dict.fromkeys([workdir, *map(os.path.normpath, search_path)])
         self._modules: set[str] = set()
         self._programs: set[str] = set()  # modules that are run, which may be installed
         self._installs: dict[str, None] = {}
         self._seen: set[str] = set()
+        self._walked: set[str] = set()
         self._deadline = time.monotonic() + _MOST_SECONDS
-        self._add_folders(environ.get("PYTHONPATH", "").split(os.pathsep))
 
     def read_command(self, words: Sequence[str]) -> Survey:
         for word in words:
@@ -64,7 +69,7 @@ class Survey:
         self._follow_imports()
         return self
 
-    def _read(self, path: str) -> None:
+    def _read(self, path: str, in_package: bool = False) -> None:
         if (real := os.path.realpath(path)) in self._seen or not self._has_time():
             return
         self._seen.add(real)
@@ -73,7 +78,7 @@ class Survey:
             return
         text = source.decode(errors="replace")
         if path.endswith(".py") or re.match("#!.*python", text):
-            self._add_folders([os.path.dirname(real)])
+            self._add_folders([] if in_package else [os.path.dirname(real)])
             self._read_python(text, path)
             if module := module_behind_stub(path, source):
                 self._programs.add(module.partition(".")[0])
@@ -95,7 +100,9 @@ class Survey:
         words = _WORD.findall(text)
         self.calls_kernprof |= any(os.path.basename(word) == "kernprof" for word in words)
         pairs = dict.fromkeys(zip(["", *words], words, strict=False))
-        self._add_folders([word for _, word in pairs if "*" not in word.lstrip("*")])
+        assigned = re.findall(r"""=["']?([\w.-]+)""", text)
+        moved_to = (word for before, word in pairs if before in ("cd", "pushd") or "/" in word)
+        self._add_folders([*moved_to, *assigned])
         for before, word in pairs:
             if before == "-m":
                 self._programs.add(word.partition(".")[0])
@@ -143,7 +150,7 @@ class Survey:
 
     def _add_folders(self, names: Sequence[str]) -> None:
         for name in filter(None, dict.fromkeys(names)):
-            for path in self._paths(name) if "/" in name or len(self._folders) < 20 else ():
+            for path in self._paths(name):
                 if os.path.isdir(path):
                     self._folders.setdefault(os.path.normpath(path))
                     break
@@ -152,6 +159,8 @@ class Survey:
         """Where a word may lead. A star stands for a variable whose value is not known."""
         word = os.path.expanduser(word)
         relative = re.sub(r"^\**/", "", word)  # $DIR/x, or the end of $(dirname "$0")/x
+        if "*" in relative and not word.endswith(_SCRIPT_SUFFIXES):
+            return
         if os.path.isabs(word):
             yield from glob.iglob(word) if "*" in word else [word]
         for folder in list(self._folders) if relative.strip("*") else ():
@@ -197,15 +206,14 @@ class Survey:
         self.incomplete |= any(map(str.isidentifier, self._programs - found))
 
     def _places(self, installed: list[str], found: set[str]) -> set[tuple[str, str]]:
-        programs = self._programs - found
-        own = {
-            (folder, name) for folder in self._folders for name in self._modules - found | programs
-        }
-        return own | {(folder, name) for folder in installed for name in programs}
+        """Of what is installed, only a program that the job starts is the user's code."""
+        programs, imported = self._programs - found, self._modules - found
+        own = [folder for folder in self._folders if not folder.endswith("-packages")]
+        return {*product(own, imported), *product([*self._folders, *installed], programs)}
 
     def _add_editable(self, packages: str) -> None:
         """The folders that `pip install --editable` points to."""
-        for name in os.listdir(packages):
+        for name in (entry.name for entry in _entries(packages)):
             if name.endswith(".pth") or (name.startswith("__editable__") and name.endswith(".py")):
                 text = read_source(os.path.join(packages, name)).decode(errors="replace")
                 self._add_folders(re.findall(r"(?m)^/.*", text))
@@ -218,16 +226,25 @@ class Survey:
         return self._read_package(path)
 
     def _read_package(self, path: str) -> bool:
+        if path in self._walked or not (self._has_time() and os.path.isdir(path)):
+            return False
+        self._walked.add(path)
+        entries = _entries(path)
+        if any(entry.name in ("pyvenv.cfg", "conda-meta") for entry in entries):
+            return False
         found = False
-        for folder, inner, files in os.walk(path):
-            inner[:] = [name for name in inner if name.isidentifier() and name != "__pycache__"]
-            if "pyvenv.cfg" in files or not self._has_time():
-                inner.clear()
-                continue
-            for name in files:
-                if name.endswith(".py") and (real := os.path.join(folder, name)) not in self._seen:
-                    found = True
-                    if self._has_time():
-                        self._seen.add(real)
-                        self._read_python(read_source(real).decode(errors="replace"), real)
+        for entry in entries:
+            if entry.name.isidentifier() and entry.is_dir(follow_symlinks=False):
+                found |= entry.name != "__pycache__" and self._read_package(entry.path)
+            elif entry.name.endswith(".py"):
+                found = True
+                self._read(entry.path, in_package=True)
         return found
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as listing:
+            return list(islice(listing, _MOST_ENTRIES))
+    except OSError:
+        return []

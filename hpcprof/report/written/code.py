@@ -133,7 +133,7 @@ class CodeSections:
                 str(line.line) if file else self.place(line),
                 number(line.hits),
                 _time(line),
-                duration(ratio(line.traced_seconds, line.hits)),
+                duration(ratio(_traced_seconds(line), line.hits)),
                 _share(line)
                 if traced
                 else roughly(percent(ratio(line.wall_seconds, elapsed)), line.is_rough),
@@ -252,11 +252,13 @@ class CodeSections:
         yield Grid([*columns, _PLACE, SOURCE], rows)
 
 
+def _traced_seconds(line: Line) -> float:
+    return line.seconds if line.traced_seconds is None else line.traced_seconds
+
+
 def _time(line: Line) -> str:
     """That of a traced line is its hits times the time per hit."""
-    if line.traced_seconds is None:
-        return roughly(duration(line.seconds), line.is_rough)
-    return duration(line.traced_seconds)
+    return roughly(duration(_traced_seconds(line)), line.is_rough and not line.hits)
 
 
 def _cores(line: Line) -> str:
