@@ -19,6 +19,8 @@ def isolated(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("SLURM", "SBATCH_", "SRUN_", "HPCPROF_")):
             monkeypatch.delenv(name)
+    # With no configuration, Slurm's commands would look for a cluster on the network.
+    monkeypatch.setenv("SLURM_CONF", os.devnull)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / ".config"))
     monkeypatch.setenv("HPCPROF_DEBUG", "1")
     monkeypatch.chdir(tmp_path)

@@ -116,7 +116,7 @@ class Discovery:
 
     def _claimed(self, pid: int, stat: Stat) -> bool | None:
         """None when it is too early to tell."""
-        if self._claim is None:
+        if self._claim is None or stat.in_kernel:
             return False
         if stat.name == STEP_DAEMON:
             return None if stat.forked else False

@@ -17,14 +17,13 @@ _ROUNDING_SECONDS = 0.02
 class Tracked:
     """A living process of the job."""
 
-    __slots__ = ("_file", "cpu_seconds", "outside", "parent_pid", "pid", "rank", "started", "stat")
-
     def __init__(self, pid: int, stat: Stat, outside: bool) -> None:
         self.pid = pid
         self.stat = stat
         self.parent_pid = stat.parent_pid  # the first one, kept when it is orphaned
         self.started = clock.job_time(stat.started)
         self.cpu_seconds = stat.cpu_seconds
+        self.clocked_at = 0.0  # when that was last read between full readings
         self.outside = outside  # started by Slurm, not by a process of the job
         self.rank: int | None = None
         self._file = procfs.KeptFile(f"/proc/{pid}/stat")
@@ -86,16 +85,18 @@ class Ledger:
 
     def glance(self, now: float) -> bool:
         """Bring the CPU time up to date by the clocks alone. False if a process came or went."""
-        if self._discovery.has_news(now):
-            return False
-        gained = 0.0
+        return not self._discovery.has_news(now) and self.read_clocks(now)
+
+    def read_clocks(self, now: float) -> bool:
+        """False if a process has gone."""
+        self._glanced, all_there = 0.0, True
         for pid, process in self.living.items():
             if (seconds := procfs.cpu_clock(pid)) is None:
-                return False
-            process.cpu_seconds = seconds
-            gained += seconds - process.stat.cpu_seconds
-        self._glanced = gained
-        return True
+                all_there = False
+            else:
+                process.cpu_seconds, process.clocked_at = seconds, now
+            self._glanced += process.cpu_seconds - process.stat.cpu_seconds
+        return all_there
 
     def read(self, now: float, reaped: tuple[float, float] | None = None) -> None:
         """Bring the totals up to date. ``reaped`` is the supervisor's own, unrounded figure."""

@@ -18,7 +18,7 @@ _SWITCHES = b"voluntary_ctxt_switches:"
 _COARSE_CLOCK = 6
 # How often the kernel brings a running thread's CPU time up to date.
 TICK_SECONDS = time.clock_getres(_COARSE_CLOCK) if AVAILABLE else 0.01
-_FORKED_WITHOUT_EXEC = 0x40
+_FORKED_WITHOUT_EXEC, _KERNEL_THREAD = 0x40, 0x200000
 # Start times count from boot, suspensions included. Taken once, so that they stay comparable.
 _BOOT = time.monotonic() - time.clock_gettime(time.CLOCK_BOOTTIME) if AVAILABLE else 0.0
 
@@ -105,6 +105,7 @@ def parse_stat(content: bytes | None, cpu_seconds: float | None) -> Stat | None:
         int(fields[7]) + int(fields[9]),
         int(fields[36]),
         bool(int(fields[6]) & _FORKED_WITHOUT_EXEC),
+        bool(int(fields[6]) & _KERNEL_THREAD),
     )
 
 

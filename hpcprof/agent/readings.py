@@ -20,6 +20,7 @@ class Stat(NamedTuple):
     page_faults: int = 0
     cpu_id: int | None = None  # where it last ran
     forked: bool = False  # has started no other program since fork()
+    in_kernel: bool = False  # a thread of the kernel's own
 
 
 class ThreadStat(NamedTuple):

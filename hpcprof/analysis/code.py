@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from hpcprof.analysis.code_cores import Tally, cpu_seconds_at, most_cores
+from hpcprof.analysis.code_cores import Tally, cpu_seconds_at
 from hpcprof.analysis.code_lines import Place, build_lines
 from hpcprof.analysis.code_model import (
     CodeSummary,
@@ -104,16 +104,12 @@ def _windows(run: Run, index: Mapping[Place, int]) -> Iterator[Window]:
                     row[1] += cpu
     names = {node.node for node in leading}
     others = [node for node in run.nodes if node.name not in names]
-    most = most_cores(run.nodes)
     for at, rows in sorted(sums.items()):
         start = at * width
         end = min(start + width, run.job.elapsed_seconds or math.inf)
         if end > start:
             cores = _cores_between(others, start, end) if others else 0.0
-            shares = [
-                LineShare(line, s, min(cpu + cores * s, most * s))
-                for line, (s, cpu) in rows.items()
-            ]
+            shares = [LineShare(line, s, cpu + cores * s) for line, (s, cpu) in rows.items()]
             if len(shares) > 1:
                 shares.sort(key=lambda share: -share.seconds)
             yield Window(start, end, tuple(shares))

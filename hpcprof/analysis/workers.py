@@ -80,8 +80,8 @@ def find_workers(processes: Sequence[Process]) -> list[Worker]:
         if process.cpu_seconds < max(floor, START_UP_CPU_SECONDS * is_parent):
             continue
         count = sum(seconds >= floor for seconds in threads(process))
-        unlisted = process.cpu_seconds - sum(process.thread_cpu_seconds)
-        if unlisted > max(0.3 * process.cpu_seconds, 0.5):
+        inspected = process.inspected_cpu_seconds or process.cpu_seconds
+        if inspected - sum(process.thread_cpu_seconds) > max(0.3 * inspected, 0.5):
             # The work was done by threads too many or too short-lived to be listed.
             count = process.max_threads
         count = max(1, min(count, process.max_threads))

@@ -107,6 +107,8 @@ class Process:
     end_seconds: float  # when it was last seen
     cpu_seconds: float
     system_seconds: float = 0.0
+    # Its CPU time when its threads, waits and traffic were last read.
+    inspected_cpu_seconds: float | None = None
     exited: bool = True  # False when it was alive at the last reading
     forked: bool = False  # a copy of its parent that started no other program
     step: str | None = None  # the srun step; inherited by a task's children, as rank is

@@ -70,6 +70,7 @@ def _process(node: str, fields: Fields) -> Process:
         end_seconds=fields.number("end_seconds") or 0.0,
         cpu_seconds=fields.number("cpu_seconds") or 0.0,
         system_seconds=fields.number("system_seconds") or 0.0,
+        inspected_cpu_seconds=fields.number("inspected_cpu_seconds"),
         exited=fields.flag("exited") is not False,
         forked=bool(fields.flag("forked")),
         step=fields.text("step"),

@@ -38,6 +38,7 @@ def test_short_lines_in_a_slurm_job(slurm, python):
     options = ["--wait", "-c", 2, "--python", python, "--output", "out"]
     hpcprof("submit", *options, script, "short", SECONDS, 4000)
     assert_true("short", Path("out").read_text().splitlines()[0])
+    assert line(newest_code(), "# short: 0").cores_busy == pytest.approx(1, abs=0.15)
 
 
 def test_a_sample_says_whether_its_thread_was_running_or_waiting():
@@ -85,5 +86,3 @@ def test_brief_lines_are_rough_and_none_has_more_cores_than_the_job():
     assert len(lines) > 10
     assert all(0 < each["samples"] < FEWEST_SURE_SAMPLES for each in lines)
     assert max(each["cores_busy"] for each in lines) <= 1
-    shares = [share for window in newest_code().windows for share in window.lines]
-    assert all(share.cpu_seconds <= share.seconds for share in shares)

@@ -132,5 +132,7 @@ class Sampler:
         ledger, now = self._record.ledger, clock.now()
         if not ledger.glance(now):
             self._record.count_cpu(now)
+            # That can take longer than a burst, so the clocks are read again, with the time.
+            ledger.read_clocks(now := clock.now())
         processes = {pid: process.cpu_seconds for pid, process in ledger.living.items()}
         return _Clocks(now, ledger.cpu_seconds, time.thread_time(), processes)

@@ -8,6 +8,7 @@ from itertools import groupby
 
 import numpy as np
 
+from hpcprof.analysis.code_cores import most_cores
 from hpcprof.analysis.code_model import Window
 from hpcprof.analysis.model import Summary, Timeline
 from hpcprof.collect.model import Floats
@@ -141,6 +142,7 @@ def _data(summary: Summary, timeline: Timeline) -> dict[str, object]:
     most = _MOST_SHARES // max(1, len(windows))
     return {
         "cpus": summary.cpu.observed,
+        "mostCores": most_cores(summary.run.nodes),
         "edges": _numbers(timeline.edges, 9),
         "cores": _numbers(timeline.cores_mean),
         "lowest": _numbers(timeline.cores_min),

@@ -2,9 +2,10 @@
 
 class Lines {
   // Each window is [start, end, [[line index, seconds, CPU seconds], ...]].
-  constructor(windows, cpus) {
+  constructor(windows, cpus, mostCores) {
     this.windows = windows;
     this.cpus = cpus;
+    this.mostCores = mostCores;
     this.hot = tables.get(document.getElementById("hot-lines"));
     this.rows = new Map(this.hot.rows.map((row) => [Number(row.dataset.line), row]));
     this.note = document.getElementById("lines-range");
@@ -29,7 +30,7 @@ class Lines {
       .map((line) => ({
         ...line,
         share: Math.min(1, line.seconds / (to - from)),
-        cores: line.cpuSeconds / line.seconds,
+        cores: Math.min(this.mostCores, line.cpuSeconds / line.seconds),
         idle: Math.max(0, this.cpus * line.seconds - line.cpuSeconds),
       }))
       .sort((a, b) => b.seconds - a.seconds);

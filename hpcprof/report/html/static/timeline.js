@@ -5,7 +5,7 @@ class Timeline {
     this.section = section;
     this.data = data;
     this.end = data.edges.at(-1);
-    this.lines = data.windows.length ? new Lines(data.windows, data.cpus) : null;
+    this.lines = data.windows.length ? new Lines(data.windows, data.cpus, data.mostCores) : null;
     // A range snaps to the record's own steps, so that its figures are measured and not shared out.
     const isFree = (edge) => !data.windows.some(([start, end]) => start <= edge && edge <= end);
     const steps = [...data.windows.flatMap((each) => each.slice(0, 2)), ...data.edges.filter(isFree)];
