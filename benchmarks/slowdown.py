@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import compileall
 import contextlib
 import json
 import os
@@ -14,6 +15,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import hpcprof
 from benchmarks.tables import print_table
 from hpcprof.agent.launch import hpcprof_command
 
@@ -225,6 +227,7 @@ def main() -> None:
 
     print_on_and_off()
 
+    compileall.compile_dir(Path(hpcprof.__file__).parent, quiet=1)  # as pip does
     added = {why: measure(under_hpcprof("auto"), START, *how) for why, how in PROBES.items()}
     rows = [[why, f"{statistics.median(times) * 1000:.1f} ms"] for why, times in added.items()]
     print_table(["Where there is a probe", "Added to an interpreter's start and exit"], rows)

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 import subprocess
@@ -26,22 +27,54 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture(scope="session")
-def cluster_folder():
+@contextlib.contextmanager
+def local_slurm(**settings):
     if not shutil.which("slurmctld", path=os.environ["PATH"] + ":/usr/sbin"):
         unavailable("Slurm is not installed; `sudo tests/local-slurm install` installs it")
     # Socket paths are limited to about 100 bytes, which pytest's own folders can exceed.
     folder = Path(tempfile.mkdtemp(prefix="slurm", dir="/tmp"))
-    subprocess.run([TESTS / "local-slurm", "start", folder], check=True)
+    environ = os.environ | {f"LOCAL_SLURM_{name}": value for name, value in settings.items()}
+    subprocess.run([TESTS / "local-slurm", "start", folder], check=True, env=environ)
     yield folder
     subprocess.run([TESTS / "local-slurm", "stop", folder], check=True)
     shutil.rmtree(folder, ignore_errors=True)
 
 
+def use_cluster(folder, monkeypatch):
+    monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
+    cluster = Cluster()
+    yield cluster
+    monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
+    cluster.cancel_all()
+
+
+@pytest.fixture(scope="session")
+def cluster_folder():
+    with local_slurm() as folder:
+        yield folder
+
+
 @pytest.fixture
 def slurm(isolated, cluster_folder, monkeypatch):
     """A real three-node Slurm, which sbatch and friends reach for the length of the test."""
-    monkeypatch.setenv("SLURM_CONF", str(cluster_folder / "slurm.conf"))
-    cluster = Cluster()
-    yield cluster
-    cluster.cancel_all()
+    yield from use_cluster(cluster_folder, monkeypatch)
+
+
+@pytest.fixture(scope="module")
+def gpu_cluster_folder():
+    # Too few ports for two steps.
+    with local_slurm(GPUS="1", EXTRA="MpiParams=ports=12000-12002") as folder:
+        yield folder
+
+
+@pytest.fixture
+def gpu_slurm(isolated, gpu_cluster_folder, monkeypatch):
+    """Another, whose "wide" nodes have four pretend GPUs and two threads a core."""
+    yield from use_cluster(gpu_cluster_folder, monkeypatch)
+
+
+@pytest.fixture
+def pgid_slurm(isolated, monkeypatch):
+    """Another, which knows a job's processes only by their process group."""
+    with local_slurm(ACCOUNTING="0", EXTRA="ProctrackType=proctrack/pgid") as folder:
+        yield from use_cluster(folder, monkeypatch)

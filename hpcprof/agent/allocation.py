@@ -1,4 +1,4 @@
-"""What the job asked for and was given, from the variables that Slurm sets."""
+"""What the job asked for and was given, mostly from the variables that Slurm sets."""
 
 from __future__ import annotations
 
@@ -10,13 +10,59 @@ from collections.abc import Mapping, Sequence
 from hpcprof import __version__, rundir
 from hpcprof.agent import procfs
 from hpcprof.agent.cpus import usable_cpus
+from hpcprof.agent.grant import UNKNOWN, ask_slurm
 from hpcprof.agent.plan import Plan, Scope, srun_step
 from hpcprof.hostlist import expand_hostlist
+from hpcprof.masking import masked_words
 from hpcprof.units import MIB
 
+# With one of these, the job is told of fewer CPUs than it is charged for.
+_LEAVES_THREADS_UNUSED = ("SLURM_THREADS_PER_CORE", "SLURM_HINT", "SLURM_NTASKS_PER_CORE")
+_HAS_GPUS = ("SLURM_GPUS", "SLURM_GPUS_ON_NODE", "SLURM_JOB_GPUS", "SLURM_SHARDS_ON_NODE")
 
-def nodes(plan: Plan) -> dict[str, int]:
-    """The CPUs allocated on each node, this node first."""
+
+class Allocation:
+    def __init__(self, plan: Plan) -> None:
+        self.cpus, self.grant = _told_cpus(plan), UNKNOWN
+        self._plan, self._request = plan, _request(plan, len(self.cpus))
+
+    def complete_from_slurm(self, orders: int) -> bool:
+        """Most jobs need not trouble the controller. True if anything was learnt."""
+        environ = self._plan.environ
+        knows_memory = any(self._request.get(f"memory_per_{u}_bytes") for u in ("node", "cpu"))
+        if self._plan.scope is not Scope.PROCESS and (
+            not knows_memory
+            or any(name in environ for name in _LEAVES_THREADS_UNUSED)
+            or (len(self.cpus) > 1 and any(name in environ for name in _HAS_GPUS))
+        ):
+            self.grant = ask_slurm(environ, orders)
+        return self.grant != UNKNOWN
+
+    def manifest(self) -> dict[str, object]:
+        charged_per_cpu = max((self.grant.cpus or 0) / sum(self.cpus.values()), 1)
+        shares = self.grant.nodes
+        nodes = [
+            {
+                "name": name,
+                "allocated_cpus": round(cpus * charged_per_cpu),
+                "offered_cpus": cpus,
+                "memory_bytes": shares[name].memory_bytes if name in shares else None,
+            }
+            for name, cpus in self.cpus.items()
+        ]
+        recording = self._plan.recording
+        return {
+            "format_version": rundir.FORMAT_VERSION,
+            "hpcprof_version": __version__,
+            "job": _job(self._plan),
+            "request": self._request,
+            "nodes": nodes,
+            "recording": {"profiler": recording.profiler, "interval_seconds": recording.interval},
+        }
+
+
+def _told_cpus(plan: Plan) -> dict[str, int]:
+    """The CPUs that the job is told it has on each node, this node first."""
     environ = plan.environ
     if plan.scope is Scope.PROCESS:
         on_node = _integer(environ, "SLURM_CPUS_ON_NODE")
@@ -32,36 +78,26 @@ def nodes(plan: Plan) -> dict[str, int]:
     return {plan.node: allocated[plan.node]} | allocated
 
 
-def manifest(plan: Plan, allocated: Mapping[str, int]) -> dict[str, object]:
+def _job(plan: Plan) -> dict[str, object]:
     environ, batch = plan.environ, plan.scope is Scope.BATCH_JOB
     array = environ if plan.array_task else {}
     return {
-        "format_version": rundir.FORMAT_VERSION,
-        "hpcprof_version": __version__,
-        "job": {
-            "id": plan.job_id,
-            "name": (batch and environ.get("SLURM_JOB_NAME")) or _program_name(plan.command),
-            "started_at": round(plan.started_at, 3),
-            "command": plan.command,
-            "workdir": os.getcwd(),
-            "user": environ.get("SLURM_JOB_USER") or _user_name(),
-            "slurm_job_id": environ.get("SLURM_JOB_ID"),
-            "batch": batch,
-            "cluster": environ.get("SLURM_CLUSTER_NAME"),
-            "account": environ.get("SLURM_JOB_ACCOUNT"),
-            "partition": environ.get("SLURM_JOB_PARTITION"),
-            "array_job_id": array.get("SLURM_ARRAY_JOB_ID"),
-            "array_task_id": _integer(array, "SLURM_ARRAY_TASK_ID"),
-            "array_task_count": _integer(array, "SLURM_ARRAY_TASK_COUNT"),
-            "attempt": plan.attempt,
-            "components": _integer(environ, "SLURM_HET_SIZE") if batch else None,
-        },
-        "request": _request(plan, len(allocated)),
-        "nodes": [{"name": name, "allocated_cpus": cpus} for name, cpus in allocated.items()],
-        "recording": {
-            "profiler": plan.recording.profiler,
-            "interval_seconds": plan.recording.interval,
-        },
+        "id": plan.job_id,
+        "name": (batch and environ.get("SLURM_JOB_NAME")) or _program_name(plan.command),
+        "started_at": round(plan.started_at, 3),
+        "command": masked_words(plan.command),
+        "workdir": os.getcwd(),
+        "user": environ.get("SLURM_JOB_USER") or _user_name(),
+        "slurm_job_id": environ.get("SLURM_JOB_ID"),
+        "batch": batch,
+        "cluster": environ.get("SLURM_CLUSTER_NAME"),
+        "account": environ.get("SLURM_JOB_ACCOUNT"),
+        "partition": environ.get("SLURM_JOB_PARTITION"),
+        "array_job_id": array.get("SLURM_ARRAY_JOB_ID"),
+        "array_task_id": _integer(array, "SLURM_ARRAY_TASK_ID"),
+        "array_task_count": _integer(array, "SLURM_ARRAY_TASK_COUNT"),
+        "attempt": plan.attempt,
+        "components": _integer(environ, "SLURM_HET_SIZE") if batch else None,
     }
 
 
@@ -73,17 +109,22 @@ def _request(plan: Plan, node_count: int) -> dict[str, float | None]:
     per_node = _integer(environ, "SLURM_NTASKS_PER_NODE")
     tasks = _integer(environ, "SLURM_NTASKS") or (per_node or 1) * node_count
     gpus = environ.get("SLURM_JOB_GPUS")
-    by_node, by_cpu = (_integer(environ, f"SLURM_MEM_PER_{unit}") or 0 for unit in ("NODE", "CPU"))
-    if by_node and by_cpu:  # one is left over from the job that submitted this one
+    units = ("NODE", "CPU", "GPU")
+    by_node, by_cpu, by_gpu = (_integer(environ, f"SLURM_MEM_PER_{unit}") or 0 for unit in units)
+    if (
+        bool(by_node) + bool(by_cpu) + bool(by_gpu) > 1
+    ):  # one is left over from the job that submitted this one
         directives = _directives(plan.command)
         by_node *= bool(re.search(rb"--mem[=\s]", directives))
         by_cpu *= b"--mem-per-cpu" in directives
+        by_gpu *= b"--mem-per-gpu" in directives
     return {
         "cpus": tasks * (per_task or 1),
         "cpus_per_task": per_task,
         "tasks": tasks,
         "memory_per_node_bytes": by_node * MIB or None,
         "memory_per_cpu_bytes": by_cpu * MIB or None,
+        "memory_per_gpu_bytes": by_gpu * MIB or None,
         "time_limit_seconds": plan.recording.time_limit if plan.scope is Scope.BATCH_JOB else None,
         "gpus": len(gpus.split(",")) if gpus else _integer(environ, "SLURM_GPUS_ON_NODE"),
     }

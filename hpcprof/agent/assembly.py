@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import resource
 from typing import TYPE_CHECKING
 
 from hpcprof import rundir
-from hpcprof.agent import cpus, procfs
+from hpcprof.agent import cpus, procfs, spool
 from hpcprof.agent.cgroup import JobCgroup
-from hpcprof.agent.discovery import Discovery, slurm_claim
+from hpcprof.agent.discovery import Discovery
+from hpcprof.agent.footprint import Footprint
+from hpcprof.agent.gpu.meter import GpuMeter
 from hpcprof.agent.ledger import Ledger, Tracked
 from hpcprof.agent.logger import Logger, Role
+from hpcprof.agent.membership import Membership
 from hpcprof.agent.node import NodeRecord
-from hpcprof.agent.plan import Plan, Scope
+from hpcprof.agent.notices import Notices
+from hpcprof.agent.plan import Plan, Scope, srun_step
 
 if TYPE_CHECKING:
     from hpcprof.agent.profile.recorder import ProfileRecorder
@@ -25,22 +30,28 @@ _MOST_FILES = 16384
 def build_logger(
     plan: Plan,
     role: Role,
+    notices: Notices,
     supervisor: int | None = None,
     reaped_before: tuple[float, float] = (0.0, 0.0),
 ) -> Logger:
     _allow_more_files()
     whole_job = plan.scope is Scope.BATCH_JOB
     in_slurm = "SLURM_JOB_ID" in plan.environ and "SLURMD_NODENAME" in plan.environ
-    claim = slurm_claim(plan.environ, None if whole_job else plan.folder) if in_slurm else None
-    folder = rundir.node_folder(plan.folder, plan.node)
+    cgroup = JobCgroup(plan.environ["SLURM_JOB_ID"]) if whole_job else None
+    run = None if whole_job else plan.folder
+    discovery = Discovery(supervisor, Membership(plan.environ, run, cgroup) if in_slurm else None)
+    discovery.own.update(filter(None, [plan.witness]))
     record = NodeRecord(
-        folder,
-        Ledger(Discovery(supervisor, claim), supervisor, reaped_before),
+        rundir.node_folder(plan.folder, plan.node),
+        Ledger(discovery, supervisor, reaped_before),
         plan.origin,
         plan.recording.interval,
-        JobCgroup(plan.environ["SLURM_JOB_ID"]) if whole_job else None,
+        cgroup,
+        Footprint(discovery.own, supervisor, reaped_before[0]),
+        GpuMeter(plan.environ, in_step=srun_step(plan.environ) is not None),
     )
-    logger = Logger(record, role, plan.recording.interval, expect_steps=in_slurm)
+    logger = Logger(record, role, notices, plan.recording.interval, in_slurm=in_slurm)
+    spool.remove_abandoned(os.path.dirname(plan.spool))
 
     def open_memory(process: Tracked) -> Memory:
         from hpcprof.agent.stacks import access
@@ -49,14 +60,12 @@ def build_logger(
         return opener.open_memory(process.pid)
 
     def start_lines() -> ProfileRecorder:
-        from hpcprof.agent.profile.environment import create_spool, spool_folder
         from hpcprof.agent.profile.recorder import ProfileRecorder
 
         cpus.wake_promptly()
-        create_spool(plan.spool, plan.spool_node)
-        spool = spool_folder(plan.spool, plan.spool_node)
+        spool.create_spool(plan.spool_folder)
         recorder = ProfileRecorder(
-            spool, record, plan.recording, len(cpus.usable_cpus()), open_memory
+            plan.spool_folder, record, plan.recording, len(cpus.usable_cpus()), open_memory
         )
         if plan.probe_note:
             recorder.tables.add_note(plan.probe_note)

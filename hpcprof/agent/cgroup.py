@@ -3,55 +3,114 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 
-from hpcprof.agent.procfs import number_after, read
+from hpcprof.agent.procfs import number_after, read, read_all
 
 # Version 1 writes "no limit" as the largest multiple of a page.
 _NO_LIMIT = 1 << 62
 
 
+class _BySubgroup:
+    """The sum of a counter over groups that come and go, each as it was last seen."""
+
+    def __init__(self) -> None:
+        self.latest: dict[str, int] = {}
+        self._gone = 0
+
+    def update(self, counts: dict[str, int | None]) -> int:
+        self._gone += sum(count for name, count in self.latest.items() if name not in counts)
+        self.latest = {name: count or self.latest.get(name, 0) for name, count in counts.items()}
+        return self._gone + sum(self.latest.values())
+
+
 class JobCgroup:
     def __init__(self, job_id: str, root: str = "") -> None:
         """``root`` stands in for / when reading a recorded tree."""
+        self._root = root
         self._folders: dict[str, str] = {}  # by controller; version 2 is ""
+        self._memberships: list[bytes] = []
+        self._slurm_usage, self._kills = _BySubgroup(), _BySubgroup()
         mounts = _mounts(root)
         for line in (read(f"{root}/proc/self/cgroup") or b"").decode().splitlines():
             _, controllers, path = line.split(":", 2)
             if job_path := _job_path(path, job_id):
+                self._memberships.append(f":{controllers}:{job_path}/".encode())
                 for controller in set(controllers.split(",")) & mounts.keys():
                     mounted, place = mounts[controller]
                     self._folders[controller] = root + place + job_path.removeprefix(mounted)
+        is_first = "memory" in self._folders or "cpuacct" in self._folders
+        self._version = 1 if is_first else 2 if "" in self._folders else None
+
+    def holds(self, pid: int) -> bool:
+        groups = (read(f"{self._root}/proc/{pid}/cgroup") or b"").replace(b"\n", b"/\n")
+        return any(membership in groups for membership in self._memberships)
 
     def counters(self) -> dict[str, float | None] | None:
-        if "memory" in self._folders or "cpuacct" in self._folders:
-            usage = self._number("cpuacct", "cpuacct.usage")
-            limit = self._number("memory", "memory.limit_in_bytes")
-            return {
-                "version": 1,
-                "cpu_seconds": None if usage is None else usage / 1e9,
-                "memory_peak_bytes": self._number("memory", "memory.max_usage_in_bytes"),
-                "memory_limit_bytes": limit if limit and limit < _NO_LIMIT else None,
-                "oom_kills": self._version_1_oom_kills(),
-            }
-        if "" in self._folders:
-            usage = number_after(self._read("", "cpu.stat"), b"usage_usec ")
-            return {
-                "version": 2,
-                "cpu_seconds": None if usage is None else usage / 1e6,
-                "memory_peak_bytes": self._number("", "memory.peak"),
-                "memory_limit_bytes": self._number("", "memory.max"),
-                "oom_kills": number_after(self._read("", "memory.events"), b"oom_kill "),
-            }
-        return None
+        if not self._version:
+            return None
+        peak = self._number("memory", "memory.max_usage_in_bytes") or self._number(
+            "", "memory.peak"
+        )
+        return {
+            "version": self._version,
+            "cpu_seconds": self.cpu_seconds(),
+            "memory_peak_bytes": peak,
+            "memory_limit_bytes": self.memory_limit_bytes(),
+            "oom_kills": self.oom_kills(),
+        }
 
-    def _version_1_oom_kills(self) -> int | None:
-        """Version 1 counts a kill only in the victim's own group, below the job's."""
-        counts = [
-            number_after(read(f"{folder}/memory.oom_control"), b"oom_kill ")
+    def cpu_seconds(self) -> float | None:
+        if self._version == 1:
+            usage = self._number("cpuacct", "cpuacct.usage")
+            return None if usage is None else usage / 1e9
+        usage = number_after(self._read("", "cpu.stat"), b"usage_usec ")
+        return None if usage is None else usage / 1e6
+
+    def slurm_cpu_seconds(self) -> float:
+        """The step daemons' part of it, which only version 2 keeps apart."""
+        usages = {
+            step: number_after(self._read("", f"{step}/slurm/cpu.stat"), b"usage_usec ")
+            for step in (self._steps() if self._version == 2 else ())
+        }
+        return self._slurm_usage.update(usages) / 1e6
+
+    def memory_limit_bytes(self) -> int | None:
+        limit = self._number("memory", "memory.limit_in_bytes") or self._number("", "memory.max")
+        return limit if limit and limit < _NO_LIMIT else None
+
+    def held_bytes(self) -> tuple[int, int] | None:
+        """What the kernel cannot take back: processes' own memory, and shared memory with tmpfs."""
+        if self._version == 1:
+            content, labels = self._read("memory", "memory.stat"), (b"total_rss ", b"total_shmem ")
+        else:
+            content, labels = self._read("", "memory.stat"), (b"anon ", b"shmem ")
+        own, shared = (number_after(content, label) for label in labels)
+        return None if own is None or shared is None else (own, shared)
+
+    def oom_kills(self) -> int | None:
+        """Version 1 counts a kill only in the victim's own group, which goes with its step."""
+        if self._version != 1:
+            return number_after(self._read("", "memory.events"), b"oom_kill ")
+        counts = {
+            folder: number_after(read(f"{folder}/memory.oom_control"), b"oom_kill ")
             for folder, _, _ in os.walk(self._folders.get("memory", ""))
-        ]
-        known = [count for count in counts if count is not None]
-        return sum(known) if known else None
+        }
+        total = self._kills.update(counts)
+        return total if total or any(count is not None for count in counts.values()) else None
+
+    def script_ran_out_of_memory(self) -> bool:
+        """Slurm then calls the job OUT_OF_MEMORY, whatever its exit status."""
+        if self._version != 1:
+            return bool(number_after(self._read("", "step_batch/memory.events"), b"oom_kill "))
+        self.oom_kills()
+        return any(count for group, count in self._kills.latest.items() if "/step_batch" in group)
+
+    def _steps(self) -> Iterator[str]:
+        try:
+            yield from (name for name in os.listdir(self._folders[""]) if name.startswith("step_"))
+        except OSError:
+            return
 
     def _read(self, controller: str, name: str) -> bytes | None:
         folder = self._folders.get(controller)
@@ -76,7 +135,7 @@ def _job_path(path: str, job_id: str) -> str | None:
 def _mounts(root: str) -> dict[str, tuple[str, str]]:
     """For each controller, the part of its tree that is mounted, and where."""
     mounts = {}
-    for line in (read(f"{root}/proc/self/mountinfo") or b"").decode(errors="replace").split("\n"):
+    for line in read_all(f"{root}/proc/self/mountinfo").decode(errors="replace").split("\n"):
         fields, _, tail = line.partition(" - cgroup")
         if tail:
             mounted, place = fields.split()[3:5]

@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+import math
 import time
+from collections.abc import Callable
+
+_SHORTEST_SUSPENSION_SECONDS = 1.0
 
 # Each suspension's start and end, and the length of all those before it.
 _suspensions: list[tuple[float, float, float]] = []
+_due = math.inf  # when the logger should next look at the clock
+_was_suspended: Callable[[float], bool] | None = None
 
 
-def suspend(start: float, end: float) -> None:
-    _suspensions.append((start, end, start - job_time(start)))
+def watch(was_suspended: Callable[[float], bool]) -> None:
+    """The logger stops with the job, at any point. So each look at the clock checks for a delay."""
+    global _was_suspended
+    _was_suspended = was_suspended
+
+
+def expect_sleep(seconds: float) -> None:
+    global _due
+    _due = time.monotonic() + seconds
 
 
 def job_time(monotonic: float) -> float:
@@ -20,7 +33,13 @@ def job_time(monotonic: float) -> float:
 
 
 def now() -> float:
-    return job_time(time.monotonic())
+    global _due
+    due, _due = _due, math.inf
+    is_late = time.monotonic() - due > _SHORTEST_SUSPENSION_SECONDS
+    if is_late and _was_suspended and _was_suspended(due):
+        _suspensions.append((due, time.monotonic(), due - job_time(due)))
+    _due = monotonic = time.monotonic()
+    return job_time(monotonic)
 
 
 def suspended_seconds() -> float:

@@ -8,7 +8,14 @@ from collections.abc import Mapping
 Reading = Mapping[str, float | None]
 
 _ROWS_AT_FULL_RATE = 1200
-_HIGHEST = ("cores_max", "memory_bytes", "processes", "threads", "gpu_memory_bytes")
+_HIGHEST = (
+    "cores_max",
+    "memory_bytes",
+    "processes",
+    "threads",
+    "unread_processes",
+    "gpu_memory_bytes",
+)
 _MEANS = ("running_threads", "blocked_threads", "gpu_busy")
 _GAUGES = frozenset(("cores_min", *_HIGHEST, *_MEANS))
 
@@ -27,7 +34,7 @@ class CpuLog:
             self._unwritten = ",".join(reading).encode() + b"\n"
         self._last = reading
         for name in _GAUGES:
-            if (value := reading[name]) is not None:
+            if (value := reading.get(name)) is not None:
                 self._gauges.setdefault(name, []).append(value)
         seconds = reading["seconds"] or 0.0
         spacing = max(self._interval, seconds / _ROWS_AT_FULL_RATE)

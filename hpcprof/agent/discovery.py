@@ -4,45 +4,24 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Container, Iterator
 
 from hpcprof.agent import processes, procfs
+from hpcprof.agent.membership import STEP_DAEMON, Membership
 from hpcprof.agent.readings import Stat
 
-STEP_DAEMON = "slurmstepd"
 _RELIST_SECONDS = 5.0
 _MOST_PIDS_TRIED = 64  # beyond that, listing them all is cheaper
 
-Claim = Callable[[Mapping[str, str]], bool]
-
-
-def slurm_claim(environ: Mapping[str, str], run: str | None) -> Claim:
-    """Recognises srun's tasks by their environment, since they are nobody's descendants.
-
-    ``run`` narrows it to one `hpcprof run` among the other work in an allocation.
-    """
-    wanted = {name: environ.get(name) for name in ("SLURM_JOB_ID", "SLURMD_NODENAME")}
-    if run:
-        wanted["HPCPROF_RUN"] = run
-    cluster = environ.get("SLURM_CONF")
-
-    def claim(other: Mapping[str, str]) -> bool:
-        return (
-            all(other.get(name) == value for name, value in wanted.items())
-            and "HPCPROF_AGENT" not in other
-            and (cluster is None or other.get("SLURM_CONF", cluster) == cluster)
-        )
-
-    return claim
-
 
 class Discovery:
-    """Finds the descendants of ``root``, and whatever ``claim`` accepts with its descendants."""
+    """Finds the descendants of ``root``, and whatever ``members`` claims with its descendants."""
 
-    def __init__(self, root: int | None, claim: Claim | None = None) -> None:
-        self._root, self._claim = root, claim
+    def __init__(self, root: int | None, members: Membership | None = None) -> None:
+        self._root, self._members = root, members
+        self.new_step_daemons: list[int] = []
         # The logger and what it starts are never the job, whatever their environment says.
-        self._own = set() if root == os.getpid() else {os.getpid()}
+        self.own = set() if root == os.getpid() else {os.getpid()}
         # Pids passed over: when each was first seen, and when it is worth another look.
         self._others: dict[int, tuple[float, float]] = {}
         self._undecided: set[int] = set()
@@ -62,8 +41,8 @@ class Discovery:
         if not self.has_news(now):
             return
         for pid, stat in self._candidates(self._unjudged(now), known, now):
-            if stat.parent_pid in self._own:
-                self._own.add(pid)
+            if stat.parent_pid in self.own:
+                self.own.add(pid)
             elif stat.parent_pid in known or stat.parent_pid == self._root:
                 yield pid, stat, False
             elif (claimed := self._claimed(pid, stat)) is True:
@@ -84,13 +63,13 @@ class Discovery:
         ):
             for pid in self._recent:
                 self._others.pop(pid, None)
-                self._own.discard(pid)
+                self.own.discard(pid)
             # A thread's id has no process clock.
             pids = {pid for pid in (*earlier, *self._recent) if procfs.cpu_clock(pid) is not None}
             pids |= self._undecided
         else:
             pids = set(processes.pids())
-            self._own &= pids
+            self.own &= pids
             self._others = {pid: each for pid, each in self._others.items() if pid in pids}
             self._list_at = now + _RELIST_SECONDS if is_known else now
         self._undecided = set()
@@ -102,7 +81,7 @@ class Discovery:
         self, pids: set[int], known: Container[int], now: float
     ) -> list[tuple[int, Stat]]:
         found = []
-        for pid in pids - self._own:
+        for pid in pids - self.own:
             if pid in known or pid == self._root:
                 continue
             if (look_at := self._others.get(pid, (now, now))[1]) > now:
@@ -116,14 +95,13 @@ class Discovery:
 
     def _claimed(self, pid: int, stat: Stat) -> bool | None:
         """None when it is too early to tell."""
-        if self._claim is None or stat.in_kernel:
+        if self._members is None:
             return False
-        if stat.name == STEP_DAEMON:
-            return None if stat.forked else False
-        if processes.user_id(pid) != os.getuid():
-            return False
-        environ = processes.environment(pid)
-        return self._claim(environ) if environ else None
+        if stat.name != STEP_DAEMON or _is_daemon(stat.parent_pid):
+            return self._members.claims(pid, stat)
+        if is_ours := self._members.runs_a_step(pid):
+            self.new_step_daemons.append(pid)
+        return None if is_ours is None else False
 
     def _pass_over(self, pid: int, now: float, *, for_good: bool) -> None:
         first_seen = self._others.get(pid, (now, now))[0]
@@ -135,3 +113,7 @@ class Discovery:
         if time < math.inf:
             self._undecided.add(pid)
             self._look_at = min(self._look_at, time)
+
+
+def _is_daemon(pid: int) -> bool:
+    return (stat := processes.stat(pid)) is not None and stat.name == STEP_DAEMON

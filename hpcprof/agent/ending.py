@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import math
 import os
 import signal
+import stat
 import time
+from typing import NamedTuple
 
 from hpcprof import rundir
 from hpcprof.agent import clock
@@ -18,16 +19,44 @@ _ASK_AFTER_SECONDS = 45.0
 _DEADLINE_SLACK_SECONDS = 3.0
 _CONT_TO_TERM_SECONDS = 1.0
 _STOPPED_BY_USER = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
+# Slurm writes why it ends a job to that job's standard error.
+_FAREWELL = r"\*\*\* JOB {} ON \S+ CANCELLED AT \S+ DUE TO ([A-Z ]*[A-Z])"
+_REASONS = {
+    "TIME LIMIT": "TIMEOUT",
+    "PREEMPTION": "PREEMPTED",
+    "JOB REQUEUE": "REQUEUED",
+    "NODE FAILURE": "NODE_FAIL",
+}
+_TAIL_BYTES = 1 << 18
+
+
+class Ending(NamedTuple):
+    returncode: int  # negative for a signal
+    ended: float  # time.monotonic()
+    reaped_cpu_seconds: float
+    reaped_system_seconds: float
+    largest_rss_bytes: int
+
+    def encode(self) -> bytes:
+        return " ".join(map(repr, self)).encode()
+
+    @classmethod
+    def decode(cls, message: bytes) -> Ending:
+        returncode, ended, cpu, system, rss = map(float, message.split())
+        return cls(int(returncode), ended, cpu, system, int(rss))
 
 
 def write_end(
     plan: Plan,
-    returncode: int,
-    ended: float,
-    state: str | None = None,
+    ending: Ending,
+    state: str | None,
+    logger_problem: str | None,
     peer_problem: str | None = None,
 ) -> None:
     """``state`` is the cause, where the exit status alone does not tell it."""
+    import json
+
+    returncode, ended = ending[:2]
     if state is None and plan.scope is not Scope.BATCH_JOB and -returncode in _STOPPED_BY_USER:
         state = "CANCELLED"
     record = {
@@ -35,16 +64,18 @@ def write_end(
         "exit_code": returncode if returncode >= 0 else 128 - returncode,
         "signal": -returncode if returncode < 0 else None,
         "elapsed_seconds": round(clock.job_time(ended) - plan.origin, 3),
+        "logger_problem": logger_problem,
         "peer_problem": peer_problem,
     }
     rundir.replace_file(os.path.join(plan.folder, rundir.END), json.dumps(record).encode())
 
 
 class Termination:
-    """Watches for Slurm ending the job, and tells the time limit from a cancellation."""
+    """Watches for Slurm ending the job, and finds out why."""
 
     def __init__(self, plan: Plan) -> None:
-        self.state: str | None = None
+        self._presumed: str | None = None
+        self._stated: str | None = None
         self.time_limit: float | None = None
         self._plan = plan
         self._deadline: float | None = None
@@ -52,6 +83,7 @@ class Termination:
         self._may_ask = plan.scope is Scope.BATCH_JOB
         if not self._may_ask:
             return
+        self._earlier_bytes = _error_file_bytes() if plan.attempt > 1 else 0
         # From Slurm 23.02. A job with no limit is given a year.
         start, end = (plan.environ.get(f"SLURM_JOB_{edge}_TIME", "") for edge in ("START", "END"))
         if start.isdecimal() and end.isdecimal():
@@ -64,25 +96,46 @@ class Termination:
     def _set_limit(self, limit: float, left: float) -> None:
         self.time_limit, self._deadline = limit, clock.now() + left
 
+    @property
+    def state(self) -> str | None:
+        if self._presumed and not self._stated and self._plan.scope is Scope.BATCH_JOB:
+            self._stated = self._stated_reason()
+        return self._stated or self._presumed
+
     def notice(self, number: int) -> None:
-        """Slurm sends CONT and TERM to every process; a script's own `kill 0` has no CONT."""
-        now = self._received[number] = clock.now()
+        """Slurm sends CONT and then TERM; a script's own `kill` has no CONT."""
+        self._received[number] = time.monotonic()
         # Python runs the handlers of signals that came together in any order.
         if self._just_received(signal.SIGCONT) and self._just_received(signal.SIGTERM):
-            late = self._deadline is not None and now > self._deadline - _DEADLINE_SLACK_SECONDS
-            self.state = self.state or ("TIMEOUT" if late else "CANCELLED")
+            left = math.inf if self._deadline is None else self._deadline - clock.now()
+            late = left < _DEADLINE_SLACK_SECONDS
+            self._presumed = self._presumed or ("TIMEOUT" if late else "CANCELLED")
 
-    def settle(self) -> None:
+    @property
+    def expects_term(self) -> bool:
         """The job may get its TERM, and end, before Slurm has come round to us."""
-        while not self.state and self._just_received(signal.SIGCONT):
-            time.sleep(0.01)
+        return not self._presumed and self._just_received(signal.SIGCONT)
 
     def _just_received(self, number: int) -> bool:
-        return clock.now() - self._received.get(number, -math.inf) < _CONT_TO_TERM_SECONDS
+        return time.monotonic() - self._received.get(number, -math.inf) < _CONT_TO_TERM_SECONDS
+
+    def _stated_reason(self) -> str | None:
+        import re
+
+        if not (size := _error_file_bytes()):
+            return None
+        try:
+            with open("/proc/self/fd/2", "rb") as errors:
+                errors.seek(max(size - _TAIL_BYTES, self._earlier_bytes))
+                tail = errors.read(_TAIL_BYTES).decode(errors="replace")
+        except OSError:
+            return None
+        found = re.search(_FAREWELL.format(self._plan.environ["SLURM_JOB_ID"]), tail)
+        return _REASONS.get(found[1]) if found else None
 
     def learn_limit(self, now: float) -> None:
         """Ask Slurm, once in a job's life: a default or a flag may have set the limit."""
-        if not self._may_ask or self.state or now - self._plan.origin < _ASK_AFTER_SECONDS:
+        if not self._may_ask or self._presumed or now - self._plan.origin < _ASK_AFTER_SECONDS:
             return
         self._may_ask = False
         import subprocess
@@ -98,6 +151,14 @@ class Termination:
                 self._set_limit(limit, left)
         except (OSError, ValueError, subprocess.TimeoutExpired):
             pass  # the script's own --time stands
+
+
+def _error_file_bytes() -> int:
+    try:
+        status = os.fstat(2)
+    except OSError:
+        return 0
+    return status.st_size if stat.S_ISREG(status.st_mode) else 0
 
 
 def _seconds(duration: bytes) -> int:

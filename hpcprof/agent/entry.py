@@ -7,7 +7,7 @@ from hpcprof.agent import messages
 
 def main(args: list[str]) -> int:
     if args[:1] == ["--peer"]:
-        from hpcprof.agent.peers import log_as_peer
+        from hpcprof.agent.peer import log_as_peer
 
         try:
             return log_as_peer(args[1])

@@ -10,6 +10,7 @@ from hpcprof.agent.ledger import Tracked
 from hpcprof.agent.plan import srun_step
 from hpcprof.agent.readings import ThreadStat, Totals
 from hpcprof.cpulist import format_cpu_list
+from hpcprof.masking import masked_line
 from hpcprof.probe.ranks import MPI_RANK_VARIABLES, find_rank
 from hpcprof.probe.spool import THREAD_NAME
 
@@ -37,6 +38,7 @@ class Evidence:
     def __init__(self, process: Tracked, origin: float) -> None:
         self.process, self._origin = process, origin
         self.seen_at = self.inspected_at = 0.0
+        self.is_unread = False
         self.totals = Totals(None, None, None)
         self.inherited_io = [0, 0]  # from ended children that have their own entry
         self.own_io: list[int | None] = [None, None]
@@ -77,7 +79,7 @@ class Evidence:
         step = srun_step(environ)
         process.rank = find_rank(environ, in_step=step is not None)
         self._identity = {
-            "command": " ".join(processes.command_line(process.pid) or ())[:200],
+            "command": masked_line(processes.command_line(process.pid) or (), 200),
             "step": step,
             "variables": {n: environ[n][:100] for n in RECORDED_VARIABLES if n in environ},
         }
@@ -167,6 +169,8 @@ class Evidence:
             "end_seconds": round(max(self.seen_at, process.clocked_at) - self._origin, 2),
             "exited": exited or stat.state == "Z",
             "forked": stat.forked,
+            "outside": process.outside,
+            "unread": self.is_unread,
             "rank": process.rank,
             "mpi": self._mpi,
             "cpu_seconds": round(process.cpu_seconds, 3),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import signal
@@ -9,31 +10,30 @@ import sys
 from typing import TYPE_CHECKING
 
 from hpcprof import rundir
-from hpcprof.agent import clock, messages, signals
-from hpcprof.agent.ending import Termination, write_end
-from hpcprof.agent.plan import Plan
-from hpcprof.agent.supervisor import Ending
+from hpcprof.agent import clock, messages, signals, spool
+from hpcprof.agent.ending import Ending, Termination, write_end
+from hpcprof.agent.notices import Notices
+from hpcprof.agent.plan import Plan, Scope
 
 if TYPE_CHECKING:
     from hpcprof.agent.logger import Logger
     from hpcprof.agent.peers import Peers
 
 
-def log_job(plan: Plan, orders: int, reaped_before: tuple[float, float, int]) -> int:
+def log_job(plan: Plan, orders: int, notices: int, reaped_before: tuple[float, float, int]) -> int:
     """Record until the supervisor says on ``orders`` that the job has ended, or dies itself."""
     # Whoever reads the job's output must not wait for ours.
     nothing = os.open(os.devnull, os.O_RDWR)
     for stream, was_open in ((0, sys.stdin), (1, sys.stdout)):
         if was_open:
             os.dup2(nothing, stream)
-    head = _Head(plan, reaped_before)
+    head = _Head(plan, notices, reaped_before)
     # The supervisor needs our word on each signal at once, however slow the start below is.
-    for number in (signal.SIGCONT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: head.termination.notice(number))
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, signals.RELAYED | {signal.SIGCONT})
+    head.notices.listen(for_stops=plan.scope is Scope.BATCH_JOB)
+    signal.pthread_sigmask(signal.SIG_SETMASK, signals.FAULTS)
     logger = None
     try:
-        logger = head.start()
+        logger = head.start(orders)
         logger.run_until_readable(orders)
     except Exception as error:
         logger = None
@@ -43,45 +43,53 @@ def log_job(plan: Plan, orders: int, reaped_before: tuple[float, float, int]) ->
         head.finish(logger, Ending.decode(message) if message else None)
     except Exception as error:
         head.warn(f"cannot finish the record ({messages.cause(error)})")
-    return messages.WARNED if head.warned else 0
+    return messages.WARNED if head.problem else 0
 
 
 class _Head:
-    def __init__(self, plan: Plan, reaped_before: tuple[float, float, int]) -> None:
+    def __init__(self, plan: Plan, notices: int, reaped_before: tuple[float, float, int]) -> None:
         from hpcprof.agent.sources import SourceBundle
 
-        self.warned = False
+        self.problem: str | None = None
         self._plan, self._reaped_before = plan, reaped_before
         self._supervisor = os.getppid()
-        self.termination = Termination(plan)
+        self._termination = Termination(plan)
+        self.notices = Notices(notices, self._termination.notice)
         self._sources = SourceBundle(os.path.join(plan.folder, rundir.SOURCES))
         self._peers: Peers | None = None
+        self._is_finishing = False
 
-    def start(self) -> Logger:
-        from hpcprof.agent import allocation
+    def start(self, orders: int) -> Logger:
+        from hpcprof.agent.allocation import Allocation
 
-        plan = self._plan
-        nodes = allocation.nodes(plan)
-        manifest = json.dumps(allocation.manifest(plan, nodes), indent=1)
-        rundir.replace_file(os.path.join(plan.folder, rundir.MANIFEST), manifest.encode())
-        if len(nodes) > 1:
+        plan, allocation = self._plan, Allocation(self._plan)
+        self._write_manifest(allocation.manifest())
+        with contextlib.suppress(OSError):
+            rundir.reserve(os.path.join(plan.folder, rundir.END))
+        if allocation.complete_from_slurm(orders):
+            self._write_manifest(allocation.manifest())
+        if others := list(allocation.cpus)[1:]:
             from hpcprof.agent.peers import Peers
 
-            self._peers = Peers(plan, nodes)
+            self._peers = Peers(plan, others, allocation.grant)
         from hpcprof.agent.assembly import build_logger
 
-        logger = build_logger(plan, self, self._supervisor, self._reaped_before[:2])
-        logger.listen_for_signals(self.termination.notice)
-        return logger
+        return build_logger(plan, self, self.notices, self._supervisor, self._reaped_before[:2])
+
+    def _write_manifest(self, manifest: dict[str, object]) -> None:
+        path = os.path.join(self._plan.folder, rundir.MANIFEST)
+        rundir.replace_file(path, json.dumps(manifest, indent=1).encode())
 
     def finish(self, logger: Logger | None, ending: Ending | None) -> None:
-        self.termination.settle()
-        state = self.termination.state
+        self._is_finishing = True
+        self.notices.read()
+        while self._termination.expects_term:
+            self.notices.read(0.01)
+        state = self._termination.state
         if self._peers:
             self._peers.ask_to_finish()
         if logger and ending:
-            killed = ending.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL)
-            if ending.returncode and logger.record.oom_kills(job_was_killed=killed):
+            if not state and logger.record.ran_out_of_memory(ending.returncode):
                 state = "OUT_OF_MEMORY"
             ended, largest = clock.job_time(ending.ended), self._largest_rss(ending)
             logger.finish(ended, complete=True, reaped=ending[2:4], largest_rss=largest)
@@ -93,11 +101,9 @@ class _Head:
             self.keep_sources(set())
             problem = self._peers.problem()
         if ending:
-            write_end(self._plan, ending.returncode, ending.ended, state, problem)
+            write_end(self._plan, ending, state, self.problem, problem)
         else:
-            from hpcprof.agent.profile.environment import remove_spool
-
-            remove_spool(self._plan.spool, self._plan.spool_node)
+            spool.remove_spool(self._plan.spool_folder)
 
     def _largest_rss(self, ending: Ending) -> int:
         """The kernel's peak for any one process, unless it is that of the supervisor's fork."""
@@ -108,16 +114,18 @@ class _Head:
         return ending.largest_rss_bytes if ending.largest_rss_bytes > floor else 0
 
     def about_job(self, now: float) -> dict[str, object]:
-        self.termination.learn_limit(now)
+        self._termination.learn_limit(now)
+        if self._peers and not (self.notices.terminated or self._is_finishing):
+            self._peers.retry_if_refused()
         return {
-            "ending": self.termination.state,
-            "time_limit_seconds": self.termination.time_limit,
+            "ending": self._termination.state,
+            "time_limit_seconds": self._termination.time_limit,
         }
 
     def keep_sources(self, paths: set[str]) -> None:
         self._sources.add(paths | (self._peers.source_paths() if self._peers else set()))
 
     def warn(self, problem: str) -> None:
-        if not self.warned:
+        if not self.problem:
             messages.warn_incomplete(problem)
-        self.warned = True
+            self.problem = problem

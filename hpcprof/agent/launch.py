@@ -18,16 +18,17 @@ def hpcprof_command() -> list[str]:
 def _found_when_isolated() -> bool:
     if sys.flags.isolated:
         return True
+    import importlib.util
     import site
 
     # -I drops PYTHONPATH and the user's site folder, either of which may hold a dependency.
     dropped = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), site.USER_SITE or ""]
     if not site.ENABLE_USER_SITE:
         dropped.pop()
+    dropped = [os.path.abspath(folder) for folder in dropped if folder]
+    specs = map(importlib.util.find_spec, ("hpcprof", "psutil"))
     if any(
-        os.path.isdir(os.path.join(folder, name))
-        for folder in filter(None, dropped)
-        for name in ("hpcprof", "psutil")
+        spec and os.path.dirname(os.path.dirname(spec.origin or "")) in dropped for spec in specs
     ):
         return False
     return os.path.dirname(hpcprof.__path__[0]) in sys.path

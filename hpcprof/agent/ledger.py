@@ -7,11 +7,13 @@ processes' own time, plus what they, the supervisor and Slurm's step daemons hav
 from __future__ import annotations
 
 from hpcprof.agent import clock, processes, procfs
-from hpcprof.agent.discovery import STEP_DAEMON, Discovery
+from hpcprof.agent.discovery import Discovery
+from hpcprof.agent.membership import STEP_DAEMON
 from hpcprof.agent.readings import Stat
 
 # Reaped time is rounded down to a clock tick twice, once for user and once for system time.
 _ROUNDING_SECONDS = 0.02
+_MEAN_ROUNDING_SECONDS = _ROUNDING_SECONDS / 2  # which over many brief steps adds up
 
 
 class Tracked:
@@ -62,6 +64,8 @@ class Ledger:
         """``reaped_before`` is the CPU and system time that the supervisor had already reaped."""
         self.living: dict[int, Tracked] = {}
         self.readings = 0
+        self.unseen_seconds = 0.0  # what the job's cgroup counted beyond its processes
+        self._topped_up = 0.0
         self._glanced = 0.0  # the living's CPU time since the last full reading
         self._discovery = discovery
         self._supervisor = supervisor
@@ -73,7 +77,7 @@ class Ledger:
 
     @property
     def cpu_seconds(self) -> float:
-        return self._cpu.total + self._glanced
+        return self._cpu.total + self._glanced + self.unseen_seconds
 
     @property
     def system_seconds(self) -> float:
@@ -83,9 +87,17 @@ class Ledger:
         """False when its time since the last reading will be lost as it ends."""
         return not process.outside or process.stat.parent_pid in self._reapers
 
+    def top_up(self, counted_seconds: float) -> None:
+        """Raise the total to another count of it, straight after a full reading."""
+        self._topped_up = max(self._topped_up, counted_seconds, self._cpu.total)
+        self.unseen_seconds = self._topped_up - self._cpu.total
+
+    def has_news(self, now: float) -> bool:
+        return self._discovery.has_news(now)
+
     def glance(self, now: float) -> bool:
         """Bring the CPU time up to date by the clocks alone. False if a process came or went."""
-        return not self._discovery.has_news(now) and self.read_clocks(now)
+        return not self.has_news(now) and self.read_clocks(now)
 
     def read_clocks(self, now: float) -> bool:
         """False if a process has gone."""
@@ -109,6 +121,8 @@ class Ledger:
             cpu, system = cpu + stat.cpu_seconds, system + stat.system_seconds
             if outside:
                 self._adopt_reaper(stat.parent_pid)
+        while self._discovery.new_step_daemons:
+            self._adopt_reaper(self._discovery.new_step_daemons.pop())
         visible_cpu, visible_system = self._retired
         for stat in self._reapers.values():
             visible_cpu += stat.reaped_cpu_seconds
@@ -126,6 +140,10 @@ class Ledger:
                 stat = last._replace(reaped_cpu_seconds=reaped[0], reaped_system_seconds=reaped[1])
                 self._reapers[pid] = stat
             elif (current := processes.stat(pid)) and current.started == last.started:
+                if current.name == STEP_DAEMON and (reaped_cpu := current.reaped_cpu_seconds):
+                    current = current._replace(
+                        reaped_cpu_seconds=reaped_cpu + _MEAN_ROUNDING_SECONDS
+                    )
                 self._reapers[pid] = current
             else:
                 del self._reapers[pid]

@@ -3,26 +3,19 @@
 from __future__ import annotations
 
 import math
-import os
 import select
-import signal
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 from hpcprof.agent import clock, messages
-from hpcprof.agent.budget import Budget
 from hpcprof.agent.node import NodeRecord
+from hpcprof.agent.notices import Notices
+from hpcprof.agent.steps import StepWatch
 
 if TYPE_CHECKING:
     from hpcprof.agent.profile.recorder import ProfileRecorder
 
 FLUSH_SECONDS = 5.0
-# While srun is starting steps, look this often, or one shorter than an interval is never seen.
-_WATCH_SECONDS = 0.1
-_WATCH_AFTER_STEP_SECONDS = 5.0
-_WATCH_AT_START_SECONDS = 2.0
-_SHORTEST_SUSPENSION_SECONDS = 1.0
 
 
 class Role(Protocol):
@@ -35,20 +28,16 @@ class Role(Protocol):
 
 class Logger:
     def __init__(
-        self, record: NodeRecord, role: Role, interval: float, *, expect_steps: bool
+        self, record: NodeRecord, role: Role, notices: Notices, interval: float, *, in_slurm: bool
     ) -> None:
         self.record = record
-        self._role = role
+        self._role, self._notices = role, notices
         self._profile: ProfileRecorder | None = None
         self._period = min(interval, FLUSH_SECONDS)
-        self._extra_readings = Budget(0.01, burst_seconds=0.1)
-        self._expect_steps = expect_steps
-        self._watch_until = clock.now() + _WATCH_AT_START_SECONDS if expect_steps else 0.0
-        self._exits: dict[int, int] = {}  # pid of an srun task -> descriptor readable at its end
         self._poll = select.poll()
-        self._flush_at = self._read_at = 0.0
-        self._terminated = False
-        self._due = math.inf  # when the loop should next run, on the monotonic clock
+        self._steps = StepWatch(record, self._poll, self._period) if in_slurm else None
+        self._flush_at = 0.0
+        self._is_writing = self._flushed_for_term = False
 
     def record_lines(self, start: Callable[[], ProfileRecorder]) -> None:
         try:
@@ -56,73 +45,37 @@ class Logger:
         except Exception as error:
             self._give_up_lines(error)
 
-    def listen_for_signals(self, notice: Callable[[int], None]) -> None:
-        def on_signal(number: int, _: object) -> None:
-            # Slurm and Ctrl-Z stop us with the job, so a CONT that finds us overdue ends a stop.
-            if (woken := time.monotonic()) - self._due > _SHORTEST_SUSPENSION_SECONDS:
-                clock.suspend(self._due, woken)
-                self._due = woken
-            notice(number)
-            if number == signal.SIGTERM:  # KILL may follow
-                self._flush_at, self._terminated = 0.0, True
-
-        for number in (signal.SIGCONT, signal.SIGTERM):
-            signal.signal(number, on_signal)
-
     def run_until_readable(self, orders: int) -> None:
+        notices, steps = self._notices, self._steps
+        clock.watch(lambda since: notices.was_suspended(since, was_writing=self._is_writing))
         # Early readings catch a job that is over within one interval.
         tick_at = clock.now() + min(self._period, 0.25)
-        self._poll.register(orders, select.POLLIN)
+        for descriptor in {orders, notices.pipe or orders}:
+            self._poll.register(descriptor, select.POLLIN)
         while True:
-            is_watching = clock.now() < self._watch_until
-            watch_at = self._read_at + _WATCH_SECONDS if is_watching else math.inf
-            self._sample_until(min(tick_at, watch_at))
-            ready = {descriptor for descriptor, _ in self._poll.poll(0)}
+            look_at = steps.next_look() if steps else math.inf
+            self._sample_until(min(tick_at, look_at))
+            ready, now = {descriptor for descriptor, _ in self._poll.poll(0)}, clock.now()
             if orders in ready:
-                self._due = math.inf
                 return
-            now = clock.now()
-            if now >= tick_at:
-                self.record.ledger.read(now)
-                self.record.tick(now)
-                tick_at = (
-                    now + self._period - (now - self.record.origin + 0.01) % self._period + 0.01
-                )
-            elif ready or now >= watch_at:
-                self._read_at = now
-                if ready or self._extra_readings.available():
-                    with self._extra_readings:
-                        self.record.count_cpu(now)
-            else:
+            if notices.pipe in ready:
+                notices.read()
+            is_urgent = notices.terminated and not self._flushed_for_term  # KILL may follow
+            if now < tick_at and not is_urgent:
+                if steps and (ready or now >= look_at):
+                    steps.look(now, ready)
                 continue
-            self._after_reading(now, ready)
-            if now >= self._flush_at:
+            self.record.ledger.read(now)
+            self.record.tick(now)
+            if steps:
+                steps.follow(now, ready)
+            tick_at = now + self._period - (now - self.record.origin + 0.01) % self._period + 0.01
+            if now >= self._flush_at or is_urgent or self.record.nears_memory_limit:
                 # Sooner at first, or a job that is killed young would leave next to nothing.
                 pause = min(max((now - self.record.origin) / 3, 1.0), FLUSH_SECONDS)
                 self._flush_at = now + pause - min(self._period, pause) / 2
-                self._due = math.inf  # a disk that hangs is no suspension
+                self._flushed_for_term |= is_urgent
                 self._flush(now, complete=False)
-
-    def _after_reading(self, now: float, ready: set[int]) -> None:
-        if not self._expect_steps:
-            return
-        ledger = self.record.ledger
-        for pid, descriptor in list(self._exits.items()):
-            if descriptor in ready:
-                self._poll.unregister(descriptor)
-                os.close(self._exits.pop(pid))
-        for pid, process in ledger.living.items():
-            is_step = process.outside or process.stat.name == "srun"
-            if is_step and now - process.started < 2 * self._period:
-                self._watch_until = now + _WATCH_AFTER_STEP_SECONDS
-            if not process.outside or process.stat.state == "Z":
-                continue
-            if pid not in self._exits and (notice := _exit_notice(pid)) is not None:
-                self._exits[pid] = notice
-                self._poll.register(notice, select.POLLIN)
-            if pid not in self._exits or not ledger.is_reaped_in_sight(process):
-                # Its last moments cannot be read after the fact, so keep them short.
-                self._watch_until = max(self._watch_until, now + self._period)
 
     def finish(
         self,
@@ -148,13 +101,12 @@ class Logger:
     def _wait(self, until: float) -> bool:
         """True if orders have come, or a task has ended."""
         timeout = max(until - clock.now(), 0.0)
-        self._due = time.monotonic() + timeout
-        ready = self._poll.poll(timeout * 1000)
-        self._due = time.monotonic()
-        return bool(ready)
+        clock.expect_sleep(timeout)
+        return bool(self._poll.poll(timeout * 1000))
 
     def _flush(self, now: float, *, complete: bool) -> None:
         """A disk that is full now may have room later, so a failed write is tried again."""
+        self._is_writing = True
         try:
             self._flush_lines(complete)
         except OSError as error:
@@ -165,20 +117,15 @@ class Logger:
             self.record.write(complete=complete, **self._role.about_job(now))
         except OSError as error:
             self._role.warn(f"cannot write to {self.record.folder} ({error.strerror})")
+        clock.now()  # a disk that hung is no suspension
+        self._is_writing = False
 
     def _flush_lines(self, final: bool) -> None:
         if self._profile:
-            self._role.keep_sources(self._profile.flush(final=final, urgent=self._terminated))
+            urgent = self._notices.terminated or self.record.nears_memory_limit
+            self._role.keep_sources(self._profile.flush(final=final, urgent=urgent))
 
     def _give_up_lines(self, error: Exception) -> None:
         self._profile = None
         self.record.notes.append(f"Line profiling stopped early: {messages.cause(error)}.")
         self._role.warn(f"line profiling stopped ({messages.cause(error)})")
-
-
-def _exit_notice(pid: int) -> int | None:
-    """A descriptor that wakes us as a task ends, while its step daemon can still be read."""
-    try:
-        return os.pidfd_open(pid)
-    except (AttributeError, OSError):  # before Linux 5.3
-        return None

@@ -47,8 +47,17 @@ class MemoryMeter:
         self._members_changed = False
         self._budget = Budget(0.0, burst_seconds=0.05)
 
-    def read(self, living: Mapping[int, Tracked], kernel_peaks: Mapping[int, int]) -> int:
-        """The most in use since the last call. ``kernel_peaks`` has each process's highest RSS."""
+    def read(
+        self,
+        living: Mapping[int, Tracked],
+        kernel_peaks: Mapping[int, int],
+        shared_bytes: int = 0,
+        cgroup_bytes: int | None = None,
+    ) -> int:
+        """The most in use since the last call. ``kernel_peaks`` has each process's highest RSS.
+
+        ``shared_bytes`` includes files in /dev/shm, which no process holds unless it maps them.
+        """
         before, rss_before = self.current_bytes, {pid: u.rss for pid, u in self._usage.items()}
         self._follow(living)
         self._budget.share_of_core = min(0.0004 + 0.000015 * len(living), 0.005)
@@ -62,6 +71,11 @@ class MemoryMeter:
                 others = min(before - rss_before.get(pid, before), self.current_bytes - usage.rss)
                 highest = max(highest, peak + max(others, 0))
                 usage.peak = peak
+        if cgroup_bytes is None:
+            unmapped = shared_bytes - max((u.mapped for u in self._usage.values()), default=0)
+        else:
+            unmapped = min(shared_bytes, cgroup_bytes - self.current_bytes)
+        highest = max(highest + max(unmapped, 0), cgroup_bytes or 0)
         self.peak_bytes = max(self.peak_bytes, highest)
         return highest
 

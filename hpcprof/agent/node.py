@@ -4,35 +4,52 @@ from __future__ import annotations
 
 import json
 import os
+import signal
 import time
 
 from hpcprof import rundir
 from hpcprof.agent import clock, cpus, processes, procfs
 from hpcprof.agent.cgroup import JobCgroup
 from hpcprof.agent.cpulog import CpuLog
-from hpcprof.agent.gpu import GpuMeter
+from hpcprof.agent.footprint import Footprint
+from hpcprof.agent.gpu.meter import GpuMeter
 from hpcprof.agent.ledger import Ledger
 from hpcprof.agent.memory import MemoryMeter
 from hpcprof.agent.process_table import ProcessTable
+from hpcprof.agent.tmpfs import MemoryFiles
 
 # Over less than this, the kernel's rounding of CPU time would show as a false peak.
 _SHORTEST_RATE_SECONDS = 0.2
+# Shares of the memory limit: from where a job may soon be killed, and a rise worth writing at once.
+_NEAR_LIMIT, _NOTABLE_RISE = 0.6, 0.05
 
 
 class NodeRecord:
     def __init__(
-        self, folder: str, ledger: Ledger, origin: float, interval: float, cgroup: JobCgroup | None
+        self,
+        folder: str,
+        ledger: Ledger,
+        origin: float,
+        interval: float,
+        cgroup: JobCgroup | None,
+        footprint: Footprint | None = None,
+        gpus: GpuMeter | None = None,
     ) -> None:
         self.folder, self.ledger, self.origin = folder, ledger, origin
         self.memory = MemoryMeter()
         self.notes: list[str] = []
-        self._cgroup = cgroup
+        self._cgroup, self._footprint = cgroup, footprint or Footprint([os.getpid()])
+        self.has_cgroup = bool(cgroup and cgroup.cpu_seconds() is not None)
+        self._memory_limit = cgroup.memory_limit_bytes() if cgroup else None
+        self._written_peak = 0
+        self._helper_seconds: float | None = None
+        self._files = MemoryFiles(time.time() - (clock.now() - origin))
         self._cpu_ids = cpus.usable_cpus()
         self._per_cpu = cpus.PerCpuTime(self._cpu_ids)
         self._table = ProcessTable(origin)
-        self._gpus = GpuMeter(os.environ)
+        self._gpus = gpus or GpuMeter({}, in_step=False)
         self._log = CpuLog(os.path.join(folder, rundir.CPU_LOG), interval)
-        self._node_oom_kills = procfs.node_oom_kills()
+        self._node_oom_kills = self._oom_kills_seen = procfs.node_oom_kills()
         self._cpu_at_tick: dict[int, float] = {}
         self._rate_from = (origin, 0.0)
         self._killed_for_memory: int | None = None
@@ -55,20 +72,44 @@ class NodeRecord:
         self.ledger.read(now)
         self._table.follow(self.ledger.living, now)
 
+    def follow_steps(self) -> None:
+        """A step's own counters go with it, so they are read while it runs and as it ends."""
+        if not self._cgroup:
+            return
+        if self.has_cgroup:
+            self._helper_seconds = self._cgroup.slurm_cpu_seconds() + self._footprint.cpu_seconds()
+        if (kills := procfs.node_oom_kills()) != self._oom_kills_seen:
+            self._oom_kills_seen = kills
+            self._cgroup.oom_kills()
+
+    @property
+    def nears_memory_limit(self) -> bool:
+        """The kernel may kill the logger with the job, so what it knows should be written."""
+        limit, peak = self._memory_limit, self.memory.peak_bytes
+        return bool(
+            limit and peak > max(_NEAR_LIMIT * limit, self._written_peak + _NOTABLE_RISE * limit)
+        )
+
     def tick(self, now: float, *, last: bool = False, largest_rss: int = 0) -> None:
         """A full reading, after the ledger's. ``largest_rss`` is a peak known by other means."""
         ledger, table = self.ledger, self._table
         table.follow(ledger.living, now)
         table.tick(now)
         living = table.living.values()
+        # Before the helpers' time, so that none of theirs can pass for the job's.
+        if self._cgroup and (counted := self._cgroup.cpu_seconds()) is not None:
+            self.follow_steps()
+            ledger.top_up(counted - (self._helper_seconds or 0.0))
+        else:
+            self.follow_steps()
+        wait, read, written = table.sums()
         self._share_among_cpus()
         peaks = {each.process.pid: each.totals.peak_rss_bytes or 0 for each in living}
-        memory = self.memory.read(ledger.living, peaks)
+        memory = self.memory.read(ledger.living, peaks, *self._held_memory(now, written))
         if largest_rss > self.memory.peak_bytes:
             # One that was already seen, give or take the kernel's rounding, has its own row.
             memory = largest_rss if largest_rss > 1.05 * self.memory.peak_bytes else memory
             self.memory.peak_bytes = largest_rss
-        wait, read, written = table.sums()
         gpu_busy, gpu_memory = self._gpus.read(ledger.living)
         cores = self._cores_busy(now)
         reading = {
@@ -85,11 +126,19 @@ class NodeRecord:
             "threads": sum(each.thread_count for each in living),
             "running_threads": sum(each.states.get("R", 0) for each in living) if living else None,
             "blocked_threads": sum(each.states.get("D", 0) for each in living) if living else None,
+            "unread_processes": table.unread,
             "gpu_busy": gpu_busy,
             "gpu_memory_bytes": gpu_memory,
             **{f"cpu{cpu}_seconds": seconds for cpu, seconds in self._per_cpu.seconds.items()},
         }
         self._log.add(reading, last=last)
+
+    def _held_memory(self, now: float, written: float | None) -> tuple[int, int | None]:
+        """The job's shared memory with its tmpfs files, and all that its cgroup holds for it."""
+        agent = self._footprint.measure_memory(now - self.origin)
+        if self._cgroup and (held := self._cgroup.held_bytes()):
+            return held[1], sum(held) - agent
+        return self._files.read(int(written or 0)), None
 
     def _share_among_cpus(self) -> None:
         before = self._cpu_at_tick
@@ -108,11 +157,16 @@ class NodeRecord:
         self._rate_from = (now, self.ledger.cpu_seconds)
         return min((self.ledger.cpu_seconds - cpu_then) / (now - then), len(self._cpu_ids))
 
+    def ran_out_of_memory(self, returncode: int) -> bool:
+        was_killed = returncode in (-signal.SIGKILL, 128 + signal.SIGKILL)
+        if returncode and self.oom_kills(job_was_killed=was_killed):
+            return True
+        return bool(self._cgroup and self._cgroup.script_ran_out_of_memory())
+
     def oom_kills(self, *, job_was_killed: bool = False) -> int | None:
         """Without a cgroup, a kill on the node is the job's only if the job died of SIGKILL."""
-        counters = self._cgroup.counters() if self._cgroup else None
-        if counters and (kills := counters["oom_kills"]) is not None:
-            return int(kills)
+        if self._cgroup and (kills := self._cgroup.oom_kills()) is not None:
+            return kills
         before, now = self._node_oom_kills, procfs.node_oom_kills()
         if before is None or now is None:
             return None
@@ -121,7 +175,11 @@ class NodeRecord:
         return 0 if now == before else self._killed_for_memory
 
     def write(self, *, complete: bool, **about_job: object) -> None:
-        notes = [*self.notes, self._gpus.note]
+        notes = [*self.notes, *self._gpus.notes()]
+        if counters := self._cgroup.counters() if self._cgroup else None:
+            counters["helper_cpu_seconds"] = self._helper_seconds
+            counters["unseen_cpu_seconds"] = round(self.ledger.unseen_seconds, 3)
+        self._written_peak = self.memory.peak_bytes
         if self.memory.too_large_to_sweep:
             notes.append(
                 "The job mapped too much memory to count exactly; its peak is an estimate."
@@ -135,11 +193,12 @@ class NodeRecord:
             **self._machine,
             "peak_memory_bytes": self.memory.peak_bytes or None,
             "oom_kills": self.oom_kills(),
-            "cgroup": self._cgroup.counters() if self._cgroup else None,
+            "cgroup": counters,
             "gpus": self._gpus.records(),
             "omitted_processes": self._table.omitted,
             "logger_cpu_seconds": round(time.process_time(), 4),
-            "notes": [note for note in notes if note],
+            "agent_memory_bytes": self._footprint.memory_bytes,
+            "notes": notes,
             "processes": self._table.records(),
         }
         self._log.flush()

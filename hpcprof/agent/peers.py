@@ -1,4 +1,4 @@
-"""The loggers on a job's other nodes, started as one srun step that overlaps the user's own.
+"""Starts the loggers on a job's other nodes, as srun steps that overlap the user's own.
 
 A peer runs until its standard input closes, so none outlives the logger that started it. On its
 standard output it names the source files that it saw.
@@ -9,125 +9,156 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
+import shlex
+import shutil
 import subprocess
-from collections.abc import Mapping
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
-from hpcprof.agent import clock, messages, signals
+from hpcprof.agent import messages, title
+from hpcprof.agent.grant import Grant
 from hpcprof.agent.launch import hpcprof_command
-from hpcprof.agent.plan import Plan, Scope
-from hpcprof.recording import Recording
+from hpcprof.agent.plan import Plan
 
 _PATIENCE_SECONDS = 5.0
 # The rest of Slurm's variables are srun options meant for the user's own steps.
 _KEPT_VARIABLES = (
     *("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTER_NAME", "SLURM_WORKING_CLUSTER"),
     *("SLURM_JOB_ID", "SLURM_JOB_NODELIST", "SLURM_JOB_NUM_NODES", "SLURM_JOB_CPUS_PER_NODE"),
+    "SLURM_STEPMGR",
 )
+_OPTIONS = (
+    *("--job-name=hpcprof", "--overlap", "--whole", "--mem=0", "--cpu-bind=none", "--mpi=none"),
+    *("--ntasks-per-node=1", "--export=ALL", "--chdir=/", "--quiet", "--resv-ports=0"),
+    *("--kill-on-bad-exit=0", "--wait=0", "--no-kill"),
+)
+_NO_DEVICES = "--gres=none"
+_NO_NETWORK = "--network=no_vni"  # on Slingshot, a step otherwise takes one of a job's few
+_SHARES_DEVICES = (22, 5)  # before this release, an overlapping step keeps GPUs to itself
 
 
-class Peers:
-    def __init__(self, plan: Plan, nodes: Mapping[str, int]) -> None:
-        others = [name for name in nodes if name != plan.node]
+class _Step:
+    """The loggers of nodes that have the same GPUs."""
+
+    def __init__(self, plan: Plan, nodes: Sequence[str], devices: str, *, has_gpus: bool) -> None:
+        self.complaint: str | None = None
+        self._plan, self._nodes, self._has_gpus = plan, nodes, has_gpus
+        self._output = b""
+        self._may_retry = True
+        self.srun = self._start(devices, _NO_NETWORK)
+
+    def _start(self, *options: str) -> subprocess.Popen[bytes] | None:
+        plan, count = self._plan, len(self._nodes)
         brief = {
             "recording": plan.recording.to_args(),
             "folder": plan.folder,
             "spool": plan.spool,
             "scope": plan.scope.name,
             "started_at": plan.started_at,
+            "lacks_gpus": self._has_gpus and _NO_DEVICES in options,
         }
         environ = {
             name: value
             for name, value in plan.environ.items()
             if name in _KEPT_VARIABLES or not name.startswith(("SLURM_", "SRUN_", "HPCPROF_"))
         }
-        command = [
-            *("srun", "--job-name=hpcprof", "--overlap", "--whole", "--mem=0", "--cpu-bind=none"),
-            *(f"--nodes={len(others)}", f"--ntasks={len(others)}", "--ntasks-per-node=1"),
-            *(f"--exclude={plan.node}", "--mpi=none", "--export=ALL", "--chdir=/", "--quiet"),
-            *("--kill-on-bad-exit=0", "--wait=0", "--no-kill"),
-            *(*hpcprof_command(), "supervise", "--peer", json.dumps(brief)),
-        ]
-        self._output = b""
-        self._complaint: str | None = None
-        self._srun: subprocess.Popen[bytes] | None = None
+        # In a variable, so that `pgrep -f python` does not find this srun.
+        peer = shlex.join([*hpcprof_command(), "supervise", "--peer", json.dumps(brief)])
+        where = (f"--nodes={count}", f"--ntasks={count}", f"--nodelist={','.join(self._nodes)}")
+        task = ("/bin/sh", "-c", 'eval "exec $HPCPROF_AGENT"')
         try:
-            self._srun = subprocess.Popen(
-                command,
-                env={**environ, "HPCPROF_AGENT": "1"},
+            return subprocess.Popen(
+                [title.NAME, *_OPTIONS, *where, *options, *task],
+                executable=_srun(plan),
+                env={**environ, "HPCPROF_AGENT": peer},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,  # a script's `kill 0` is not meant for it
             )
         except OSError as error:
-            self._complaint = messages.cause(error)
+            self.complaint = messages.cause(error)
+            return None
+
+    def retry_if_refused(self) -> None:
+        """Once, with nothing that a site could object to. Status 1 is srun's own refusal."""
+        if self._may_retry and self.srun and self.srun.poll() == 1:
+            self._may_retry = False
+            self.srun = self._start(_NO_DEVICES)
 
     def source_paths(self) -> set[str]:
-        if not (self._srun and self._srun.stdout):
+        if not (self.srun and self.srun.stdout):
             return set()
-        os.set_blocking(self._srun.stdout.fileno(), False)
-        *lines, self._output = (self._output + (self._srun.stdout.read() or b"")).split(b"\n")
+        os.set_blocking(self.srun.stdout.fileno(), False)
+        *lines, self._output = (self._output + (self.srun.stdout.read() or b"")).split(b"\n")
         paths = set()
         for line in lines:
             if line.startswith(b'"') and line.endswith(b'"'):
                 paths.add(json.loads(line))
-            elif self._complaint is None:
-                self._complaint = line[:300].decode(errors="replace")
+            elif self.complaint is None:
+                self.complaint = line[:300].decode(errors="replace")
         return paths
 
+
+class Peers:
+    def __init__(self, plan: Plan, others: Sequence[str], grant: Grant) -> None:
+        as_here = {"gpu": int(plan.environ.get("SLURM_GPUS_ON_NODE") or 0)}
+        groups = defaultdict(list)
+        for name in others:
+            devices = grant.nodes[name].devices if name in grant.nodes else as_here
+            groups[_device_option(devices)].append(name)
+        may_share = set(groups) == {_NO_DEVICES} or _release() >= _SHARES_DEVICES
+        self._steps = [
+            _Step(plan, names, option if may_share else _NO_DEVICES, has_gpus=option != _NO_DEVICES)
+            for option, names in groups.items()
+        ]
+
+    def retry_if_refused(self) -> None:
+        for step in self._steps:
+            step.retry_if_refused()
+
+    def source_paths(self) -> set[str]:
+        return {path for step in self._steps for path in step.source_paths()}
+
     def ask_to_finish(self) -> None:
-        if self._srun and self._srun.stdin:
-            self._srun.stdin.close()
+        for step in self._steps:
+            if step.srun and step.srun.stdin:
+                step.srun.stdin.close()
 
     def wait(self) -> None:
-        if self._srun:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        for srun in filter(None, (step.srun for step in self._steps)):
             try:
-                self._srun.wait(_PATIENCE_SECONDS)
+                srun.wait(max(deadline - time.monotonic(), 0.0))
             except subprocess.TimeoutExpired:
-                self._srun.terminate()  # srun then kills its tasks
+                srun.terminate()  # srun then kills its tasks
 
     def problem(self) -> str | None:
-        failed = self._srun is None or self._srun.poll() != 0
-        return self._complaint if failed else None
+        failed = (step for step in self._steps if step.srun is None or step.srun.poll() != 0)
+        return next((step.complaint for step in failed if step.complaint), None)
 
 
-class _Peer:
-    def __init__(self) -> None:
-        self._named: set[str] = set()
-
-    def about_job(self, now: float) -> dict[str, object]:
-        return {}
-
-    def keep_sources(self, paths: set[str]) -> None:
-        for path in paths - self._named:
-            os.write(1, json.dumps(path).encode() + b"\n")
-        self._named |= paths
-
-    def warn(self, problem: str) -> None:
-        if problem not in self._named:
-            self._named.add(problem)
-            messages.say(problem)
+def _device_option(devices: Mapping[str, int]) -> str:
+    """A step that names none inherits the job's request, which may not fit one task a node."""
+    if devices.get("gpu"):
+        return f"--gpus-per-node={devices['gpu']}"
+    return f"--gres=shard:{devices['shard']}" if devices.get("shard") else _NO_DEVICES
 
 
-def log_as_peer(brief_json: str) -> int:
-    # srun passes on signals that the user meant for their own steps.
-    signals.report_on_pipe(signals.RELAYED, os.pipe()[1])
-    from hpcprof.agent.profile.environment import create_spool, name_agent, remove_spool
-
-    brief = json.loads(brief_json)
-    plan = Plan([], Recording.from_args(brief["recording"]))
-    plan.folder, plan.spool, plan.scope = brief["folder"], brief["spool"], Scope[brief["scope"]]
-    plan.origin -= max(plan.started_at - brief["started_at"], 0.0)
+def _release() -> tuple[int, ...]:
     try:
-        with contextlib.suppress(OSError):  # first, since the user's tasks may be waiting to hear
-            create_spool(plan.spool, plan.spool_node)
-            name_agent(plan.spool, plan.spool_node, os.getpid())
-        from hpcprof.agent.assembly import build_logger
+        version = subprocess.run(["srun", "--version"], capture_output=True, timeout=5).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ()
+    return tuple(map(int, re.findall(rb"\d+", version)[:2]))
 
-        logger = build_logger(plan, _Peer())
-        logger.listen_for_signals(lambda number: None)
-        logger.run_until_readable(0)
-        logger.finish(clock.now(), complete=True)
-    finally:
-        remove_spool(plan.spool, plan.spool_node)
-    return 0
+
+def _srun(plan: Plan) -> str:
+    """By a link of another name, or a script that waits until no srun is left would never end."""
+    program, link = shutil.which("srun") or "srun", os.path.join(plan.spool_folder, title.NAME)
+    with contextlib.suppress(OSError), open(program, "rb") as file:
+        if file.read(2) != b"#!":  # a site's wrapper may go by its own name
+            os.symlink(os.path.abspath(program), link)
+    return link if os.path.islink(link) else program

@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from hpcprof import rundir
-from hpcprof.agent import procfs
+from hpcprof.agent import procfs, spool, title
 from hpcprof.agent.stacks.access import Ancestor
 from hpcprof.recording import Recording
 
@@ -34,7 +34,7 @@ def _in_batch_script(environ: Mapping[str, str]) -> bool:
         return True
     # A job that was submitted from a step, such as `srun --pty bash`, inherits that step's id.
     task = procfs.read(f"/proc/{environ.get('SLURM_TASK_PID')}/cmdline") or b""
-    return b"/slurm_script\0" in task
+    return b"/slurm_script\0" in task or task.startswith(title.BATCH_SUPERVISOR.encode())
 
 
 def _array_task(environ: Mapping[str, str]) -> str | None:
@@ -79,11 +79,12 @@ class Plan:
         self.started_at, self.origin = time.time(), time.monotonic()
         self.spool_node = environ.get("SLURMD_NODENAME") or "local"
         self.node = environ.get("SLURMD_NODENAME") or os.uname().nodename.split(".")[0] or "local"
-        self.spool = os.path.join(_node_local_folder(), f"hpcprof-{os.urandom(6).hex()}")
+        self.spool = spool.new_spool()
         self.attempt = int(environ.get("SLURM_RESTART_COUNT") or 0) + 1
         self.folder = ""
         self.probe_note: str | None = None
         self.ancestor: Ancestor | None = None
+        self.witness = 0  # the pid of the supervisor's other helper, where it has one
         self.warned = False  # the job has had its one warning that the record is incomplete
         on_compute_node = "SLURM_JOB_ID" in environ and "SLURMD_NODENAME" in environ
         if not on_compute_node or srun_step(environ) or cpus:
@@ -95,6 +96,10 @@ class Plan:
         self.array_task = _array_task(environ)
         local = f"local-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
         self.job_id = self.array_task or environ.get("SLURM_JOB_ID") or local
+
+    @property
+    def spool_folder(self) -> str:
+        return spool.spool_folder(self.spool, self.spool_node)
 
     def create_folder(self) -> None:
         """A new folder, never one that holds an earlier run."""
@@ -108,11 +113,3 @@ class Plan:
                 continue
             self.folder = folder
             return
-
-
-def _node_local_folder() -> str:
-    """/tmp before TMPDIR, which may be on a shared disk or differ from node to node."""
-    for folder in ("/tmp", "/dev/shm", os.environ.get("TMPDIR", "")):
-        if os.access(folder, os.W_OK | os.X_OK):
-            return folder
-    return "/tmp"

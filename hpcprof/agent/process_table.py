@@ -18,6 +18,7 @@ class ProcessTable:
     def __init__(self, origin: float) -> None:
         self.living: dict[int, Evidence] = {}
         self.omitted = 0
+        self.unread = 0  # that had run, but for which the last reading's budget had no room
         self._origin = origin
         self._ended: list[tuple[float, dict[str, object]]] = []
         self._ended_sums: list[float | None] = [None, None, None]
@@ -49,13 +50,17 @@ class ProcessTable:
         """Look closely at as many as the budget allows, the longest unvisited first."""
         changed = [evidence for evidence in self.living.values() if evidence.changed()]
         changed.sort(key=attrgetter("inspected_at"))
-        for has_threads, budget in self._budgets.items():
-            for evidence in changed:
-                if (evidence.process.stat.threads > 1) is has_threads:
-                    if not budget.available():
-                        break
-                    with budget:
-                        evidence.inspect(now)
+        self.unread = 0
+        spent = set()
+        for evidence in changed:
+            budget = self._budgets[evidence.process.stat.threads > 1]
+            evidence.is_unread = budget in spent or not budget.available()
+            if evidence.is_unread:
+                spent.add(budget)
+                self.unread += 1
+                continue
+            with budget:
+                evidence.inspect(now)
 
     def sums(self) -> list[float | None]:
         """Run-queue wait, bytes read and bytes written, over all processes ever seen."""

@@ -61,10 +61,6 @@ def working_folder(pid: int) -> str | None:
     return _ask(pid, psutil.Process.cwd)
 
 
-def user_id(pid: int) -> int | None:
-    return _ask(pid, lambda process: process.uids().real)
-
-
 def proportional_bytes(pid: int) -> int | None:
     """PSS: each resident page divided among those who map it. Walks the page tables."""
     return _ask(pid, lambda process: getattr(process.memory_full_info(), "pss", None))

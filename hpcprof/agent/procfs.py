@@ -38,6 +38,15 @@ def read(path: str) -> bytes | None:
         return None
 
 
+def read_all(path: str) -> bytes:
+    """For a long listing, which is empty where it cannot be read."""
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
 class KeptFile:
     """A short file that is read often. Opening one costs several times as much as reading it."""
 
@@ -180,6 +189,16 @@ def resident(pid: int) -> tuple[int, int] | None:
         return None
     mapped = int(fields[2]) * PAGE_BYTES
     return int(fields[1]) * PAGE_BYTES - mapped, mapped
+
+
+def anonymous_share(pid: int) -> int:
+    """Its part of the pages that no file backs. Before Linux 5.3, all that it maps of them."""
+    rollup = read(f"/proc/{pid}/smaps_rollup")
+    return (number_after(rollup, b"Pss_Anon:") or number_after(rollup, b"Anonymous:") or 0) << 10
+
+
+def user_id(pid: int) -> int | None:
+    return number_after(read(f"/proc/{pid}/status"), b"Uid:")
 
 
 def has_mpi(pid: int) -> bool | None:

@@ -6,10 +6,28 @@ import os
 import signal
 from typing import NoReturn
 
-RELAYED = frozenset(
-    getattr(signal, f"SIG{name}")
-    for name in ("HUP", "INT", "QUIT", "ABRT", "USR1", "USR2", "ALRM", "TERM", "URG", "XCPU")
-) | frozenset(range(getattr(signal, "SIGRTMIN", 0), getattr(signal, "SIGRTMAX", -1) + 1))
+
+def _named(names: str) -> frozenset[int]:
+    return frozenset(getattr(signal, f"SIG{name}") for name in names.split())
+
+
+CATCHABLE = frozenset(map(int, signal.valid_signals())) - _named("KILL STOP")
+STOPS = _named("TSTP TTIN TTOU")
+# A handler that returned from a real fault would meet it again, for ever.
+FAULTS = _named("SEGV BUS FPE ILL TRAP SYS")
+# The kernel raises these about the process's own children, files, timer and limits.
+_ABOUT_ITSELF = _named("CHLD IO ALRM PIPE XFSZ XCPU")
+WITNESSED = CATCHABLE - FAULTS - _named("CHLD")
+
+
+def next_sent(blocked: frozenset[int]) -> int | None:
+    """Wait for a signal, and return it if another process or the terminal sent it."""
+    if not hasattr(signal, "sigwaitinfo"):  # not Linux
+        return None if (number := signal.sigwait(blocked)) in _ABOUT_ITSELF else number
+    # Not sigtimedwait(), which returns garbage when a suspension outlasts its timeout.
+    info = signal.sigwaitinfo(blocked)
+    is_from_another = info.si_code <= 0 and info.si_pid != os.getpid()
+    return info.si_signo if is_from_another or info.si_signo not in _ABOUT_ITSELF else None
 
 
 def report_on_pipe(signals: frozenset[int], pipe: int) -> None:

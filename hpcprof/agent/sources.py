@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterable
 
 from hpcprof import rundir
+from hpcprof.agent.readers import read_bits
 
 _LARGEST_FILE_BYTES = 2 << 20
 _LARGEST_TOTAL_BYTES = 16 << 20
@@ -20,6 +21,7 @@ class SourceBundle:
         self._contents: dict[str, bytes] = {}
         self._room = _LARGEST_TOTAL_BYTES
         self._unwritten = False
+        self._mode = 0o666
 
     def add(self, paths: Iterable[str]) -> None:
         for path in sorted(set(paths) - self._seen):
@@ -27,9 +29,10 @@ class SourceBundle:
             if (content := self._read(path)) is not None:
                 self._contents[path] = content
                 self._room -= len(content)
+                self._mode &= read_bits(path, os.path.dirname(self._path))
                 self._unwritten = True
         if self._unwritten:
-            rundir.replace_file(self._path, self._archive())
+            rundir.replace_file(self._path, self._archive(), self._mode)
             self._unwritten = False
 
     def _read(self, path: str) -> bytes | None:

@@ -8,42 +8,21 @@ from __future__ import annotations
 
 import os
 import resource
-import select
 import signal
 import sys
 import time
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
-from hpcprof.agent import messages, signals
-from hpcprof.agent.plan import Plan
-from hpcprof.agent.profile.environment import (
-    create_spool,
-    job_environment,
-    name_agent,
-    remove_spool,
-)
+from hpcprof.agent import messages, signals, spool, title
+from hpcprof.agent.ending import Ending, Termination, write_end
+from hpcprof.agent.notices import NOTICED
+from hpcprof.agent.plan import Plan, Scope
+from hpcprof.agent.profile.environment import job_environment
+from hpcprof.agent.relay import Relay
 from hpcprof.agent.stacks.access import Access, Ancestor, find_access
 
 _PR_SET_CHILD_SUBREAPER = 36
-# How far apart two processes may get a signal that was sent to both.
-_SAME_SIGNAL_SECONDS = 0.25
-_LOGGER_PATIENCE_SECONDS = 10.0
-
-
-class Ending(NamedTuple):
-    returncode: int  # negative for a signal
-    ended: float  # time.monotonic()
-    reaped_cpu_seconds: float
-    reaped_system_seconds: float
-    largest_rss_bytes: int
-
-    def encode(self) -> bytes:
-        return " ".join(map(repr, self)).encode()
-
-    @classmethod
-    def decode(cls, message: bytes) -> Ending:
-        returncode, ended, cpu, system, rss = map(float, message.split())
-        return cls(int(returncode), ended, cpu, system, int(rss))
+_LOGGER_PATIENCE_SECONDS, _DISK_PATIENCE_SECONDS = 10.0, 2.0
 
 
 def supervise(plan: Plan) -> int:
@@ -97,20 +76,28 @@ class _Supervisor:
         self._job_environ["HPCPROF_RUN"] = plan.folder
         self._job_environ["HPCPROF_JOB"] = plan.environ.get("SLURM_JOB_ID") or "local"
         self._job = self._logger = 0
-        self._own_signals = os.pipe()
-        self._logger_signals = os.pipe()
-        self._orders = os.pipe()
+        self._problem: str | None = None
+        self._is_batch = plan.scope is Scope.BATCH_JOB
+        # At a terminal the supervisor must stop with the job, or the shell would wait on.
+        self._handled = signals.CATCHABLE - (frozenset() if self._is_batch else signals.STOPS)
+        self._relay = Relay(self._handled, self._notice)
+        self._termination = Termination(plan)
+        self._orders, self._notices = os.pipe(), os.pipe()
+        os.set_blocking(self._notices[1], False)
 
     def run(self) -> int:
-        handled = signals.RELAYED | {signal.SIGCHLD, signal.SIGCONT}
-        # Held back until each of the three processes is ready for them.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, handled)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._handled)
         children_ignored = signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
+        title.set_title(title.BATCH_SUPERVISOR if self._is_batch else title.SUPERVISOR)
+        if self._is_batch:
+            self._relay.start_witness()
+            self._plan.witness = self._relay.witness
         self._start_job(mask, children_ignored)
         self._start_logger()
-        signals.report_on_pipe(handled, self._own_signals[1])
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, handled)
-        returncode = self._wait_for_job()
+        self._relay.job = self._job
+        while (returncode := self._reap()) is None:
+            self._relay.wait()
+        self._relay.job = 0
         self._finish(Ending(returncode, time.monotonic(), *_reaped()))
         return returncode
 
@@ -125,7 +112,7 @@ class _Supervisor:
         except ImportError:
             pass  # orphans still count for as long as they are seen alive
         try:  # noqa: SIM105 - the logger tries again, and says what is wrong
-            create_spool(plan.spool, plan.spool_node)
+            spool.create_spool(plan.spool_folder)
         except OSError:
             pass
         plan.started_at, plan.origin = time.time(), time.monotonic()
@@ -133,6 +120,12 @@ class _Supervisor:
             self._job = os.fork()
         except OSError as error:
             messages.say(f"warning: cannot start ({error.strerror}), so the job runs unprofiled.")
+            self._dismiss_witness()
+        if self._relay.witness:
+            try:  # noqa: SIM105 - both processes do it, and the job may have been first
+                os.setpgid(self._job, 0)
+            except OSError:
+                pass
         if not self._job:
             if children_ignored:
                 signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -149,7 +142,7 @@ class _Supervisor:
             return
         if self._logger:
             try:  # noqa: SIM105 - without it, only srun's tasks under Yama go unread
-                name_agent(self._plan.spool, self._plan.spool_node, self._logger)
+                spool.name_agent(self._plan.spool_folder, self._logger)
             except OSError:
                 pass
             if self._plan.ancestor:
@@ -158,47 +151,28 @@ class _Supervisor:
         status = 1
         try:
             os.close(self._orders[1])
-            signals.report_on_pipe(signals.RELAYED, self._logger_signals[1])
+            witnessed = signals.WITNESSED & self._handled
+            signals.report_on_pipe(witnessed, self._relay.in_group.writing)
+            title.set_title(title.LOGGER)
             from hpcprof.agent.head import log_job
 
-            status = log_job(self._plan, self._orders[0], self._reaped_before)
+            pipes = self._orders[0], self._notices[0]
+            status = log_job(self._plan, *pipes, self._reaped_before)
         finally:
             os._exit(status)
 
-    def _wait_for_job(self) -> int:
-        """Pass on each signal that only we got.
+    def _notice(self, number: int) -> None:
+        if number in NOTICED:
+            self._termination.notice(number)
+            try:  # noqa: SIM105 - it is full only if the logger has gone
+                os.write(self._notices[1], bytes([number]))
+            except OSError:
+                pass
 
-        Slurm and the terminal signal every process, the job too, and it must not get one twice.
-        Those are told apart by the logger's having got the same signal.
-        """
-        own, witnessed = self._own_signals[0], self._logger_signals[0]
-        due: list[tuple[float, int]] = []
-        seen_by_logger: dict[int, float] = {}
-        while (returncode := self._reap()) is None:
-            timeout = max(due[0][0] - time.monotonic(), 0.0) if due else None
-            ready = select.select([own, witnessed], [], [], timeout)[0]
-            now = time.monotonic()
-            if witnessed in ready:
-                seen_by_logger.update(dict.fromkeys(os.read(witnessed, 4096), now))
-            if own in ready:
-                numbers = [number for number in os.read(own, 4096) if number in signals.RELAYED]
-                due += [(now + _SAME_SIGNAL_SECONDS, number) for number in numbers]
-            while due and due[0][0] <= now:
-                deadline, number = due.pop(0)
-                seen = seen_by_logger.get(number, 0.0) >= deadline - 2 * _SAME_SIGNAL_SECONDS
-                self._pass_on(number, sent_to_group=seen)
-        return returncode
-
-    def _pass_on(self, number: int, *, sent_to_group: bool) -> None:
-        slurms_own = number == signal.SIGTERM and "SLURM_JOB_ID" in self._plan.environ
-        try:
-            if not sent_to_group:
-                os.kill(self._job, number)
-            elif os.getpgid(self._job) == self._job and not slurms_own:
-                # It left our process group, as `timeout` does, and so missed it.
-                os.killpg(self._job, number)
-        except OSError:
-            pass  # a set-uid job may refuse it
+    def _dismiss_witness(self) -> None:
+        if self._relay.witness:
+            os.kill(self._relay.witness, signal.SIGKILL)
+            self._relay.witness = 0
 
     def _reap(self) -> int | None:
         """Collect whoever has ended, and return the job's status if it is among them."""
@@ -213,31 +187,27 @@ class _Supervisor:
             code = os.waitstatus_to_exitcode(status)
             if pid == self._job:
                 returncode = code
+            elif pid == self._relay.witness:
+                self._relay.witness = 0
             elif pid == self._logger:
                 self._logger = 0
-                self._plan.warned |= code == messages.WARNED
-                if code:
+                if code == messages.WARNED:
+                    self._plan.warned = True
+                elif code:
                     self._warn(f"the logger died ({'signal' if code < 0 else 'exit'} {abs(code)})")
 
     def _finish(self, ending: Ending) -> None:
         """Slurm kills all that is left once we exit, so the logger is waited for."""
-        plan, logger_was_alive = self._plan, bool(self._logger)
+        plan = self._plan
         try:
             os.write(self._orders[1], ending.encode())
             os.close(self._orders[1])
-            deadline = time.monotonic() + _LOGGER_PATIENCE_SECONDS
-            while self._logger and (left := deadline - time.monotonic()) > 0:
-                if select.select([self._own_signals[0]], [], [], left)[0]:
-                    os.read(self._own_signals[0], 4096)
-                self._reap()
-            if self._logger:
-                os.kill(self._logger, signal.SIGKILL)
-                self._warn(f"writing to {plan.folder} hangs")
-            remove_spool(plan.spool, plan.spool_node)
-            if not logger_was_alive:
-                from hpcprof.agent.ending import write_end
-
-                write_end(plan, ending.returncode, ending.ended)
+            if not self._await_logger(_LOGGER_PATIENCE_SECONDS):
+                self._warn(f"the logger stopped answering, as it does when {plan.folder} hangs")
+            if self._problem:
+                self._write_end(ending)
+            self._dismiss_witness()
+            spool.remove_spool(plan.spool_folder)
         except Exception as error:
             self._warn(messages.cause(error))
         if plan.script and not self._plan.warned:
@@ -245,7 +215,28 @@ class _Supervisor:
 
             messages.say(f"for this job's report, run: hpcprof report {quote(plan.folder)}")
 
+    def _await_logger(self, patience: float) -> bool:
+        deadline = time.monotonic() + patience
+        while self._logger and time.monotonic() < deadline:
+            self._relay.wait(deadline)
+            self._reap()
+        hung, self._logger = self._logger, 0
+        if hung:
+            os.kill(hung, signal.SIGKILL)
+        return not hung
+
+    def _write_end(self, ending: Ending) -> None:
+        """In the logger's place, and like it in a child, since the disk may hang."""
+        self._logger = os.fork()
+        if not self._logger:
+            try:
+                write_end(self._plan, ending, self._termination.state, self._problem)
+            finally:
+                os._exit(0)
+        self._await_logger(_DISK_PATIENCE_SECONDS)
+
     def _warn(self, problem: str) -> None:
+        self._problem = self._problem or problem
         if not self._plan.warned:
             messages.warn_incomplete(problem)
         self._plan.warned = True

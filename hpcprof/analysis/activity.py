@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from hpcprof.analysis.timeline import level, rate, row_edges
 from hpcprof.analysis.usage import elapsed_seconds, observed
 from hpcprof.analysis.workers import START_UP_CPU_SECONDS, Worker, over_time
-from hpcprof.collect.model import Floats, Run, Samples
+from hpcprof.collect.model import Floats, Node, Run, Samples
 
 Mask = NDArray[np.bool_]
 
@@ -80,7 +80,7 @@ def build_activity(run: Run, workers: Sequence[Worker]) -> Activity | None:
     if not logged.any():
         return None
     seconds = np.diff(edges)
-    demand = np.sum([_demand(log, edges) for log in logs], axis=0)
+    demand = np.sum([_demand(node, log, edges) for node, log in observed(run)], axis=0)
     snapshots = [level(log, log.running_threads, edges) for log in logs]
     sampled = np.nansum(snapshots, axis=0)
     blocked = np.nansum([level(log, log.blocked_threads, edges) for log in logs], axis=0)
@@ -131,9 +131,21 @@ def _last_look(run: Run, workers: Sequence[Worker]) -> float:
     return max(by_workers, latest - (run.interval_seconds or 1.0))
 
 
-def _demand(log: Samples, edges: Floats) -> Floats:
-    demand = rate(log, log.cpu_seconds + log.wait_seconds, edges)
+def _demand(node: Node, log: Samples, edges: Floats) -> Floats:
+    demand = rate(log, log.cpu_seconds + _waits(node, log), edges)
     if np.isnan(demand).any():
         # A kernel without scheduler statistics leaves only the sampled count of runnable threads.
         demand = np.where(np.isnan(demand), level(log, log.running_threads, edges), demand)
     return np.fmax(demand, rate(log, log.cpu_seconds, edges))
+
+
+def _waits(node: Node, log: Samples) -> Floats:
+    """Where processes were read in turns, their waits reach the log late and in lumps. When they
+    waited is then unknown, so the waits are spread as the CPU time is."""
+    if log.unread_processes is None or not (late := log.unread_processes[1:] > 0).any():
+        return log.wait_seconds
+    waits, cpu = np.diff(log.wait_seconds), np.diff(log.cpu_seconds)
+    never_read = sum(p.cpu_seconds - (p.inspected_cpu_seconds or 0.0) for p in node.processes)
+    read_seconds = max(cpu[late].sum() - never_read, 0.1 * cpu[late].sum(), 1e-9)
+    spread = np.where(late, cpu * waits[late].sum() / read_seconds, waits)
+    return np.append(0.0, np.cumsum(spread))

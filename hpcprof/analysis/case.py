@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from hpcprof.analysis.activity import CROWDED, Activity, build_activity
 from hpcprof.analysis.code_model import CodeSummary, Line
+from hpcprof.analysis.gaps import gap_in
 from hpcprof.analysis.model import CpuUsage, Severity
 from hpcprof.analysis.stretches import Division, Stretch, divide
 from hpcprof.analysis.thresholds import Thresholds
@@ -23,7 +25,7 @@ from hpcprof.analysis.workers import (
     processes_of,
     span,
 )
-from hpcprof.collect.model import Floats, Process, Run
+from hpcprof.collect.model import Floats, Node, Process, Run
 
 # Demand below this is a job doing nothing, and up to _ONE_CORE a job doing one thing at a time.
 _ASLEEP = 0.3
@@ -54,6 +56,10 @@ class Case:
         return self.job_seconds if logged >= 0.9 * self.job_seconds else logged
 
     @cached_property
+    def gap(self) -> str | None:
+        return gap_in(self.run, self.elapsed, self.job_seconds)
+
+    @cached_property
     def allocated(self) -> int:
         """On the nodes with data."""
         return self.cpu.observed or 1
@@ -61,12 +67,16 @@ class Case:
     @cached_property
     def physical_cores(self) -> int:
         """The allocated CPUs, with hardware threads of one core counted once."""
-        return self.allocated - sum(
-            len(siblings) - 1
-            for node, _ in observed(self.run)
-            if len(node.cpu_ids) == node.allocated_cpus
-            for siblings in node.smt_siblings
-        )
+        return sum(_physical_cores(node) for node, _ in observed(self.run)) or 1
+
+    def charged(self, cpus: int) -> int:
+        """What Slurm would allocate for this many CPUs, since it hands out whole cores."""
+        node = self.run.nodes[0]
+        threads = max(node.allocated_cpus // _physical_cores(node), 1)
+        if (node.offered_cpus or node.allocated_cpus) < node.allocated_cpus:
+            return cpus * threads
+        nodes = min(len(self.run.nodes), self.tasks)
+        return math.ceil(cpus / nodes / threads) * threads * nodes if threads > 1 else cpus
 
     @cached_property
     def cpus(self) -> int:
@@ -127,7 +137,15 @@ class Case:
         """What each task that ran had to itself. A script without srun has its whole node."""
         request = self.run.request
         if self.launched and (request.tasks or 1) > 1:
-            return request.cpus_per_task or max(self.cpus // (request.tasks or 1), 1)
+            asked = request.cpus_per_task or max(self.cpus // (request.tasks or 1), 1)
+            if self.launched >= (request.tasks or 1):
+                return asked
+            # Unless it is bound to its own, a task also has the CPUs of those that did not run.
+            busiest = max(self.ranks, key=lambda task: task.cpu_seconds).processes[0]
+            reach = max((len(each.cpu_ids) for each in busiest.affinity), default=0)
+            return max(
+                asked, min(reach, self.run.nodes[0].allocated_cpus, self.cpus // self.launched)
+            )
         return min(self.run.nodes[0].allocated_cpus, self.cpus)
 
     @cached_property
@@ -206,6 +224,14 @@ class Case:
         """A GPU that merely sits in a workstation is not the job's."""
         used = any(gpu.memory_peak_bytes for node in self.run.nodes for gpu in node.gpus)
         return bool(self.run.request.gpus) or (used and self.gpu_busy is not None)
+
+
+def _physical_cores(node: Node) -> int:
+    if node.offered_cpus and node.offered_cpus < node.allocated_cpus:
+        return node.offered_cpus
+    if len(node.cpu_ids) != node.allocated_cpus:
+        return node.allocated_cpus
+    return max(node.allocated_cpus - sum(len(siblings) - 1 for siblings in node.smt_siblings), 1)
 
 
 def build_case(run: Run, cpu: CpuUsage, code: CodeSummary, limits: Thresholds) -> Case | None:

@@ -18,6 +18,7 @@ def usage_notes(run: Run, cpu: CpuUsage, limits: Thresholds) -> Iterator[str]:
     yield from _unobserved(run, cpu)
     yield from _binding(run, cpu)
     yield from _cgroup_difference(run)
+    yield from _unread(run)
     elapsed = elapsed_seconds(run)
     if elapsed and elapsed < limits.short_job_seconds and run.job.state != "RUNNING":
         yield (
@@ -51,6 +52,11 @@ def _binding(run: Run, cpu: CpuUsage) -> Iterator[str]:
             f"The job was allocated {plural(allocated, 'CPU')} but not bound to them: it could run "
             f"on {usable}. Efficiency is out of the {allocated} allocated."
         )
+    elif (offered := sum(n.offered_cpus or n.allocated_cpus for n, _ in observed(run))) < allocated:
+        yield (
+            f"The job asked for one thread a core, so it was offered {plural(offered, 'CPU')}. "
+            f"Slurm charges for all {allocated} hardware threads, and efficiency is out of those."
+        )
     elif 0 < usable < allocated:
         yield (
             f"The job was allocated {allocated} CPUs but could run on only {usable}, so its "
@@ -61,11 +67,20 @@ def _binding(run: Run, cpu: CpuUsage) -> Iterator[str]:
 def _cgroup_difference(run: Run) -> Iterator[str]:
     # Under `hpcprof run` the cgroup holds the rest of the allocation too.
     pairs = [
-        (node.cgroup.cpu_seconds, total(samples.cpu_seconds) or 0.0)
+        (
+            node.cgroup.cpu_seconds - (node.cgroup.helper_cpu_seconds or 0.0),
+            total(samples.cpu_seconds) or 0.0,
+        )
         for node, samples in observed(run)
         if run.job.batch and node.cgroup and node.cgroup.cpu_seconds is not None
     ]
     kernel, ours = sum(pair[0] for pair in pairs), sum(pair[1] for pair in pairs)
+    unseen = sum(node.cgroup.unseen_cpu_seconds or 0.0 for node in run.nodes if node.cgroup)
+    if unseen > max(0.05 * ours, 1.0):
+        yield (
+            f"{format_duration(unseen)} of the job's CPU time is known from its cgroup alone. "
+            "It is in the totals, but in no process or line: brief srun steps are the usual cause."
+        )
     if abs(kernel - ours) > max(0.05 * max(kernel, ours), 2.0 * len(pairs)):
         reason = (
             "It also counts Slurm's own helpers, ssh sessions into the job and very short srun "
@@ -76,4 +91,12 @@ def _cgroup_difference(run: Run) -> Iterator[str]:
         yield (
             f"The job's cgroup counted {format_duration(kernel)} of CPU time against "
             f"{format_duration(ours)} in the processes seen. {reason}"
+        )
+
+
+def _unread(run: Run) -> Iterator[str]:
+    if count := sum(process.unread for node in run.nodes for process in node.processes):
+        yield (
+            f"The logger's budget left {plural(count, 'process', 'processes')} mostly unread. "
+            "Their CPU time and memory are counted; their threads, waits and traffic are unknown."
         )

@@ -21,7 +21,7 @@ def predict(case: Case, sizes: list[int]) -> list[Prediction]:
     delays = np.max([_delays(case, *profile, sizes) for profile in _profiles(case)], axis=0)
     elapsed = (case.elapsed + delays).tolist()
     return [
-        Prediction(size, seconds, size * case.tasks * seconds / 3600)
+        Prediction(size, seconds, case.charged(size * case.tasks) * seconds / 3600)
         for size, seconds in zip(sizes, elapsed, strict=True)
     ]
 
@@ -49,7 +49,7 @@ def cut_short(case: Case) -> str | None:
         return "tracing slowed it; run it once with --profiler sample"
     if case.cpu.observed != case.cpu.allocated or case.elapsed < case.job_seconds:
         return "part of the job was not observed"
-    return None
+    return case.gap
 
 
 def _profiles(case: Case) -> list[tuple[Floats, Floats]]:

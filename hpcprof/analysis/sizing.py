@@ -32,7 +32,7 @@ class Shape:
     tasks: int  # that really ran
     layout: tuple[str, ...]  # options that drop the nodes and tasks that did not
     memory_bytes: int | None  # on the fullest node
-    node_cpus: int  # on that node
+    node_cpus: int  # on that node, as the job is told
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,16 @@ class Need:
     cpus_per_task: int
     predictions: tuple[Prediction, ...]  # for each count of CPUs up to the present one
     memory_bytes: int | None
+    agent_memory_bytes: int  # which counts against the limit too
     out_of_memory: bool
     timed_out: bool  # while it was still working
     doubt: str | None  # why nothing may be sized down from it
     fix_first: str | None  # a finding that rules out advice on CPUs
+
+    def core_hours_on(self, cpus: int) -> float:
+        if self.predictions:
+            return self.predictions[cpus - 1].core_hours
+        return self.elapsed * cpus * self.shape.tasks / 3600
 
     def elapsed_on(self, cpus: int) -> float:
         return self.predictions[cpus - 1].elapsed_seconds if self.predictions else self.elapsed
@@ -71,7 +77,7 @@ def need_of(case: Case, findings: Sequence[Finding]) -> Need:
         tasks=case.tasks,
         layout=_layout(case, ids, bool(shrink)),
         memory_bytes=requested_memory(case.run, node),
-        node_cpus=node.allocated_cpus,
+        node_cpus=node.offered_cpus or node.allocated_cpus,
     )
     sizes = list(range(1, case.cpus_per_task + 1))
     return Need(
@@ -80,6 +86,7 @@ def need_of(case: Case, findings: Sequence[Finding]) -> Need:
         cpus_per_task=best_size(case).cpus if shrink else case.cpus_per_task,
         predictions=tuple(predict(case, sizes)) if predictable else (),
         memory_bytes=peak_memory(node),
+        agent_memory_bytes=node.agent_memory_bytes or 0,
         out_of_memory="out-of-memory" in ids,
         timed_out="timeout" in ids and not any(f.id == "stalled" for f in findings[:1]),
         doubt=doubt,
@@ -104,8 +111,8 @@ def recommend(needs: Sequence[Need], limits: Thresholds, doubt: str | None) -> R
     options += [f"--mem={mem}"] * bool(mem) + [f"--time={time}"] * bool(time)
     saved = None
     if cpus < now or layout:
-        after = sum(need.elapsed_on(cpus) for need in trusted) * cpus * shape.tasks
-        saved = (sum(need.elapsed for need in trusted) * shape.allocated - after) / 3600
+        after = sum(need.core_hours_on(cpus) for need in trusted)
+        saved = max(sum(need.elapsed for need in trusted) * shape.allocated / 3600 - after, 0.0)
     return Recommendation(
         cpus_per_task=cpus_per_task,
         mem=mem,
@@ -135,9 +142,10 @@ def _memory(needs: Sequence[Need], cpus: int, limits: Thresholds, only_up: bool)
         return sbatch_memory(memory.GROWTH * max(shape.memory_bytes, peak))
     wanted = limits.memory_for(peak)
     have: float = shape.memory_bytes
-    if not shape.request.memory_per_node_bytes:  # it comes with the CPUs, and goes with them
+    if shape.request.memory_per_cpu_bytes:  # it comes with the CPUs, and goes with them
         have *= min(cpus * shape.tasks / shape.node_cpus, cpus / shape.cpus_per_task)
-    tight = wanted > have if have < shape.memory_bytes else peak > 0.95 * have
+    agent = max(need.agent_memory_bytes for need in needs)
+    tight = wanted > have if have < shape.memory_bytes else peak + agent > 0.95 * have
     roomy = peak < limits.memory_warning * have and have - memory_rounded(wanted) >= 400 * MIB
     return sbatch_memory(wanted) if peak and (tight or (roomy and not only_up)) else None
 
@@ -202,6 +210,8 @@ def _explain(
         said.append(f"No change of CPUs is advised until the `{first}` finding is fixed.")
     if mem and shape.request.memory_per_cpu_bytes:
         said.append("--mem takes the place of any --mem-per-cpu.")
+    if mem and shape.request.memory_per_gpu_bytes:
+        said.append("--mem takes the place of --mem-per-gpu.")
     peak = max(need.memory_bytes or 0 for need in needs)
     if not shape.batch and not doubt and peak:
         enough = sbatch_memory(limits.memory_for(peak))

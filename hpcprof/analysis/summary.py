@@ -24,6 +24,7 @@ class Assessment:
     findings: tuple[Finding, ...]
     recommendation: Recommendation
     need: Need | None
+    gap: str | None = None  # what the record lacks, if that is much
 
 
 def summarize(run: Run, thresholds: Mapping[str, float] | None = None) -> Summary:
@@ -35,7 +36,7 @@ def summarize(run: Run, thresholds: Mapping[str, float] | None = None) -> Summar
     assessment = assess(run, cpu, code, limits)
     return Summary(
         run=run,
-        verdict=verdict(run, cpu, code, assessment.findings, limits),
+        verdict=verdict(run, cpu, code, assessment.findings, limits, assessment.gap),
         cpu=cpu,
         cores=usage.core_usage(run),
         memory=usage.memory_usage(run, timeline),
@@ -59,4 +60,4 @@ def assess(run: Run, cpu: CpuUsage, code: CodeSummary, limits: Thresholds) -> As
     rules = () if need.doubt else (memory.overrequest, time_limit.overrequest)
     excess = [finding for rule in rules if (finding := rule(case, advice))]
     findings = sorted([*causes, *excess], key=lambda finding: finding.severity == "info")
-    return Assessment(tuple(findings), advice, need)
+    return Assessment(tuple(findings), advice, need, case.gap)

@@ -109,7 +109,9 @@ def requested_memory(run: Run, node: Node) -> int | None:
     if request.memory_per_node_bytes:
         return request.memory_per_node_bytes
     if request.memory_per_cpu_bytes:
-        return request.memory_per_cpu_bytes * node.allocated_cpus
+        return request.memory_per_cpu_bytes * (node.offered_cpus or node.allocated_cpus)
+    if node.memory_bytes:
+        return node.memory_bytes
     return request.memory_bytes // len(run.nodes) if request.memory_bytes else None
 
 

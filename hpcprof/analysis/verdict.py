@@ -14,9 +14,23 @@ from hpcprof.collect.model import Run
 from hpcprof.text import plural
 from hpcprof.units import format_duration
 
+_ENDINGS = {
+    "CANCELLED": "The job was cancelled.",
+    "DEADLINE": "The job was ended at its deadline.",
+    "INTERRUPTED": "The record stops early.",
+    "NODE_FAIL": "One of the job's nodes failed.",
+    "PREEMPTED": "The job was preempted to make room for another.",
+    "REQUEUED": "Slurm ended this attempt, and put the job back in the queue.",
+}
+
 
 def verdict(
-    run: Run, cpu: CpuUsage, code: CodeSummary, findings: Sequence[Finding], limits: Thresholds
+    run: Run,
+    cpu: CpuUsage,
+    code: CodeSummary,
+    findings: Sequence[Finding],
+    limits: Thresholds,
+    gap: str | None = None,
 ) -> str:
     if findings and findings[0].severity != "info":
         return findings[0].message
@@ -26,7 +40,11 @@ def verdict(
         if run.job.state == "RUNNING":
             return "The job has started, and its first reading is not in yet."
         return "No CPU use was recorded, so there is no telling how the job used its cores."
-    return " ".join(filter(None, [_ending(run), _cpu_use(run, cpu, findings, limits)]))
+    use = _cpu_use(run, cpu, findings, limits)
+    if gap:
+        busy = f"{cpu.cores_busy_mean:.1f} of {plural(cpu.observed or 0, 'core')} busy"
+        use = f"There is no verdict on its cores, because {gap}. What was seen kept {busy}."
+    return " ".join(filter(None, [_ending(run), use]))
 
 
 def _hottest(code: CodeSummary) -> str:
@@ -50,8 +68,7 @@ def _ending(run: Run) -> str | None:
         return (
             f"The job failed with exit status {job.exit_code}." if job.exit_code else "It failed."
         )
-    endings = {"CANCELLED": "The job was cancelled.", "INTERRUPTED": "The record stops early."}
-    return endings.get(job.state or "")
+    return _ENDINGS.get(job.state or "")
 
 
 def _cpu_use(run: Run, cpu: CpuUsage, findings: Sequence[Finding], limits: Thresholds) -> str:

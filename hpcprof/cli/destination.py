@@ -29,7 +29,7 @@ def _is_recording(path: Path) -> bool:
     return in_node or path.suffix in (".lprof", ".prof")
 
 
-def save(path: Path, chunks: Iterable[bytes]) -> None:
+def save(path: Path, chunks: Iterable[bytes], mode: int = 0o666) -> None:
     if path.is_relative_to("/dev/fd") or path.parent == Path("/dev") or path.is_fifo():
         # Such as /dev/null or /dev/stdout, which must be written to and not replaced.
         with path.open("ab") as device:
@@ -38,10 +38,10 @@ def save(path: Path, chunks: Iterable[bytes]) -> None:
     path = path.resolve()
     partial = path.with_name(f".hpcprof-{os.urandom(4).hex()}.tmp")
     try:
-        with partial.open("xb") as file:
+        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             if path.exists():
                 path.open("ab").close()  # a file made read-only is not ours to replace
-                os.fchmod(file.fileno(), path.stat().st_mode & 0o777)
+                os.fchmod(file.fileno(), path.stat().st_mode & (mode | 0o111))
             file.writelines(chunks)
         partial.replace(path)
     finally:

@@ -27,16 +27,16 @@ _REST_FACTOR = 5
 _LONGEST_QUEUE_PAUSE_SECONDS = 30.0
 
 
-def follow(words: Sequence[str], results: Path, stream: IO[str] | None) -> Subject:
+def follow(words: Sequence[str], results: Path, stream: IO[str] | None) -> Target:
     """The job, once it has ended. Progress goes to ``stream``, or with none to stderr."""
     queue = _Queue()
     with live_view(stream or sys.stderr) as view:
         target = _wait_for_record(words, results, queue, view.waiting)
         while True:
             began = time.process_time()
-            subject = load_subject(target)
+            subject = load_subject(target, ask_slurm=False)
             if not _goes_on(subject, queue):
-                return subject
+                return target
             view.show(subject)
             time.sleep(max(_REFRESH_SECONDS, _REST_FACTOR * (time.process_time() - began)))
             if isinstance(target, ArrayFolders):

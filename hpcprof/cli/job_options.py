@@ -16,7 +16,7 @@ from hpcprof.config import load_config
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm import options as sbatch
 from hpcprof.slurm.job import JobSpec
-from hpcprof.slurm.validate import check_memory_options, check_value
+from hpcprof.slurm.validate import check_memory_options, check_to_pass_on
 from hpcprof.text import did_you_mean
 
 _SBATCH_HELP = """\
@@ -58,7 +58,7 @@ def parse_job(parser: Parser, argv: Sequence[str]) -> tuple[JobSpec, argparse.Na
 
     try:
         for name, value in flags.items():
-            check_value(name, value)
+            check_to_pass_on(name, value)
         check_memory_options(flags)
     except sbatch.OptionError as error:
         raise HpcprofError(str(error)) from None
@@ -138,7 +138,7 @@ def _split(parser: Parser, argv: Sequence[str]) -> tuple[list[str], sbatch.Optio
         try:
             flags.update(sbatch.take_options(words))
         except sbatch.UnknownOption as error:
-            flags[_site_option(error.name, parser)] = word.partition("=")[2] or None
+            flags[error.name] = _value_of_unknown(word, words, parser)
         except sbatch.OptionError as error:
             raise HpcprofError(str(error)) from None
     for name in flags.keys() & _NOT_FOR_A_JOB.keys():
@@ -146,15 +146,21 @@ def _split(parser: Parser, argv: Sequence[str]) -> tuple[list[str], sbatch.Optio
     return own, flags, list(words)
 
 
-def _site_option(name: str, parser: Parser) -> str:
+def _value_of_unknown(word: str, words: deque[str], parser: Parser) -> str | None:
+    """An option of a site's plugin or a newer Slurm is passed on. A slip of the hand is not."""
     from hpcprof.slurm.client import site_options
 
+    name, equals, value = word[2:].partition("=")
     if name in site_options():
-        return name
+        takes_next = site_options()[name] and not equals and words and words[0][:1] != "-"
+        return words.popleft() if takes_next else value or None
     if name in ("conda", "env", "launcher", "module", "modules", "setup", "venv"):
         raise HpcprofError(f"there is no option --{name}. Write `{name}:` in a --spec file.")
     known = [*parser._option_string_actions, *(f"--{known}" for known in sbatch.TAKES_VALUE)]
     fix = did_you_mean(name, {option.lstrip("-"): option for option in known})
+    if equals and name and not fix:
+        tell(f"--{name} is not an option that hpcprof knows, and is passed on to sbatch.")
+        return value
     raise HpcprofError(
         f"neither hpcprof nor sbatch has an option --{name}. "
         f"{fix + ' ' if fix else ''}If it is for your own program, put -- before it."

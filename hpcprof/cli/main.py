@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from types import ModuleType
 
 from hpcprof import __version__
+from hpcprof.cli.search_path import prefer_own_packages
 from hpcprof.errors import HpcprofError
 
 # Each is a module of this package with build_parser() and main(argv) -> exit status.
@@ -41,6 +42,7 @@ example:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    prefer_own_packages()
     args = list(sys.argv[1:] if argv is None else argv)
     if args[:1] == ["supervise"]:
         # What generated scripts call. It has its own way with errors: the job must run anyway.

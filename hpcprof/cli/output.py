@@ -50,11 +50,11 @@ def add_output_options(parser: argparse.ArgumentParser, formats: Sequence[str] =
     parser.add_argument("--all", action="store_true", help="show every table and every row")
 
 
-def write_report(subject: Subject, namespace: argparse.Namespace) -> None:
+def write_report(subject: Subject, namespace: argparse.Namespace, mode: int = 0o666) -> None:
     from hpcprof.report.formats import render
 
     report = render(subject, chosen_format(namespace), options_from(namespace), screen(namespace))
-    deliver(report, namespace)
+    deliver(report, namespace, mode)
 
 
 def options_from(namespace: argparse.Namespace) -> Options:
@@ -87,7 +87,9 @@ def write_stdout(chunks: Iterable[bytes]) -> None:
         sys.stdout.writelines(chunk.decode(errors="replace") for chunk in chunks)
 
 
-def deliver(report: str | Iterable[bytes], namespace: argparse.Namespace) -> None:
+def deliver(
+    report: str | Iterable[bytes], namespace: argparse.Namespace, mode: int = 0o666
+) -> None:
     """To stdout, or to the file of -o, which is either replaced whole or left as it was."""
     # UTF-8 whatever the locale: text for a screen that cannot show it is ASCII already.
     chunks = [report.encode("utf-8", "backslashreplace")] if isinstance(report, str) else report
@@ -95,11 +97,14 @@ def deliver(report: str | Iterable[bytes], namespace: argparse.Namespace) -> Non
         write_stdout(chunks)
         return
     try:
-        save(Path(namespace.output), chunks)
+        save(Path(namespace.output), chunks, mode)
     except OSError as error:
         raise HpcprofError(f"cannot write {namespace.output}: {error.strerror}.") from error
     if sys.stderr.isatty():
-        tell(f"wrote {namespace.output}")
+        private = ", as private as its source; --no-source makes one to pass on" * (
+            not mode & 0o004
+        )
+        tell(f"wrote {namespace.output}{private}")
 
 
 def write_checks(

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from hpcprof.cli import output
 from hpcprof.cli.parser import Parser
-
-if TYPE_CHECKING:
-    from hpcprof.report.tables import Subject
 
 _MOST_PROCESSES = 4  # a login node is shared
 
@@ -22,7 +19,8 @@ def build_parser() -> Parser:
         usage="hpcprof report [RUN] [--format FORMAT] [-o FILE] [--follow] [OPTIONS]",
         examples=[
             "hpcprof report                        the newest job",
-            "hpcprof report 4812 -o report.html    one page to open or pass on",
+            "hpcprof report 4812 -o report.html    one page to open",
+            "hpcprof report 4812 --no-source -o report.html",
             "hpcprof report 4812 --follow          watch it run, then read its report",
             "hpcprof report 4812 --table functions --sort cumulative",
             "hpcprof report train.py.lprof",
@@ -39,6 +37,9 @@ def build_parser() -> Parser:
     parser.add_argument(
         "--follow", action="store_true", help="wait for the job, watch it run, then report"
     )
+    parser.add_argument(
+        "--no-source", action="store_true", help="leave out all source text, to pass the report on"
+    )
     output.add_output_options(parser, (*output.FORMATS, "speedscope"))
     parser.add_argument(
         "--sort", choices=("own", "cumulative"), help="show the functions, ordered by this time"
@@ -51,29 +52,28 @@ def main(argv: Sequence[str]) -> int:
     format = output.chosen_format(options)
 
     from hpcprof.cli.recording import default_results
+    from hpcprof.collect.locate import locate, source_mode
+    from hpcprof.report.subject import load_subject
 
     results = options.results or default_results()
     if options.follow:
         from hpcprof.cli.follow import follow
 
         # Whatever reads data from stdout should get the data alone.
-        subject = follow(options.run, results, output.screen(options) if format == "text" else None)
+        target = follow(options.run, results, output.screen(options) if format == "text" else None)
     else:
-        subject = _load(options.run, results)
-    output.write_report(subject, options)
+        target = locate(options.run, results)
+    subject = load_subject(target, _MOST_PROCESSES, with_source=not options.no_source)
+    output.write_report(subject, options, 0o666 if options.no_source else source_mode(target))
     return 0
 
 
 def print_report(words: Sequence[str], results: Path, stream: IO[str]) -> None:
     """The text report, for commands that end with one."""
-    from hpcprof.report.formats import render
-
-    stream.write(render(_load(words, results), "text", stream=stream))
-    stream.flush()
-
-
-def _load(words: Sequence[str], results: Path) -> Subject:
     from hpcprof.collect.locate import locate
+    from hpcprof.report.formats import render
     from hpcprof.report.subject import load_subject
 
-    return load_subject(locate(words, results), _MOST_PROCESSES)
+    subject = load_subject(locate(words, results), _MOST_PROCESSES)
+    stream.write(render(subject, "text", stream=stream))
+    stream.flush()

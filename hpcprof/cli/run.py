@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import os
 import shutil
-import signal
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -54,6 +51,7 @@ def main(argv: Sequence[str]) -> int:
     from hpcprof.agent.plan import Plan
     from hpcprof.agent.signals import exit_as
     from hpcprof.agent.supervisor import supervise
+    from hpcprof.cli.closing_report import print_closing_report
     from hpcprof.config import load_config
 
     recording = recording_from(options, load_config().recording)
@@ -65,7 +63,7 @@ def main(argv: Sequence[str]) -> int:
     folder = Path(plan.folder)
     # After a warning, a report is worth having only if there is a reading to report.
     if not options.quiet and (not plan.warned or _has_readings(folder, plan.node)):
-        _report(folder)
+        print_closing_report(str(folder), folder.parent)
     exit_as(returncode)
 
 
@@ -127,23 +125,3 @@ def _take_cpus(count: int) -> None:
 
 def _has_readings(folder: Path, node: str) -> bool:
     return os.path.exists(os.path.join(rundir.node_folder(str(folder), node), rundir.NODE_STATE))
-
-
-def _report(folder: Path) -> None:
-    """In a child, so that the exit status stays the job's even if a limit or Ctrl-C ends it."""
-    with contextlib.suppress(OSError):
-        if child := os.fork():
-            os.waitpid(child, 0)
-            return
-        try:
-            for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, signal.SIG_DFL)
-            from hpcprof.cli.report import print_report
-
-            print_report([str(folder)], folder.parent, sys.stderr)
-        except Exception as error:
-            from hpcprof.agent.messages import cause, say
-
-            say(f"the run is recorded in {folder}, but its report failed ({cause(error)}).")
-        finally:
-            os._exit(0)

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hpcprof.cli.closing_report import print_closing_report
 from hpcprof.cli.job_options import add_job_options, parse_job, usage
 from hpcprof.cli.messages import tell, wait_with_progress
 from hpcprof.cli.parser import Parser
-from hpcprof.errors import HpcprofError
 from hpcprof.recording import DEFAULT_RESULTS
 from hpcprof.text import printable
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from hpcprof.slurm.watch import Outcome
 
 _TAIL_LINES = 10
+_IF_MISSING = "The job's output may say why; --results must be on a shared file system."
 
 
 def build_parser() -> Parser:
@@ -64,7 +65,7 @@ def main(argv: Sequence[str]) -> int:
         raise
     if outcome.started:
         _show_output(outcome)
-        _report(submitted.job_id, Path(results))
+        print_closing_report(submitted.job_id, Path(results), _IF_MISSING)
     return outcome.status
 
 
@@ -80,14 +81,3 @@ def _show_output(outcome: Outcome) -> None:
         lines = file.read().decode(errors="replace").expandtabs().splitlines()
         for line in [line for line in lines if not line.startswith("hpcprof: ")][-_TAIL_LINES:]:
             print("  |", printable(line), file=sys.stderr)
-
-
-def _report(job_id: str, results: Path) -> None:
-    """The exit status is the job's, so a report that cannot be made is only explained."""
-    from hpcprof.cli.report import print_report
-
-    try:
-        print_report([job_id], results, sys.stderr)
-    except (HpcprofError, OSError) as error:
-        tell(f"no report: {error}")
-        tell("a line in the job's output may say why; --results must be on a shared file system.")

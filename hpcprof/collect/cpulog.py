@@ -22,7 +22,14 @@ _COUNTERS = (
     "read_bytes",
     "write_bytes",
 )
-_HIGHEST = ("cores_max", "memory_bytes", "processes", "threads", "gpu_memory_bytes")
+_HIGHEST = (
+    "cores_max",
+    "memory_bytes",
+    "processes",
+    "threads",
+    "unread_processes",
+    "gpu_memory_bytes",
+)
 # A last row this much closer than the one before it would show rounding as a burst of CPU.
 _SLIVER = 0.25
 

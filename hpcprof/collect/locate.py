@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -88,6 +89,18 @@ def find_runs(folder: Path, on_error: Callable[[OSError], None] | None = None) -
         if rundir.MANIFEST in files and _looks_like_run(Path(parent)):
             subfolders.clear()
             yield Path(parent)
+
+
+def source_mode(target: Target) -> int:
+    """The widest mode for a file that quotes the target's sources."""
+    if isinstance(target, ProfileFiles):
+        return 0o666
+    mode = 0o666
+    for folder in target.paths if isinstance(target, ArrayFolders) else find_runs(target.path):
+        with contextlib.suppress(OSError):
+            readers = (folder / rundir.SOURCES).stat().st_mode & 0o044
+            mode &= 0o600 | readers | readers >> 1
+    return mode
 
 
 def _looks_like_run(folder: Path) -> bool:

@@ -23,7 +23,7 @@ class Job:
 
     id: str | None = None
     name: str | None = None
-    # COMPLETED, FAILED, TIMEOUT, CANCELLED, OUT_OF_MEMORY, RUNNING or INTERRUPTED.
+    # Slurm's word, such as COMPLETED, TIMEOUT or RUNNING; or INTERRUPTED.
     state: str | None = None
     exit_code: int | None = None
     signal: int | None = None
@@ -55,6 +55,7 @@ class Request:
     memory_bytes: int | None = None  # over all nodes
     memory_per_node_bytes: int | None = None  # --mem
     memory_per_cpu_bytes: int | None = None  # --mem-per-cpu, or the site's default
+    memory_per_gpu_bytes: int | None = None
     time_limit_seconds: float | None = None
     gpus: int | None = None  # on the first node
 
@@ -84,6 +85,8 @@ class Samples:
     blocked_threads: Floats  # mean count in uninterruptible sleep, which is nearly always I/O
     gpu_busy: Floats  # mean over the job's GPUs, 0 to 1
     gpu_memory_bytes: Floats
+    # Those whose waits and traffic are late, because the logger's budget had no room for them.
+    unread_processes: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -111,6 +114,9 @@ class Process:
     inspected_cpu_seconds: float | None = None
     exited: bool = True  # False when it was alive at the last reading
     forked: bool = False  # a copy of its parent that started no other program
+    outside: bool = False  # started by Slurm or ssh, and not by a process of the job
+    # The logger's budget left most of its life unread, so its threads and waits are unknown.
+    unread: bool = False
     step: str | None = None  # the srun step; inherited by a task's children, as rank is
     rank: int | None = None
     mpi: bool | None = None  # has an MPI library loaded; looked at for ranks only
@@ -148,6 +154,10 @@ class Cgroup:
     cpu_seconds: float | None
     memory_peak_bytes: int | None
     oom_kills: int | None
+    memory_limit_bytes: int | None = None
+    helper_cpu_seconds: float | None = None  # hpcprof's own, and that of Slurm's step daemons
+    # The part of the node's log that came from here and from no process. None if none was taken.
+    unseen_cpu_seconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -168,6 +178,10 @@ class Node:
     omitted_processes: int = 0  # seen, but dropped from a full table for using the least CPU
     gpus: tuple[Gpu, ...] = ()
     cgroup: Cgroup | None = None
+    # What the job is told that it has: fewer than allocated with --hint=nomultithread.
+    offered_cpus: int | None = None
+    memory_bytes: int | None = None  # allocated, where the request alone does not say
+    agent_memory_bytes: int | None = None  # hpcprof's own, which counts against the limit
 
 
 @dataclass(frozen=True)
@@ -180,6 +194,7 @@ class Run:
     profiler: str | None = None  # as asked for; Profile says what really ran
     interval_seconds: float | None = None
     path: Path | None = None
+    unseen_step_seconds: float = 0.0  # for which srun ran with none of its tasks in sight
     notes: tuple[str, ...] = ()  # what is missing from the record and why, as sentences
 
     @property

@@ -11,11 +11,21 @@ from hpcprof.collect.files import Fields, as_number, read_bytes, read_json
 from hpcprof.collect.model import Affinity, Cgroup, Gpu, Node, Process
 from hpcprof.cpulist import parse_cpu_list
 from hpcprof.errors import HpcprofError
+from hpcprof.masking import masked_text
 from hpcprof.text import plural
+
+_READ_CLOSELY = (
+    "wait_seconds",
+    "read_bytes",
+    "write_bytes",
+    "thread_cpu_seconds",
+    "voluntary_switches",
+)
+_THREAD_STATES = ("running_threads", "sleeping_threads", "blocked_threads")
 
 
 def read_node(
-    folder: Path, name: str, allocated_cpus: int, notes: list[str]
+    folder: Path, name: str, allocated_cpus: int, entry: Fields, notes: list[str]
 ) -> tuple[Node, Fields]:
     """The node and its raw state. What cannot be read is left out and told in ``notes``."""
     state, log = Fields(None), b""
@@ -49,7 +59,10 @@ def read_node(
         processes=tuple(_process(name, fields) for fields in state.children("processes")),
         omitted_processes=state.integer("omitted_processes") or 0,
         gpus=tuple(_gpu(fields) for fields in state.children("gpus")),
-        cgroup=_cgroup(cgroup) if cgroup.raw else None,
+        cgroup=_cgroup(cgroup, state) if cgroup.raw else None,
+        offered_cpus=min(entry.integer("offered_cpus") or allocated_cpus, allocated_cpus),
+        memory_bytes=entry.integer("memory_bytes"),
+        agent_memory_bytes=state.integer("agent_memory_bytes"),
     )
     return node, state
 
@@ -60,12 +73,19 @@ def _numbers(values: Iterable[object]) -> list[float]:
 
 def _process(node: str, fields: Fields) -> Process:
     variables = fields.child("variables").raw
+    inspected = fields.number("inspected_cpu_seconds") or 0.0
+    if (
+        unread := bool(fields.flag("unread"))
+        and inspected < (fields.number("cpu_seconds") or 0) / 2
+    ):
+        unknown = _READ_CLOSELY + _THREAD_STATES * ((fields.integer("max_threads") or 1) > 1)
+        fields = Fields({key: value for key, value in fields.raw.items() if key not in unknown})
     return Process(
         node=node,
         pid=fields.integer("pid") or 0,
         parent_pid=fields.integer("parent_pid") or 0,
         name=fields.text("name") or "",
-        command=fields.text("command") or "",
+        command=masked_text(fields.text("command") or ""),
         start_seconds=fields.number("start_seconds") or 0.0,
         end_seconds=fields.number("end_seconds") or 0.0,
         cpu_seconds=fields.number("cpu_seconds") or 0.0,
@@ -73,6 +93,8 @@ def _process(node: str, fields: Fields) -> Process:
         inspected_cpu_seconds=fields.number("inspected_cpu_seconds"),
         exited=fields.flag("exited") is not False,
         forked=bool(fields.flag("forked")),
+        outside=bool(fields.flag("outside")),
+        unread=unread,
         step=fields.text("step"),
         rank=fields.integer("rank"),
         mpi=fields.flag("mpi"),
@@ -111,10 +133,14 @@ def _gpu(fields: Fields) -> Gpu:
     )
 
 
-def _cgroup(fields: Fields) -> Cgroup:
+def _cgroup(fields: Fields, state: Fields) -> Cgroup:
     return Cgroup(
         version=fields.integer("version") or 0,
         cpu_seconds=fields.number("cpu_seconds"),
         memory_peak_bytes=fields.integer("memory_peak_bytes"),
         oom_kills=fields.integer("oom_kills"),
+        memory_limit_bytes=fields.integer("memory_limit_bytes"),
+        helper_cpu_seconds=fields.number("helper_cpu_seconds")
+        or state.number("logger_cpu_seconds"),
+        unseen_cpu_seconds=fields.number("unseen_cpu_seconds"),
     )

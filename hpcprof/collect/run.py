@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from hpcprof import rundir
+from hpcprof.collect import ending
 from hpcprof.collect.files import Fields, read_json
 from hpcprof.collect.model import Job, Node, Request, Run
 from hpcprof.collect.node import read_node
@@ -15,10 +15,10 @@ from hpcprof.collect.profile import read_profile
 from hpcprof.collect.sources import read_sources
 from hpcprof.collect.steps import less_blind_nodes
 from hpcprof.errors import HpcprofError
+from hpcprof.masking import masked_words
+from hpcprof.slurm.accounts import Account, Accounts
 from hpcprof.units import MIB, format_duration
 
-# A logger writes every 5 s, and NFS may show a login node what it wrote a minute ago.
-_SILENT_FOR_DEAD_SECONDS = 90.0
 _MOST_CPUS_ON_A_NODE = 65_535  # as in Slurm
 
 
@@ -38,13 +38,14 @@ def read_manifest(folder: Path) -> Fields:
     return manifest
 
 
-def read_run(folder: Path) -> Run:
+def read_run(folder: Path, accounts: Accounts | None = None) -> Run:
+    """With ``accounts``, Slurm is asked how the job ended and what it was charged."""
     manifest = read_manifest(folder)
     notes: list[str] = []
     # Read first: once it exists, so does everything that was written before it.
     end = _read_end(folder, notes)
     read = [
-        read_node(folder, name, cpus, notes)
+        read_node(folder, name, cpus, entry, notes)
         for entry in manifest.children("nodes")
         if (name := entry.text("name")) and (cpus := entry.integer("allocated_cpus"))
         if cpus <= _MOST_CPUS_ON_A_NODE
@@ -52,9 +53,13 @@ def read_run(folder: Path) -> Run:
     if not read:
         raise HpcprofError(f"{folder / rundir.MANIFEST} is damaged: it lists no nodes.")
     nodes, head = tuple(node for node, _ in read), read[0][1]
-    job = _job(manifest.child("job"), end, head, nodes)
-    notes += _notes_on_gaps(job, end, nodes)
-    nodes = less_blind_nodes(job, read, notes)
+    job = ending.with_ending(_job(manifest.child("job")), end, head, nodes)
+    if account := accounts and ending.find_account(job, end, head, accounts):
+        job = ending.as_slurm_says(job, end, account, notes)
+        nodes = _as_charged(nodes, account)
+    notes += ending.notes_on_gaps(job, end, nodes)
+    began = [state.number("watched_from_seconds") or 0.0 for _, state in read]
+    nodes, unseen_step_seconds = less_blind_nodes(job, nodes, began, notes)
     if suspended := head.number("suspended_seconds"):
         notes.append(
             f"The job was suspended for {format_duration(suspended)}. As in Slurm's accounts, that "
@@ -80,6 +85,7 @@ def read_run(folder: Path) -> Run:
         profiler=recording.text("profiler"),
         interval_seconds=recording.number("interval_seconds"),
         path=folder,
+        unseen_step_seconds=unseen_step_seconds,
         notes=tuple(dict.fromkeys(notes)),
     )
 
@@ -92,19 +98,12 @@ def _read_end(folder: Path, notes: list[str]) -> Fields:
         return Fields(None)
 
 
-def _job(fields: Fields, end: Fields, head: Fields, nodes: Sequence[Node]) -> Job:
-    elapsed = end.number("elapsed_seconds")
-    if elapsed is None:
-        elapsed = max((float(n.samples.seconds[-1]) for n in nodes if n.samples), default=None)
+def _job(fields: Fields) -> Job:
     return Job(
         id=fields.text("id"),
         name=fields.text("name"),
-        state=end.text("state") or _state_without_end(head, fields.number("started_at")),
-        exit_code=end.integer("exit_code"),
-        signal=end.integer("signal"),
-        elapsed_seconds=elapsed,
         started_at=fields.number("started_at"),
-        command=fields.texts("command"),
+        command=tuple(masked_words(fields.texts("command"))),
         workdir=fields.text("workdir"),
         user=fields.text("user"),
         slurm_job_id=fields.text("slurm_job_id"),
@@ -119,67 +118,33 @@ def _job(fields: Fields, end: Fields, head: Fields, nodes: Sequence[Node]) -> Jo
     )
 
 
-def _state_without_end(head: Fields, started_at: float | None) -> str:
-    if _logger_is_alive(head.child("logger"), head.number("written_at") or started_at or 0.0):
-        return "RUNNING"
-    # Slurm's KILL follows its TERM, or the kernel's out-of-memory killer took the whole job.
-    return head.text("ending") or ("OUT_OF_MEMORY" if head.integer("oom_kills") else "INTERRUPTED")
-
-
-def _logger_is_alive(logger: Fields, written_at: float) -> bool:
-    pid, started_at = logger.integer("pid"), logger.number("started_at")
-    if pid and pid < 2**31 and started_at and logger.text("host") == os.uname().nodename:
-        import psutil
-
-        try:
-            process = psutil.Process(pid)
-            is_same = abs(process.create_time() - started_at) < 60
-            return is_same and process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-        except psutil.Error:
-            pass
-    return time.time() - written_at < _SILENT_FOR_DEAD_SECONDS
+def _as_charged(nodes: tuple[Node, ...], account: Account) -> tuple[Node, ...]:
+    """For a job that could not ask the controller, or a record from before jobs did."""
+    recorded = sum(node.allocated_cpus for node in nodes)
+    threads_a_core, rest = divmod(account.cpus or recorded, recorded)
+    if threads_a_core > 1 and not rest:
+        nodes = tuple(replace(n, allocated_cpus=n.allocated_cpus * threads_a_core) for n in nodes)
+    each = account.memory_bytes // len(nodes) if account.memory_bytes else None
+    return tuple(replace(node, memory_bytes=node.memory_bytes or each) for node in nodes)
 
 
 def _request(fields: Fields, head: Fields, nodes: Sequence[Node]) -> Request:
     per_node = fields.integer("memory_per_node_bytes")
     per_cpu = fields.integer("memory_per_cpu_bytes")
-    total = None
-    if per_node:
-        total = per_node * len(nodes)
-    elif per_cpu:
-        total = per_cpu * sum(node.allocated_cpus for node in nodes)
+    memory = [
+        per_node or (per_cpu or 0) * (node.offered_cpus or 0) or node.memory_bytes or 0
+        for node in nodes
+    ]
     # What the job learnt from Slurm beats what its script asked for.
     limit = head if "time_limit_seconds" in head.raw else fields
     return Request(
         cpus=fields.integer("cpus"),
         cpus_per_task=fields.integer("cpus_per_task"),
         tasks=fields.integer("tasks"),
-        memory_bytes=total,
+        memory_bytes=sum(memory) if all(memory) else None,
         memory_per_node_bytes=per_node,
         memory_per_cpu_bytes=per_cpu,
+        memory_per_gpu_bytes=fields.integer("memory_per_gpu_bytes"),
         time_limit_seconds=limit.number("time_limit_seconds"),
         gpus=fields.integer("gpus"),
     )
-
-
-def _notes_on_gaps(job: Job, end: Fields, nodes: Sequence[Node]) -> list[str]:
-    notes = []
-    if (problem := end.text("peer_problem")) and not all(node.samples for node in nodes):
-        notes.append(f"The loggers on the other nodes failed: {problem}")
-    if job.attempt > 1:
-        notes.append(
-            f"Slurm requeued this job. This is attempt {job.attempt}; "
-            "each earlier one has its own run folder."
-        )
-    for node in nodes:
-        if node.samples and not node.complete and end.raw and job.elapsed_seconds:
-            recorded = float(node.samples.seconds[-1])
-            if job.elapsed_seconds - recorded > 0.05 * job.elapsed_seconds:
-                notes.append(
-                    f"The record of node {node.name} stops after {format_duration(recorded)} of "
-                    f"the job's {format_duration(job.elapsed_seconds)}; "
-                    "its figures cover that part."
-                )
-    return notes

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from hpcprof.collect.files import Fields
 from hpcprof.collect.model import Job, Node, Process
 from hpcprof.spans import covered_seconds
 from hpcprof.units import format_duration
@@ -15,10 +14,13 @@ _SLACK_SECONDS = 5.0
 
 
 def less_blind_nodes(
-    job: Job, read: Sequence[tuple[Node, Fields]], notes: list[str]
-) -> tuple[Node, ...]:
-    """The nodes, with those whose logger missed much of the work made unobserved."""
-    nodes = [node for node, _ in read]
+    job: Job, read: Sequence[Node], watched_from: Sequence[float], notes: list[str]
+) -> tuple[tuple[Node, ...], float]:
+    """The nodes, with those whose logger missed much of the work made unobserved, and for how long
+    srun's tasks were out of sight."""
+    nodes = list(read)
+    if all(node.cgroup and node.cgroup.unseen_cpu_seconds is not None for node in nodes):
+        return tuple(nodes), 0.0  # a cgroup misses nothing
     # Each srun forks a helper of the same name.
     sruns = [p for p in nodes[0].processes if p.name == "srun" and not p.forked]
     elapsed = job.elapsed_seconds or 0.0
@@ -30,9 +32,8 @@ def less_blind_nodes(
             f"elsewhere.{'' if job.batch else ' `hpcprof submit` records a whole job.'}"
         )
         if unseen > elapsed / 2 and not job.batch:
-            return tuple(map(_unobserved, nodes))
-    for index, (node, state) in enumerate(read[1:], 1):
-        began = state.number("watched_from_seconds") or 0.0
+            return tuple(map(_unobserved, nodes)), unseen
+    for index, (node, began) in enumerate(zip(read[1:], watched_from[1:], strict=True), 1):
         missed = _seconds_alive(srun for srun in sruns if srun.end_seconds < began)
         caught_up = any(process.start_seconds < began for process in node.processes)
         if missed > _WORTH_SAYING * elapsed and not caught_up:
@@ -41,18 +42,27 @@ def less_blind_nodes(
                 f"The logger on {node.name} took {format_duration(began)} to start, and missed the "
                 "steps that had ended by then."
             )
-    return tuple(nodes)
+    return tuple(nodes), unseen
 
 
 def _unobserved(node: Node) -> Node:
-    return Node(node.name, node.allocated_cpus, complete=False)
+    return Node(
+        node.name,
+        node.allocated_cpus,
+        complete=False,
+        offered_cpus=node.offered_cpus,
+        memory_bytes=node.memory_bytes,
+    )
 
 
 def _without_tasks(sruns: Sequence[Process], nodes: Sequence[Node]) -> list[Process]:
     if any(node.omitted_processes or not node.samples for node in nodes):
         return []  # the tasks may have been among those
     starts = [
-        p.start_seconds for node in nodes for p in node.processes if p.step and p.name != "srun"
+        p.start_seconds
+        for node in nodes
+        for p in node.processes
+        if p.outside or (p.step and p.name != "srun")
     ]
     return [
         srun

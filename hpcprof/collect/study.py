@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -45,7 +45,7 @@ def write_study(folder: Path, name: str, trials: Sequence[Trial]) -> None:
     rundir.replace_file(str(folder / rundir.STUDY), json.dumps(content, indent=1).encode())
 
 
-def read_study(folder: Path) -> StudyRecord:
+def read_study(folder: Path, read: Callable[[Path], Run] = read_run) -> StudyRecord:
     study = Fields(read_json(folder, rundir.STUDY, limit=MIB))
     if (study.integer("format_version") or 0) > rundir.FORMAT_VERSION:
         raise HpcprofError(f"{folder} was made by a newer hpcprof. Upgrade hpcprof to open it.")
@@ -56,16 +56,18 @@ def read_study(folder: Path) -> StudyRecord:
     ]
     if not trials:
         raise HpcprofError(f"{folder / rundir.STUDY} lists no runs; was it copied whole?")
-    return StudyRecord(study.text("name") or folder.name, tuple(_read(folder, t) for t in trials))
+    return StudyRecord(
+        study.text("name") or folder.name, tuple(_read(folder, t, read) for t in trials)
+    )
 
 
-def _read(study: Path, trial: Trial) -> tuple[Trial, Run | None]:
+def _read(study: Path, trial: Trial, read: Callable[[Path], Run]) -> tuple[Trial, Run | None]:
     """The last attempt. A damaged run must not spoil the others."""
     results = study / trial.folder_name
     try:
         if results.is_symlink():
             raise HpcprofError(f"{results} is a link, and a study holds only its own runs.")
-        runs = [read_run(folder) for folder in find_runs(results)]
+        runs = [read(folder) for folder in find_runs(results)]
     except HpcprofError as error:
         return Trial(trial.cpus, trial.repeat, trial.job_id, str(error)), None
     return trial, max(runs, key=lambda run: run.job.attempt, default=None)

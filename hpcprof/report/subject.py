@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,11 +13,14 @@ from hpcprof.analysis.array_model import ArraySummary
 from hpcprof.analysis.summary import summarize
 from hpcprof.analysis.thresholds import Thresholds, thresholds_from
 from hpcprof.collect.locate import ArrayFolders, ProfileFiles, RunFolder, Target
+from hpcprof.collect.model import Run
 from hpcprof.collect.run import read_run
+from hpcprof.collect.without_source import without_source
 from hpcprof.config import load_config
 from hpcprof.errors import HpcprofError
 from hpcprof.report.sharing import shared_map
 from hpcprof.report.tables import Subject
+from hpcprof.slurm.accounts import Accounts
 
 _TASKS_A_PROCESS = 100  # fewer are read too soon to be worth another
 
@@ -34,27 +37,39 @@ def _collecting_seldom() -> Iterator[None]:
 
 
 @_collecting_seldom()
-def load_subject(target: Target, most_processes: int = 1) -> Subject:
+def load_subject(
+    target: Target, most_processes: int = 1, *, ask_slurm: bool = True, with_source: bool = True
+) -> Subject:
     """More than one process means a fork, which is safe only in hpcprof's own program."""
     thresholds = load_config().thresholds
+    accounts = Accounts() if ask_slurm else None
+
+    def shown(run: Run) -> Run:
+        return run if with_source else without_source(run)
+
+    def read(folder: Path) -> Run:
+        return shown(read_run(folder, accounts))
+
     if isinstance(target, RunFolder):
-        return summarize(read_run(target.path), thresholds)
+        return summarize(read(target.path), thresholds)
     if isinstance(target, ArrayFolders):
-        return _load_array(target, thresholds_from(thresholds), most_processes)
+        return _load_array(target, read, thresholds_from(thresholds), most_processes)
     if isinstance(target, ProfileFiles):
         from hpcprof.collect.lprof import read_profile_files
 
-        return summarize(read_profile_files(target.paths), thresholds)
+        return summarize(shown(read_profile_files(target.paths)), thresholds)
     from hpcprof.collect.study import read_study
 
-    return scaling.summarize_study(read_study(target.path), thresholds)
+    return scaling.summarize_study(read_study(target.path, read), thresholds)
 
 
-def _load_array(target: ArrayFolders, limits: Thresholds, most_processes: int) -> ArraySummary:
+def _load_array(
+    target: ArrayFolders, read_task: Callable[[Path], Run], limits: Thresholds, most_processes: int
+) -> ArraySummary:
     def digest(folder: Path) -> array.Digest | str:
         """One damaged task must not hide the others."""
         try:
-            run = read_run(folder)
+            run = read_task(folder)
         except (HpcprofError, OSError) as error:
             return str(error)
         return array.digest_task(run, limits)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from hpcprof.hostlist import expand_hostlist
 from hpcprof.slurm.directives import Script
 from hpcprof.slurm.options import Options, count
 from hpcprof.slurm.problem import Problem
@@ -38,13 +39,48 @@ _SETS_PYTHONPATH = re.compile(r"(?<![\w$])PYTHONPATH=|\b(setenv|unset|unsetenv)\
 _PRINTS = re.compile(r"(echo|printf)\s[^;&|]*$")
 _SIZES_TASKS = re.compile(r"\bsrun\b.*\s(-c|--cpus-per-task)|\bPE=")
 _TESTS_CPUS_PER_TASK = re.compile(r"""(-[nzv] "?\$?\{?|\$\?)SLURM_CPUS_PER_TASK""")
-_TASK_OPTIONS = ("ntasks", "nodes", "ntasks-per-node")
+_TASK_OPTIONS = (
+    "ntasks",
+    "nodes",
+    "ntasks-per-node",
+    "ntasks-per-gpu",
+    "nodelist",
+    "nodefile",
+    "gpus-per-task",
+)
 
 
 def most_tasks(request: Options) -> int:
-    """How many tasks srun would start."""
-    per_node = count(request, "ntasks-per-node") or 1
-    return count(request, "ntasks") or (count(request, "nodes") or 1) * per_node
+    """How many tasks srun could start."""
+    nodes = most_nodes(request)
+    if tasks := count(request, "ntasks"):
+        return tasks
+    if per_node := count(request, "ntasks-per-node"):
+        return nodes * per_node
+    gres = [entry for entry in (request.get("gres") or "").split(",") if entry.startswith("gpu")]
+    on_node = _gpus(request.get("gpus-per-node")) or _gpus(",".join(gres))
+    gpus = _gpus(request.get("gpus")) or nodes * on_node
+    per_task = _gpus(request.get("gpus-per-task"))
+    return max(nodes, gpus * (count(request, "ntasks-per-gpu") or 0), per_task and gpus // per_task)
+
+
+def most_nodes(request: Options) -> int:
+    """The top of a range, or the nodes that are named. A file of names counts as two."""
+    if numbers := re.findall(r"\d{1,9}", (request.get("nodes") or "").partition(":")[0]):
+        return max(*map(int, numbers), 1)
+    names = request.get("nodelist") or ""
+    if "/" in names or request.get("nodefile"):
+        return 2
+    try:
+        return len(set(expand_hostlist(names))) or 1
+    except ValueError:
+        return 1
+
+
+def _gpus(value: str | None) -> int:
+    """As in 2, a100:2, gpu:a100:2,gpu:v100:1 or a bare gpu."""
+    counts = (entry.rpartition(":")[2] for entry in (value or "").split(",") if entry)
+    return sum(int(word[:9]) if word.isdecimal() else 1 for word in counts)
 
 
 def passes_environment(export: str | None) -> bool:
@@ -67,12 +103,17 @@ def body_problems(script: Script, request: Options) -> Iterator[Problem]:
 
 
 def _no_launcher(script: Script, request: Options, text: str) -> Iterator[Problem]:
-    tasks, nodes = most_tasks(request), count(request, "nodes") or 1
+    tasks, nodes = most_tasks(request), most_nodes(request)
     if tasks == 1 or LAUNCHERS.search(text) or _OTHER_LAUNCH.search(text):
         return
     if request.get("nodes") == "1" and _asks_for_threads(tasks, text):
         return
-    name = "nodes" if nodes > 1 else next(n for n in _TASK_OPTIONS if (count(request, n) or 1) > 1)
+    given = [name for name in _TASK_OPTIONS if name in request]
+    name = (
+        "nodes"
+        if nodes > 1 and "nodes" in given
+        else max(given, key=lambda n: count(request, n) != 1)
+    )
     cpus = tasks * (count(request, "cpus-per-task") or 1)
     wanted = f"{nodes} nodes" if nodes > 1 else f"{tasks} tasks"
     instead = "--nodes=1" if nodes > 1 else f"--ntasks=1 --cpus-per-task={cpus}"

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import re
 import shutil
 import subprocess
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from hpcprof.errors import HpcprofError
-from hpcprof.slurm.scriptfile import to_bytes
 
 # A site's wrapper may print lines of its own, or not pass --parsable on.
 _JOB_ID = re.compile(r"(?m)^(?:Submitted batch job )?(\d+)(?:;(\S+))?$")
@@ -45,7 +42,7 @@ class Submitted:
 
 
 def call(
-    *command: str, stdin: bytes = b"", timeout: float | None = 60
+    *command: str, stdin: bytes = b"", timeout: float | None = 60, unix_times: bool = False
 ) -> subprocess.CompletedProcess[str]:
     if not shutil.which(command[0]):
         raise Unreachable(
@@ -55,6 +52,8 @@ def call(
     # Defaults that would change what is printed, hide jobs, or keep sbatch from returning.
     hidden = ("SQUEUE_", "SACCT_", "SINFO_", "SBATCH_WAIT=", "SLURM_TIME_FORMAT=")
     environ = {k: v for k, v in os.environ.items() if not f"{k}=".startswith(hidden)}
+    if unix_times:
+        environ["SLURM_TIME_FORMAT"] = "%s"
     try:
         done = subprocess.run(
             command, input=stdin, capture_output=True, timeout=timeout, env=environ
@@ -69,12 +68,9 @@ def call(
     return subprocess.CompletedProcess(command, 0, out, err)
 
 
-def sbatch(
-    text: str, options: Sequence[str], beside: Path | None, args: Sequence[str]
-) -> Submitted:
+def sbatch(script: Path, options: Sequence[str], args: Sequence[str]) -> Submitted:
     try:
-        with _script_file(text, beside) as path:
-            done = call("sbatch", "--parsable", *options, path, *args, timeout=None)
+        done = call("sbatch", "--parsable", *options, str(script), *args, timeout=None)
     except Refused as error:
         raise Refused(f"sbatch refused the job:\n{error}") from None
     except Unreachable as error:
@@ -96,28 +92,12 @@ def release() -> tuple[int, ...]:
 
 
 @functools.cache
-def site_options() -> frozenset[str]:
-    """The long options that the sbatch here lists, which include those of the site's plugins."""
+def site_options() -> Mapping[str, bool]:
+    """The long options that the sbatch here lists, which include those of the site's plugins, each
+    with whether it needs a value."""
     try:
-        return frozenset(re.findall(r"--([\w-]+)", call("sbatch", "--help", timeout=5).stdout))
+        listing = call("sbatch", "--help", timeout=5).stdout
     except HpcprofError:
-        return frozenset()
-
-
-@contextlib.contextmanager
-def _script_file(text: str, beside: Path | None) -> Iterator[str]:
-    """Beside the user's script if possible: some scripts ask scontrol for their own folder."""
-    writable = beside and beside.is_file() and os.access(beside.parent, os.W_OK)
-    for folder in (beside.parent.absolute(), None) if beside and writable else (None,):
-        with contextlib.ExitStack() as stack:
-            try:
-                file = stack.enter_context(
-                    tempfile.NamedTemporaryFile(buffering=0, prefix=".hpcprof-", dir=folder)
-                )
-                Path(file.name).write_bytes(to_bytes(text))
-            except OSError:
-                if folder is None:
-                    raise
-                continue
-            yield file.name
-            return
+        return {}
+    listed = re.findall(r"(?m)^ +(?:-\w, +)?--([\w-]+)(=?)", listing)
+    return {name: bool(equals) for name, equals in listed}

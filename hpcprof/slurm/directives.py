@@ -13,6 +13,7 @@ from hpcprof.slurm.options import (
     TAKES_VALUE,
     OptionError,
     Options,
+    UnfamiliarValue,
     UnknownOption,
     options_from_environment,
     take_options,
@@ -48,6 +49,9 @@ class Script:
     # An option's name, and the lines where it is set and then set differently.
     repeats: list[tuple[str, int, int]] = field(default_factory=list)
     rejections: list[Problem] = field(default_factory=list)
+    unfamiliar: list[Problem] = field(
+        default_factory=list
+    )  # those that a newer Slurm may not share
 
     @property
     def directives(self) -> dict[str, Directive]:
@@ -185,13 +189,18 @@ def _check_directive(script: Script, name: str, found: dict[str, Directive]) -> 
     try:
         check_value(name, value)
     except OptionError as error:
-        if variable := VARIABLE.search(value or ""):
+        earlier = len(script.rejections)
+        if TAKES_VALUE[name] is False:
+            script.reject("syntax", line, error.problem, error.fix)
+        elif variable := VARIABLE.search(value or ""):
             message = f"sbatch does not expand {variable[0]}, so it refuses this --{name}."
             script.reject("variable", line, message, VARIABLE_FIX)
         elif not value or value.startswith("="):
             script.reject("value", line, error.problem, f"Write --{name}=VALUE, with no spaces.")
         else:
             script.reject("value", line, error.problem, error.fix)
+        if isinstance(error, UnfamiliarValue):
+            script.unfamiliar += script.rejections[earlier:]
     try:
         check_memory_options(found if name.startswith("mem") else ())
     except OptionError as error:

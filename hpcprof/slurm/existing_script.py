@@ -28,8 +28,8 @@ def render_existing(job: JobSpec, source: Path) -> Rendered:
     text, mended = read_script(source)
     text = remove_prologue(text)
     script = parse_script(text)
-    if script.rejections:
-        raise HpcprofError("\n".join(problem.located(str(source)) for problem in script.rejections))
+    if refused := [problem for problem in script.rejections if problem not in script.unfamiliar]:
+        raise HpcprofError("\n".join(problem.located(str(source)) for problem in refused))
     rendered = Rendered(original=script)
     rendered.notes += [
         f"{source} has {_MENDS.get(problem.id, 'UTF-16 text')}, which sbatch refuses. "

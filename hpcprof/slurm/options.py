@@ -28,9 +28,12 @@ _HAS_NO_VALUE = """
     requeue spread-job test-only usage use-min-nodes verbose version wait
 """
 # Added after 22.05. They count only when spelled in full, so no older abbreviation breaks.
+_NEWER_WITH_VALUE = """
+    container-id container-type extra mem-update resources segment tres-bind tres-per-task
+"""
 _NEWER = {
-    **dict.fromkeys(("container-id", "extra", "segment", "tres-bind", "tres-per-task"), True),
-    **dict.fromkeys(("consolidate-segments", "spread-segments", "stepmgr"), False),
+    **dict.fromkeys(_NEWER_WITH_VALUE.split(), True),
+    **dict.fromkeys(("consolidate-segments", "external", "spread-segments", "stepmgr"), False),
     **dict.fromkeys(("oom-kill-step", "resv-ports"), None),
 }
 
@@ -72,6 +75,10 @@ class OptionError(ValueError):
         self.problem, self.fix = problem, fix
 
 
+class UnfamiliarValue(OptionError):
+    """One that a newer Slurm may take. `check` reports it, and a job leaves it to sbatch."""
+
+
 class UnknownOption(OptionError):
     """Not one of Slurm's own options, though a site's plugin may add it."""
 
@@ -88,8 +95,6 @@ def take_options(words: deque[str]) -> list[tuple[str, str | None]]:
     if word.startswith("--"):
         typed, equals, value = word[2:].partition("=")
         name = _long_name(typed)
-        if equals and TAKES_VALUE[name] is False:
-            raise OptionError(f"--{name} takes no value.", f"Write --{name} alone.")
         return [(name, value if equals else _next_value(name, words))]
     _refuse_single_dash(word)
     found: list[tuple[str, str | None]] = []

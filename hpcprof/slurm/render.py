@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from hpcprof.slurm.directives import parse_script
 from hpcprof.slurm.existing_script import render_existing
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.new_script import render_new
@@ -13,6 +14,10 @@ from hpcprof.slurm.rendered import Rendered
 
 def render(job: JobSpec) -> Rendered:
     rendered = render_existing(job, job.source) if job.source else render_new(job)
+    rendered.notes += [
+        f"{problem.message} It is passed on, in case your Slurm is newer. {problem.fix}"
+        for problem in parse_script(rendered.text).unfamiliar
+    ]
     if problem := results_problem(Path(job.recording.results)):
         rendered.notes.append(problem.sentence)
     return rendered

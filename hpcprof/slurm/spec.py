@@ -15,7 +15,7 @@ from hpcprof.recording import PROFILERS, SHORTEST_INTERVAL, Recording
 from hpcprof.slurm import options as sbatch
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.options import OptionError, Options
-from hpcprof.slurm.validate import check_memory_options, check_value
+from hpcprof.slurm.validate import check_memory_options, check_to_pass_on
 from hpcprof.text import did_you_mean
 from hpcprof.units import parse_duration
 from hpcprof.yamlfile import Entry
@@ -24,8 +24,11 @@ _RECORDING = ("profiler", "interval", "results", "include", "trace-for", "native
 _SURROUNDINGS = ("modules", "conda", "venv", "python", "env", "setup", "launcher")
 # These tell sbatch how to behave, and say nothing about the job.
 _NOT_FOR_FILES = ("help", "usage", "version", "wait", "parsable", "quiet", "test-only", "wrap")
+# `resources` is the name of a section, so that option goes under `sbatch`.
 _OPTIONS = tuple(
-    name for name in sbatch.TAKES_VALUE if name not in (*_NOT_FOR_FILES, *sbatch.SYNONYMS)
+    name
+    for name in sbatch.TAKES_VALUE
+    if name not in (*_NOT_FOR_FILES, *sbatch.SYNONYMS, "resources")
 )
 _OPTION_ALIASES = {
     **{letter: name for letter, name in sbatch.SHORT.items() if name in _OPTIONS},
@@ -108,7 +111,7 @@ def _options(entries: Mapping[str, Entry], base: Options) -> Options:
             continue
         typed[name] = None if value is True else value
         try:
-            check_value(name, typed[name])
+            check_to_pass_on(name, typed[name])
             check_memory_options(typed)
         except OptionError as error:
             raise entry.error(str(error)) from None
@@ -119,6 +122,8 @@ def _options(entries: Mapping[str, Entry], base: Options) -> Options:
 
 def _option_value(name: str, entry: Entry) -> str | bool:
     takes_value = sbatch.TAKES_VALUE[name]
+    if name == "requeue" and entry.text().strip() == "expedite":
+        return "expedite"
     if takes_value is False:
         return entry.flag()
     # Brackets are part of a constraint's own syntax, and YAML would swallow them.
@@ -142,7 +147,7 @@ def _typed_options(section: Entry) -> Options:
                 raise item.error(f"'{word}' is not an option. Write each as --name=value.")
             try:
                 for name, value in sbatch.take_options(words):
-                    check_value(name, value)
+                    check_to_pass_on(name, value)
                     options[name] = value
             except sbatch.UnknownOption as unknown:
                 options[unknown.name] = word.partition("=")[2] or None

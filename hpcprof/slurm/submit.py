@@ -16,6 +16,8 @@ from hpcprof.slurm.directives import parse_script
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.options import Options, as_words
 from hpcprof.slurm.render import render
+from hpcprof.slurm.script_copy import script_copy
+from hpcprof.slurm.scriptfile import to_bytes
 
 
 def submit(job: JobSpec, tell: Callable[[str], None]) -> Submitted:
@@ -38,7 +40,8 @@ def submit(job: JobSpec, tell: Callable[[str], None]) -> Submitted:
             flags["job-name"] = job.source.name
     _make_output_folders(request | flags, tell)
     # On the command line too, where they beat SBATCH_* variables and #PBS lines.
-    submitted = client.sbatch(rendered.text, as_words(flags), job.source, args)
+    with script_copy(to_bytes(rendered.text), job.source, job.recording.results) as path:
+        submitted = client.sbatch(path, as_words(flags), args)
     for line in submitted.remarks.splitlines():
         tell(line)
     # So that `report --follow` has something to watch. The job warns if it cannot be made.

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Callable, Collection
 
 from hpcprof.slurm import values
-from hpcprof.slurm.options import MEMORY_OPTIONS, OptionError
+from hpcprof.slurm.options import MEMORY_OPTIONS, TAKES_VALUE, OptionError, UnfamiliarValue
 from hpcprof.text import listed
 from hpcprof.units import UNIT_SECONDS
 
@@ -23,20 +24,37 @@ _PATTERNS = {
     **dict.fromkeys(_COUNTS.split(), (r"\s*\+?0*[1-9]\d*", "a whole number, 1 or more")),
     "array": (r"\[?\d+(-\d+(:\d+)?)?(,\d+(-\d+(:\d+)?)?)*,?\]?(%\d*)?", "indexes such as 0-9%2"),
     "distribution": (rf"{_LAYOUT}([:,=].*)?", "block, cyclic, plane=N or arbitrary"),
-    "exclusive": ("|user|mcs|topo|exclusive|oversubscribe", "--exclusive alone, or =user"),
+    "exclusive": (
+        "|user|mcs|topo|allocation|exclusive|oversubscribe",
+        "--exclusive alone, or =user",
+    ),
     "mail-type": (rf"(.*,)?({_MAIL})(,.*)?", "events such as END,FAIL"),
     "nodes": (r"\+?\d+[km]?([-,:]\d+[km]?)*", "a count such as 2, or a range such as 2-4"),
     "open-mode": ("[at].*", "append or truncate"),
     "profile": (r".*(all|none|energy|task|lustre|network).*", "task or all, or use --profiler"),
     "signal": (rf"([RB]{{1,2}}:)?(\d+|(sig)?({_SIGNALS}))(@\d*)?", "a signal such as B:USR1@60"),
 }
+# Releases add to the words that these take.
+_OPEN_ENDED = ("distribution", "exclusive", "mail-type", "open-mode", "signal")
+
+
+def check_to_pass_on(name: str, value: str | None) -> None:
+    """Raise OptionError only if no release of sbatch could take this value."""
+    with contextlib.suppress(UnfamiliarValue):
+        check_value(name, value)
 
 
 def check_value(name: str, value: str | None) -> None:
     """Raise OptionError if sbatch would refuse this value."""
-    fix = None if value is None else _fix(name, value)
-    if fix:
-        raise OptionError(f"'{value}' is not a valid --{name}.", fix)
+    if value is None or (name, value) == ("requeue", "expedite"):
+        return
+    if TAKES_VALUE.get(name) is False:
+        raise UnfamiliarValue(f"--{name} takes no value.", f"Write --{name} alone.")
+    if fix := _fix(name, value):
+        is_open = name in _OPEN_ENDED and re.fullmatch(r"\w[\w:,@=-]*", value)
+        raise (UnfamiliarValue if is_open else OptionError)(
+            f"'{value}' is not a valid --{name}.", fix
+        )
 
 
 def check_memory_options(names: Collection[str]) -> None:

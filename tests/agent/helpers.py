@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from hpcprof.collect.run import read_run
-from tests.support import HPCPROF, WORKLOADS, hpcprof, wait_until
+from tests.support import HPCPROF, WORKLOADS, hpcprof, wait_until, write
 
 RESULTS = Path("hpcprof-results")
 TRUTH = [sys.executable, str(WORKLOADS / "truth.py")]
@@ -19,6 +20,19 @@ SUPERVISE = [*HPCPROF, "supervise", "--profiler=none"]
 def record(*command, options=(), **arguments):
     hpcprof("run", "-q", "--profiler", "none", *options, "--", *command, **arguments)
     return only_run()
+
+
+def submit(slurm, body, *flags, supervise=()):
+    script = write("body.sh", f"export TRUTH_FILE=truth\n{body}")
+    command = shlex.join([*SUPERVISE, *supervise, "--", "bash", str(script)])
+    return slurm.sbatch("-o", "out", *flags, "--wrap", f"exec {command}")
+
+
+def put_first(monkeypatch, name, text):
+    """A module that hides hpcprof's own of that name, which PYTHONPATH alone cannot do."""
+    folder = write(f"first/{name}.py", text).parent
+    hook = write("hook/sitecustomize.py", f"import sys; sys.path.insert(0, {str(folder)!r})")
+    monkeypatch.setenv("PYTHONPATH", str(hook.parent))
 
 
 def only_run():

@@ -20,6 +20,7 @@ from tests.agent.helpers import (
     first_state,
     is_alive,
     only_run,
+    put_first,
     record,
     started,
 )
@@ -103,8 +104,7 @@ def test_ctrl_c_reaches_a_job_that_left_the_process_group():
 
 
 def test_a_slow_start_of_the_logger_does_not_double_a_signal(monkeypatch):
-    slow = write("slow/psutil.py", "import time; open('loading', 'w'); time.sleep(1); 1 / 0")
-    monkeypatch.setenv("PYTHONPATH", str(slow.parent))
+    put_first(monkeypatch, "psutil", "import time; open('loading', 'w'); time.sleep(1); 1 / 0")
     with started(*SUPERVISE, "--", sys.executable, "-c", COUNT_SIGNALS, **PIPES) as job:
         assert job.stdout.readline() == "ready\n"
         wait_until(Path("loading").exists)
@@ -141,7 +141,7 @@ def test_a_warning_with_no_standard_error_harms_nothing():
 
 def test_a_report_that_dies_leaves_the_exit_status_alone(monkeypatch):
     # OpenBLAS exits like this when a ulimit refuses its threads.
-    monkeypatch.setenv("PYTHONPATH", str(write("broken/numpy.py", "import os; os._exit(1)").parent))
+    put_first(monkeypatch, "numpy", "import os; os._exit(1)")
     hpcprof("run", "sh", "-c", "exit 5", status=5)
 
 
@@ -179,7 +179,7 @@ def test_a_full_disk_gives_one_warning(fill):
     assert (done.returncode, done.stdout) == (5, "ran\n")
     (warning,) = warnings_in(done.stderr)
     assert "No space left" in warning
-    assert ("CPU efficiency" in done.stderr) == (fill == "during")
+    assert ("CPU efficiency" in done.stderr) == ("FAILED" in done.stderr) == (fill == "during")
 
 
 def test_a_quota_gives_one_warning():
@@ -191,7 +191,7 @@ def test_a_quota_gives_one_warning():
 
 
 def test_a_broken_psutil_gives_one_warning(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(write("broken/psutil.py", "1 / 0").parent))
+    put_first(monkeypatch, "psutil", "1 / 0")
     done = hpcprof("run", "sh", "-c", "echo ran; exit 5", status=5)
     assert done.stdout == "ran\n"
     assert len(warnings_in(done.stderr)) == len(done.stderr.splitlines()) == 1

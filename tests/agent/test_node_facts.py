@@ -1,18 +1,20 @@
-"""What this machine lacks: cgroups, SMT, a GPU, a week to spare, a system without /proc."""
+"""What this machine lacks: cgroups, SMT, a week to spare, a system without /proc."""
 
+import json
 import os
-import subprocess
-import sys
+import shutil
 import time
 from pathlib import Path
 
 import pytest
 
-from hpcprof.agent import allocation, cpus, procfs
+from hpcprof.agent import cpus, procfs
+from hpcprof.agent.allocation import Allocation
 from hpcprof.agent.cgroup import JobCgroup
 from hpcprof.agent.cpulog import CpuLog
 from hpcprof.agent.discovery import Discovery
 from hpcprof.agent.ending import Termination
+from hpcprof.agent.footprint import Footprint
 from hpcprof.agent.ledger import Ledger
 from hpcprof.agent.node import NodeRecord
 from hpcprof.agent.plan import Plan
@@ -20,8 +22,8 @@ from hpcprof.collect.cpulog import read_samples
 from hpcprof.collect.files import Fields
 from hpcprof.recording import Recording
 from hpcprof.units import GIB
-from tests.agent.helpers import TRUTH, record, started
-from tests.support import need_modules, need_program, wait_until, write
+from tests.agent.helpers import TRUTH, started
+from tests.support import wait_until, write
 
 V1_JOB = "slurm/uid_1000/job_42"
 V1_TREE = {
@@ -69,6 +71,56 @@ def test_cgroup_counters(tree, version):
     }
 
 
+def test_version_1_remembers_the_kills_of_a_step_that_has_gone():
+    group = f"sys/fs/cgroup/memory/{V1_JOB}"
+    tree = V1_TREE | {f"{group}/step_3/memory.oom_control": "oom_kill 1\n"}
+    del tree[f"{group}/step_batch/task_0/memory.oom_control"]
+    cgroup = cgroup_in(tree)
+    assert (cgroup.oom_kills(), cgroup.script_ran_out_of_memory()) == (1, False)
+    shutil.rmtree(f"root/{group}/step_3")
+    assert cgroup.oom_kills() == 1
+    write(f"root/{group}/step_batch/task_0/memory.oom_control", "oom_kill 1\n")
+    assert (cgroup.oom_kills(), cgroup.script_ran_out_of_memory()) == (2, True)
+
+
+@pytest.mark.parametrize("tree", [V1_TREE, v2_tree("job_42")], ids=["v1", "v2"])
+def test_a_cgroup_holds_every_step_of_its_own_job_and_no_other(tree):
+    own = tree["proc/self/cgroup"]
+    adopted, other = own.replace("step_batch", "step_extern"), own.replace("job_42", "job_421")
+    cgroup = cgroup_in(tree | {"proc/7/cgroup": adopted + "\n", "proc/8/cgroup": other + "\n"})
+    assert [cgroup.holds(pid) for pid in (7, 8, 9)] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("tree", "group", "stat"),
+    [
+        (V1_TREE, f"memory/{V1_JOB}", "rss 1\ntotal_cache {2}\ntotal_rss {0}\ntotal_shmem {1}\n"),
+        (v2_tree("job_42"), "system.slice/slurmstepd.scope/job_42", "anon {}\nshmem {}\nfile {}\n"),
+    ],
+    ids=["v1", "v2"],
+)
+def test_the_peak_has_tmpfs_files_and_no_cache(tree, group, stat):
+    tree = tree | {f"sys/fs/cgroup/{group}/memory.stat": stat.format(GIB, 2 * GIB, 50 * GIB)}
+    node = NodeRecord("node", Ledger(Discovery(None)), time.monotonic() - 1, 1.0, cgroup_in(tree))
+    node.tick(time.monotonic())
+    node.write(complete=True)
+    agent = json.loads(Path("node/state.json").read_text())["agent_memory_bytes"]
+    assert agent > 1 << 20
+    assert node.memory.peak_bytes == 3 * GIB - agent
+
+
+def test_the_cgroup_supplies_cpu_time_that_no_process_showed():
+    group = "root/sys/fs/cgroup/system.slice/slurmstepd.scope/job_42"
+    write(f"{group}/step_0/slurm/cpu.stat", "usage_usec 2000000\n")
+    cgroup, footprint = cgroup_in(v2_tree("job_42")), Footprint([], None, 1.5)
+    node = NodeRecord("node", Ledger(Discovery(None)), 0.0, 1.0, cgroup, footprint)
+    write(f"{group}/cpu.stat", f"usage_usec {round((footprint.cpu_seconds() + 12) * 1e6)}\n")
+    for _ in range(2):  # a step daemon's time stays left out once its step has gone
+        node.tick(time.monotonic())
+        assert node.ledger.cpu_seconds == pytest.approx(10, abs=0.001)
+        shutil.rmtree(f"{group}/step_0", ignore_errors=True)
+
+
 def test_a_cgroup_that_is_not_the_jobs_is_not_read():
     assert cgroup_in(v2_tree("job_42"), job="4").counters() is None
     shared = v2_tree("job_42") | {"proc/self/cgroup": "0::/system.slice/slurmd.service\n"}
@@ -108,9 +160,9 @@ def test_requested_and_allocated_cpus_differ(monkeypatch):
         SLURM_JOB_CPUS_PER_NODE="4(x2),2",
         SLURM_NTASKS="3",
     )
-    nodes = allocation.nodes(plan)
-    assert list(nodes.items()) == [("c02", 4), ("c01", 4), ("g1", 2)]
-    assert allocation.manifest(plan, nodes)["request"]["cpus"] == 3
+    allocation = Allocation(plan)
+    assert list(allocation.cpus.items()) == [("c02", 4), ("c01", 4), ("g1", 2)]
+    assert allocation.manifest()["request"]["cpus"] == 3
 
 
 def test_newer_slurm_tells_the_time_limit(monkeypatch):
@@ -169,34 +221,3 @@ def test_without_proc_psutil_does_the_counting(monkeypatch):
     truth = sum(map(float, Path("truth").read_text().split()))
     assert node.ledger.cpu_seconds == pytest.approx(truth, abs=0.06)
     assert node.memory.peak_bytes > 5e6
-
-
-# A driver for three GPUs, of which GPU n is (n + 1) * 25% busy and holds n + 1 GiB.
-NVML_DRIVER = r"""
-#include <string.h>
-int nvmlInitWithFlags(int flags) { return 0; }
-int nvmlDeviceGetCount_v2(unsigned *count) { *count = 3; return 0; }
-int nvmlDeviceGetHandleByIndex_v2(unsigned index, long *handle) { *handle = index + 1; return 0; }
-int nvmlDeviceGetName(long gpu, char *name, unsigned size) { strcpy(name, "Mock"); return 0; }
-int nvmlDeviceGetMemoryInfo(long gpu, long *m) { m[0] = 8L << 30; m[2] = gpu << 30; return 0; }
-int nvmlDeviceGetUtilizationRates(long gpu, unsigned *rates) { rates[0] = gpu * 25; return 0; }
-"""
-
-
-def test_only_the_jobs_gpus_are_read_through_nvml(monkeypatch):
-    need_modules("pynvml")
-    need_program("gcc")
-    source = write("driver.c", NVML_DRIVER)
-    subprocess.run(["gcc", "-shared", "-fPIC", "-o", "libnvidia-ml.so.1", source], check=True)
-    monkeypatch.setenv("LD_LIBRARY_PATH", os.getcwd(), prepend=":")
-    monkeypatch.setenv("SLURM_JOB_GPUS", "0,2")
-    (node,) = record(sys.executable, "-c", "pass").nodes
-    assert [(gpu.index, gpu.busy_mean) for gpu in node.gpus] == [(0, 0.25), (2, 0.75)]
-    assert (node.samples.gpu_busy[-1], node.samples.gpu_memory_bytes[-1]) == (0.5, 4 * GIB)
-
-
-def test_a_gpu_that_cannot_be_read_is_explained(monkeypatch):
-    monkeypatch.setenv("SLURM_JOB_GPUS", "0")
-    monkeypatch.setenv("PYTHONPATH", str(write("lib/pynvml.py", "raise ImportError").parent))
-    done = subprocess.run([sys.executable, "-m", "hpcprof", "run", "true"], capture_output=True)
-    assert b"GPU use was not recorded" in done.stderr

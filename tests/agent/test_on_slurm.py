@@ -3,6 +3,7 @@
 import shlex
 import shutil
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -20,17 +21,12 @@ from tests.agent.helpers import (
     is_alive,
     only_run,
     record,
+    submit,
 )
 from tests.support import HPCPROF, need_modules, report_json, wait_until, write
 
 BURN = shlex.join([*TRUTH, "serial"])
 TWO_NODES = ("-p", "wide", "-N", "2", "-n", "2")
-
-
-def submit(slurm, body, *flags, supervise=()):
-    script = write("body.sh", f"export TRUTH_FILE=truth\n{body}")
-    command = shlex.join([*SUPERVISE, *supervise, "--", "bash", str(script)])
-    return slurm.sbatch("-o", "out", *flags, "--wrap", f"exec {command}")
 
 
 def test_srun_tasks_count_although_they_are_not_descendants(slurm):
@@ -45,6 +41,36 @@ def test_srun_tasks_count_although_they_are_not_descendants(slurm):
     assert not run.notes
     assert (run.request.cpus, run.request.memory_bytes, run.job.batch) == (2, 300 << 20, True)
     assert Path("out").read_text().startswith("hpcprof: for this job's report")
+
+
+def test_a_task_with_a_cleared_environment_counts_on_its_own_node_only(slurm):
+    watched = "until [ -e */*/nodes/n3/state.json ]; do sleep 0.05; done"
+    submit(slurm, f"{watched}; srun -N1 -n1 -w n3 env -i TRUTH_FILE=truth {BURN} 1", *TWO_NODES)
+    slurm.wait()
+    first, second = (node.samples.cpu_seconds[-1] for node in only_run().nodes)
+    assert second == pytest.approx(confessed(), abs=0.05)
+    assert first < 0.5
+    assert not only_run().notes
+
+
+def test_a_farm_of_brief_steps_is_counted(slurm):
+    spin = "import time\nwhile time.process_time() < 0.1: pass\nprint(time.process_time())"
+    step = f"srun {sys.executable} -I -S {write('spin.py', spin)}"
+    submit(slurm, f"for i in $(seq 40); do {step} >>truth; done; times >times", "-c", "1")
+    slurm.wait()
+    srun_itself = sum(float(word[2:-1]) for word in Path("times").read_text().split())
+    # The aim is 3%. The steps cannot count their own exit.
+    assert cpu_seconds(only_run()) == pytest.approx(confessed() + srun_itself, rel=0.05)
+
+
+def test_files_in_shared_memory_count_towards_the_peak(slurm):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        fill = "head -c 200M /dev/zero"
+        submit(slurm, f"{fill} >{folder}/staged; {fill} >cached; sleep 1.2", "--mem=2G")
+        slurm.wait()
+    report = report_json()
+    assert report["memory"]["peak_bytes"] == pytest.approx(200 << 20, rel=0.05)
+    assert report["recommendation"]["mem"] in ("300M", "400M")
 
 
 def test_each_node_has_one_logger_that_blocks_no_step(slurm):
@@ -169,7 +195,7 @@ def test_slurm_ending_the_job_loses_nothing(slurm, limit, state):
 def test_a_job_that_ignores_term_until_it_is_killed_is_still_cancelled(slurm):
     # It does Slurm's KILL itself, to spare the wait.
     flushed = "until grep -qs CANCELLED */*/nodes/*/state.json; do sleep 0.1; done"
-    job = submit(slurm, f"trap '' TERM; touch ready; {flushed}; kill -KILL 0")
+    job = submit(slurm, f"trap '' TERM; touch ready; {flushed}; kill -KILL -- -$PPID 0")
     wait_until(Path("ready").exists)
     first_state()
     slurm.call("scancel", job)
@@ -186,7 +212,7 @@ def test_requeued_attempts_are_kept_apart(slurm):
     slurm.call("scontrol", "update", f"job={job}", "StartTime=now")
     slurm.wait()
     first, second = (read_run(RESULTS / name).job for name in (job, f"{job}.attempt2"))
-    assert (first.state, second.state, second.attempt) == ("CANCELLED", "COMPLETED", 2)
+    assert (first.state, second.state, second.attempt) == ("REQUEUED", "COMPLETED", 2)
     assert report_json(job)["job"]["state"] == "COMPLETED"
 
 

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from hpcprof import probe
 from hpcprof.agent.profile.survey import Survey
 from hpcprof.agent.stacks.access import Access
-from hpcprof.probe.spool import AGENT, RECORDS, create_folder, pid_namespace
 from hpcprof.recording import Recording
 
 _BOOT = os.path.join("hpcprof", "probe", "boot")
@@ -154,24 +153,3 @@ def _without_probe(environ: Mapping[str, str]) -> dict[str, str]:
     elif kept != entries:
         clean["PYTHONPATH"] = os.pathsep.join(kept)
     return clean
-
-
-def spool_folder(spool: str, node: str) -> str:
-    return f"{spool}-{node}"
-
-
-def create_spool(spool: str, node: str) -> None:
-    """May be called again."""
-    create_folder(folder := spool_folder(spool, node))
-    os.close(os.open(os.path.join(folder, RECORDS), os.O_WRONLY | os.O_CREAT, 0o600))
-
-
-def name_agent(spool: str, node: str, pid: int) -> None:
-    """Tell the node's probes which process may read them."""
-    os.symlink(f"{pid} {pid_namespace()}", os.path.join(spool_folder(spool, node), AGENT))
-
-
-def remove_spool(spool: str, node: str) -> None:
-    import shutil
-
-    shutil.rmtree(spool_folder(spool, node), ignore_errors=True)

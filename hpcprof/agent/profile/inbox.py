@@ -8,6 +8,7 @@ import os
 from collections.abc import Container, Iterator
 from typing import Any
 
+from hpcprof.agent import spool
 from hpcprof.probe.spool import HEADER_BYTES, MAGIC, RECORDS
 
 _ROTATE_BYTES = 1 << 20
@@ -22,6 +23,15 @@ class Inbox:
     def read(self) -> Iterator[dict[str, Any]]:
         for file in self._files:
             yield from file.read()
+
+    def reopen_if_removed(self) -> bool:
+        """The job, or a cleaner of /tmp, may remove the spool. Probes then send to a new one."""
+        if os.path.exists(self._path):
+            return False
+        spool.create_spool(self._folder)
+        spool.name_agent(self._folder, os.getpid())
+        self._files.append(_RecordFile(self._path))
+        return True
 
     def tidy(self, living: Container[int]) -> None:
         """Keep the spool small: it is often in memory. Call it after ``read``, seconds apart."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 from collections.abc import Callable
@@ -27,6 +28,10 @@ from hpcprof.probe.regions import MOST_NAMES
 from hpcprof.recording import Recording
 
 _WRITING_COST = 0.0005  # of one core
+_SPOOL_REMOVED = (
+    "Something removed hpcprof's folder in /tmp while the job ran, so hit counts, function "
+    "profiles and regions may lack a part. CPU, memory and lines sampled from outside are whole."
+)
 _REFUSAL_FIX = " `hpcprof doctor` says what this node allows."
 
 
@@ -71,6 +76,9 @@ class ProfileRecorder:
         for record in self._inbox.read():
             self._fold(record)
         self._inbox.tidy(self._record.ledger.living)
+        with contextlib.suppress(OSError):
+            if self._inbox.reopen_if_removed():
+                self.tables.add_note(_SPOOL_REMOVED)
         for sweep in self._inside.release(now, {python.identity for python in living}):
             self._attribution.add(sweep)
         if final:

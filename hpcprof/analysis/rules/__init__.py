@@ -95,10 +95,12 @@ def _could_be_parallel(case: Case) -> bool:
 
 def _excused(case: Case, finding: Finding) -> Finding:
     """Only information, when the record cannot show that the idle cores are a fault."""
-    if finding.id not in IDLE_CODE:
+    if case.gap and finding.id in (*IDLE_CODE, "unused-nodes", "unused-tasks"):
+        doubt = f"This is uncertain: {case.gap}."
+    elif finding.id not in IDLE_CODE:
         return finding
-    if case.has_gpu and case.gpu_busy is None:
-        doubt = "This may be fine: its GPU's use was not recorded (install hpcprof[gpu])."
+    elif case.has_gpu and case.gpu_busy is None:
+        doubt = "This may be fine: its GPU's use was not recorded, and the notes say why."
     elif case.starved and finding.id not in _SEEN_DIRECTLY and _could_be_parallel(case):
         doubt = "This is uncertain: other processes left the job under a second of CPU time."
     else:

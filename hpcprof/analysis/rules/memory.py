@@ -7,6 +7,7 @@ from hpcprof.analysis.model import Finding, Recommendation
 from hpcprof.analysis.rules import phrases
 from hpcprof.analysis.usage import fullest_node, peak_memory, requested_memory
 from hpcprof.analysis.wording import sbatch_memory
+from hpcprof.collect.model import Node
 from hpcprof.text import plural
 from hpcprof.units import GIB, format_bytes
 
@@ -28,12 +29,22 @@ def out_of_memory(case: Case) -> Finding | None:
         f"The job ran out of memory, and {victims} {'were' if kills > 1 else 'was'} killed.",
         f"The last peak seen on {node.name} was {format_bytes(peak)}"
         + (f" of {format_bytes(requested)} requested" if requested else "")
-        + "; the real need is higher.",
+        + "; the real need is higher."
+        + _agents_share(node),
         f"Request --mem={sbatch_memory(GROWTH * max(requested, peak or 0))}, or {less}"
         if requested
         else f"Use a machine with more memory, or {less}",
     )
     return phrases.at(case.last_line if case.run.job.state != "COMPLETED" else None, finding)
+
+
+def _agents_share(node: Node) -> str:
+    if not node.agent_memory_bytes:
+        return ""
+    return (
+        f" hpcprof itself held {format_bytes(node.agent_memory_bytes)} there, which counts against "
+        "the same limit: a job that comes that close may fit without it."
+    )
 
 
 def overrequest(case: Case, advice: Recommendation) -> Finding | None:
@@ -50,7 +61,7 @@ def overrequest(case: Case, advice: Recommendation) -> Finding | None:
     excess = case.limits.memory_spare_gib_per_cpu * GIB * node.allocated_cpus
     on_node = " on its fullest node" * (len(case.run.nodes) > 1)
     # What comes with each CPU is often the site's default, which the user never chose.
-    chosen = case.run.request.memory_per_node_bytes is not None
+    chosen = case.run.request.memory_per_cpu_bytes is None
     return Finding(
         "memory-overrequest",
         "warning" if spare >= (excess if chosen else 4 * excess) else "info",

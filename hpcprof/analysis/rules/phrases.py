@@ -90,12 +90,13 @@ def or_fewer(case: Case) -> str:
         return "."
     cost = best.core_hours * 3600 / (case.allocated * case.elapsed)
     effect = tradeoff(best.elapsed_seconds / case.elapsed, cost)
-    return f", or request --cpus-per-task={best.cpus} ({effect})."
+    fewer_tasks = f"--ntasks={case.tasks} " * (case.tasks < (case.run.request.tasks or 1))
+    return f", or request {fewer_tasks}--cpus-per-task={best.cpus} ({effect})."
 
 
 def without_fewer(fix: str) -> str:
     """A fix without the ending that ``or_fewer`` gave it."""
-    return re.sub(r", or request --cpus-per-task=\d+ \([^()]*\)\.$", ".", fix)
+    return re.sub(r", or request (--ntasks=\d+ )?--cpus-per-task=\d+ \([^()]*\)\.$", ".", fix)
 
 
 def sentences(*parts: str) -> str:

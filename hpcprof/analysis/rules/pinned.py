@@ -41,7 +41,7 @@ def check(case: Case) -> Finding | None:
         f"The job is pinned to {reach} of its {plural(case.cpus, 'CPU')} and cannot use the rest: "
         f"{phrases.idle((case.cpus - reach) * case.elapsed)}.",
         evidence,
-        f"{_fix(process)} Keep the CPU request as it is, and measure again.",
+        f"{_fix(case, process)} Keep the CPU request as it is, and measure again.",
     )
 
 
@@ -76,7 +76,7 @@ def _usual_affinity(process: Process) -> tuple[int, ...]:
     return max(reversed(seconds), key=lambda cpus: seconds[cpus])
 
 
-def _fix(process: Process) -> str:
+def _fix(case: Case, process: Process) -> str:
     variables = process.variables
     if binding := [f"{name}={variables[name]}" for name in _BINDING if name in variables]:
         return (
@@ -85,6 +85,9 @@ def _fix(process: Process) -> str:
     if "OMPI_COMM_WORLD_RANK" in variables:
         return "mpirun binds each rank to one core: add --bind-to none, or --map-by slot:PE=N."
     if process.step is not None and len(process.affinity) == 1:
+        if case.launched < (case.run.request.tasks or 1) or not case.run.request.cpus_per_task:
+            each = min(case.cpus // max(case.launched, 1), case.run.nodes[0].allocated_cpus)
+            return f"Pass --cpus-per-task={each} to srun, and remove any taskset or --cpu-bind."
         return (
             "Pass --cpus-per-task=$SLURM_CPUS_PER_TASK to srun, which does not always inherit it, "
             "and remove any taskset or --cpu-bind."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from hpcprof.analysis.case import Case
+from hpcprof.analysis.gaps import uncounted_seconds
 from hpcprof.analysis.model import Finding
 from hpcprof.analysis.rules import phrases
 from hpcprof.analysis.usage import observed, total
@@ -21,6 +22,7 @@ def idle_nodes(case: Case) -> list[Node]:
         for node, value in seconds[1:]
         if value is not None
         and value < floor
+        and not uncounted_seconds(case.run, node)
         and not any(node.name == w.process.node for w in case.workers)
         and (node.name not in with_tasks or case.tasks == 1)
     ]

@@ -168,7 +168,7 @@ class PySpyRecorder(FunctionRecorder):
 def _start_thread(work: Callable[[], None]) -> threading.Thread:
     def run() -> None:
         # py-spy inherits this, and so outlives the SIGTERM that Slurm sends to every process.
-        signal.pthread_sigmask(signal.SIG_SETMASK, signals.RELAYED - {signal.SIGINT})
+        signal.pthread_sigmask(signal.SIG_SETMASK, signals.WITNESSED - {signal.SIGINT})
         work()
 
     thread = threading.Thread(target=run, daemon=True)

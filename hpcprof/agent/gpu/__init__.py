@@ -1,0 +1,1 @@
+"""The use and memory of a job's GPUs."""

@@ -1,0 +1,64 @@
+"""The signals by which the logger learns that the job is being suspended, resumed or ended.
+
+With cgroups Slurm signals only the supervisor, which writes their numbers to a pipe.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import select
+import signal
+import time
+from collections.abc import Callable
+
+NOTICED = (signal.SIGTSTP, signal.SIGCONT, signal.SIGTERM)
+_TSTP_TO_STOP_SECONDS = 3.0  # Slurm waits 2 s between the two
+_THAW_SECONDS = 1.0
+
+
+class Notices:
+    def __init__(self, pipe: int | None, tell: Callable[[int], None]) -> None:
+        self.pipe = pipe
+        self.terminated = False
+        self._tell = tell
+        self._is_stopping = self._was_stopped = False
+        self._continued_at = -math.inf
+
+    def listen(self, *, for_stops: bool) -> None:
+        for number in (signal.SIGCONT, signal.SIGTERM):
+            signal.signal(number, lambda number, _: self._take(number))
+        if for_stops:
+            signal.signal(signal.SIGTSTP, lambda *_: self._stop_with_the_job())
+
+    def read(self, patience: float = 0.0) -> None:
+        if self.pipe is not None and select.select([self.pipe], [], [], patience)[0]:
+            for number in os.read(self.pipe, 4096):
+                self._take(number)
+
+    def was_suspended(self, since: float, *, was_writing: bool) -> bool:
+        """Whether a delay was a suspension, and not a busy node or a disk that hung."""
+        self.read()
+        if self._is_stopping:
+            self.read(_THAW_SECONDS)
+            self._is_stopping = False
+        return self._continued_at >= since and (self._was_stopped or not was_writing)
+
+    def _take(self, number: int) -> None:
+        now = time.monotonic()
+        if number == signal.SIGTSTP:
+            self._is_stopping = True
+        elif number == signal.SIGCONT:
+            if now - self._continued_at > _THAW_SECONDS:  # it may be heard both ways
+                self._was_stopped = self._is_stopping
+            self._continued_at, self._is_stopping = now, False
+        else:
+            self.terminated = True
+        self._tell(number)
+
+    def _stop_with_the_job(self) -> None:
+        """Only for a while, since a job may trap the signal and never be sent a CONT."""
+        began = time.monotonic()
+        self._take(signal.SIGTSTP)
+        while self._continued_at < began and time.monotonic() < began + _TSTP_TO_STOP_SECONDS:
+            time.sleep(0.05)

@@ -1,0 +1,59 @@
+"""The logger on one of a job's other nodes."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+
+from hpcprof.agent import clock, messages, signals, spool, title
+from hpcprof.agent.notices import Notices
+from hpcprof.agent.plan import Plan, Scope
+from hpcprof.recording import Recording
+
+_NO_GPUS = "GPU use was not recorded on every node, because Slurm gave the loggers' step no GPUs."
+
+
+class _Peer:
+    def __init__(self) -> None:
+        self._named: set[str] = set()
+
+    def about_job(self, now: float) -> dict[str, object]:
+        return {}
+
+    def keep_sources(self, paths: set[str]) -> None:
+        for path in paths - self._named:
+            os.write(1, json.dumps(path).encode() + b"\n")
+        self._named |= paths
+
+    def warn(self, problem: str) -> None:
+        if problem not in self._named:
+            self._named.add(problem)
+            messages.say(problem)
+
+
+def log_as_peer(brief_json: str) -> int:
+    # Slurm passes on signals that the user meant for their own steps.
+    signals.report_on_pipe(signals.WITNESSED, os.pipe()[1])
+    notices = Notices(None, lambda number: None)
+    notices.listen(for_stops=True)
+    title.set_title(title.LOGGER)
+    brief = json.loads(brief_json)
+    plan = Plan([], Recording.from_args(brief["recording"]))
+    plan.folder, plan.spool, plan.scope = brief["folder"], brief["spool"], Scope[brief["scope"]]
+    plan.origin -= max(plan.started_at - brief["started_at"], 0.0)
+    plan.started_at = brief["started_at"]
+    try:
+        with contextlib.suppress(OSError):  # first, since the user's tasks may be waiting to hear
+            spool.create_spool(plan.spool_folder)
+            spool.name_agent(plan.spool_folder, os.getpid())
+        from hpcprof.agent.assembly import build_logger
+
+        logger = build_logger(plan, _Peer(), notices)
+        if brief.get("lacks_gpus"):
+            logger.record.notes.append(_NO_GPUS)
+        logger.run_until_readable(0)
+        logger.finish(clock.now(), complete=True)
+    finally:
+        spool.remove_spool(plan.spool_folder)
+    return 0

@@ -1,0 +1,110 @@
+"""Gives the job each signal that it would have got without a supervisor, once.
+
+A signal may be sent to the supervisor alone, to its process group, or to every process. The logger
+is in that group and the witness is not, so whichever of them also got it tells the three apart.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import signal
+import time
+from collections.abc import Callable
+from typing import NoReturn
+
+from hpcprof.agent import procfs, signals
+
+# How far apart two processes may get a signal that was sent to both.
+_SAME_SIGNAL_SECONDS = 0.25
+_ORPHAN_CHECK_SECONDS = 2.0
+_SLURM_CONFIGS = ("/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf")
+
+
+class _Sightings:
+    """When another process last got each signal. It writes their numbers to a pipe."""
+
+    def __init__(self) -> None:
+        self._reading, self.writing = os.pipe()
+        self._times: dict[int, float] = {}
+        # SIGIO then ends the supervisor's wait for a signal.
+        fcntl.fcntl(self._reading, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(self._reading, fcntl.F_SETFL, os.O_NONBLOCK | os.O_ASYNC)
+
+    def read(self, now: float) -> None:
+        try:  # noqa: SIM105 - contextlib is not worth importing at every job's start
+            self._times.update(dict.fromkeys(os.read(self._reading, 4096), now))
+        except BlockingIOError:
+            pass
+
+    def saw(self, number: int, received: float) -> bool:
+        return self._times.get(number, 0.0) >= received - _SAME_SIGNAL_SECONDS
+
+
+class Relay:
+    """``handled`` must be blocked for as long as it is in use."""
+
+    def __init__(self, handled: frozenset[int], notice: Callable[[int], None]) -> None:
+        self.job = self.witness = 0
+        self.in_group, self._everywhere = _Sightings(), _Sightings()
+        self._handled, self._notice = handled, notice
+        self._waiting: list[tuple[float, int]] = []
+
+    def start_witness(self) -> None:
+        """With one, the job can lead a process group, as a batch script does under Slurm."""
+        is_leader = os.getpgrp() == os.getpid() != os.getsid(0)
+        if not is_leader or _slurm_tracks_by_group():
+            return
+        supervisor = os.getpid()
+        try:
+            self.witness = os.fork()
+            if not self.witness:
+                self._bear_witness(supervisor)
+            os.setpgid(self.witness, self.witness)
+        except OSError:
+            pass
+
+    def _bear_witness(self, supervisor: int) -> NoReturn:
+        try:
+            signal.setitimer(signal.ITIMER_REAL, _ORPHAN_CHECK_SECONDS, _ORPHAN_CHECK_SECONDS)
+            while os.getppid() == supervisor:
+                if number := signals.next_sent(self._handled):
+                    os.write(self._everywhere.writing, bytes([number]))
+        finally:
+            os._exit(0)
+
+    def wait(self, until: float | None = None) -> None:
+        """For one signal or a child's end, and at most until that time."""
+        if self._waiting and self.job:
+            until = self._waiting[0][0] + _SAME_SIGNAL_SECONDS
+        timeout = 0.0 if until is None else max(until - time.monotonic(), 0.001)
+        signal.setitimer(signal.ITIMER_REAL, timeout)
+        number, now = signals.next_sent(self._handled), time.monotonic()
+        self.in_group.read(now)
+        self._everywhere.read(now)
+        if number:
+            self._notice(number)
+            self._waiting.append((now, number))
+        while self.job and self._waiting and self._waiting[0][0] + _SAME_SIGNAL_SECONDS <= now:
+            self._pass_on(*self._waiting.pop(0))
+
+    def _pass_on(self, received: float, number: int) -> None:
+        to_group = self.in_group.saw(number, received)
+        if self.witness:
+            to_everybody = self._everywhere.saw(number, received)
+        else:
+            to_everybody = to_group and number == signal.SIGTERM and "SLURM_JOB_ID" in os.environ
+        try:
+            if not (to_group or to_everybody):
+                os.kill(self.job, number)
+            elif not to_everybody and os.getpgid(self.job) == self.job:
+                os.killpg(self.job, number)
+        except OSError:
+            pass  # a set-uid job may refuse it
+
+
+def _slurm_tracks_by_group() -> bool:
+    """There a job in another process group would escape its limits and its accounting."""
+    paths = [os.environ["SLURM_CONF"]] if "SLURM_CONF" in os.environ else _SLURM_CONFIGS
+    lines = (line for path in paths for line in (procfs.read(path) or b"").splitlines())
+    return any(b"proctrack/pgid" in line.partition(b"#")[0] for line in lines)

@@ -1,0 +1,69 @@
+"""The agent's folder in a node's /tmp, through which it and the probes reach one another."""
+
+from __future__ import annotations
+
+import os
+
+from hpcprof.agent import procfs
+from hpcprof.probe.spool import AGENT, RECORDS, create_folder, pid_namespace
+
+PREFIX = "hpcprof-"
+
+
+def new_spool() -> str:
+    """Each node adds its name. /tmp comes before TMPDIR, which may be shared, or differ by node."""
+    choices = ("/tmp", "/dev/shm", os.environ.get("TMPDIR", ""))
+    parent = next((folder for folder in choices if os.access(folder, os.W_OK | os.X_OK)), "/tmp")
+    return os.path.join(parent, PREFIX + os.urandom(6).hex())
+
+
+def spool_folder(spool: str, node: str) -> str:
+    return f"{spool}-{node}"
+
+
+def create_spool(folder: str) -> None:
+    """May be called again."""
+    create_folder(folder)
+    os.close(os.open(os.path.join(folder, RECORDS), os.O_WRONLY | os.O_CREAT, 0o600))
+
+
+def name_agent(folder: str, pid: int) -> None:
+    """Tell the node's probes which process may read them."""
+    try:  # noqa: SIM105 - contextlib is not worth importing at every job's start
+        os.symlink(f"{pid} {pid_namespace()}", os.path.join(folder, AGENT))
+    except FileExistsError:
+        pass
+
+
+def remove_spool(folder: str) -> None:
+    """Not by shutil, whose import would add to the end of every job."""
+    for parent, subfolders, files in (
+        () if os.path.islink(folder) else os.walk(folder, topdown=False)
+    ):
+        for name in (*files, *subfolders):
+            _remove(os.path.join(parent, name))
+    _remove(folder)
+
+
+def _remove(path: str) -> None:
+    try:  # noqa: SIM105
+        (os.rmdir if os.path.isdir(path) and not os.path.islink(path) else os.unlink)(path)
+    except OSError:
+        pass
+
+
+def remove_abandoned(parent: str) -> None:
+    """The user's spools whose logger is gone: after a SIGKILL nobody was left to do it."""
+    try:
+        names = [name for name in os.listdir(parent) if name.startswith(PREFIX)]
+    except OSError:
+        return
+    for folder in (os.path.join(parent, name) for name in names):
+        try:
+            pid, _, namespace = os.readlink(os.path.join(folder, AGENT)).partition(" ")
+            if os.lstat(folder).st_uid == os.getuid() and namespace == pid_namespace():
+                stat = procfs.stat(int(pid))
+                if procfs.AVAILABLE and (stat is None or stat.state == "Z"):
+                    remove_spool(folder)
+        except (OSError, ValueError):
+            continue

@@ -1,0 +1,90 @@
+"""Takes passwords, tokens and keys out of command lines and URLs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+MASK = "***"
+_LONGEST_SECRET = 8192
+
+# The patterns are compiled only when needed, since every job's start passes through here.
+_PASSWORD = r"(?i)(passw(or)?d|passphrase|secret|(^|[-_.])(pass|pw|pwd))$"
+_KEY = (
+    r"(?i:token|credentials?|authorization|(api|access|secret|private)key)$|[a-z]Key$"
+    r"|(^|[-_.])(?i:key|auth|sig|signature|cookie|pat)$"
+)
+_VALUE = r"""(?:"[^"\0]*"?|'[^'\0]*'?|[^\s\0"'%s]+)"""
+# NAME=value, ?name=value, "name": "value", a header, or an option and its value within one word.
+_NAME = (
+    r"""(?<![\w.-])([\w.-]{2,80})(?:["']?[ \t]*[=:][ \t]*|[ \t]+)(?:(?i:bearer|basic|token) +)?"""
+)
+_PLAIN_VALUE, _VALUE_IN_URL = _VALUE % "", _VALUE % "&#"
+# In each, the first group stays and the rest is secret.
+_SHAPES = (
+    r"(://[^/\s\0:@]*:)[^\s\0/]+(?=@)",
+    r"(://)[^/\s\0:@]{16,}(?=@)",
+    r"(\b[Bb]earer +)[\w.~+/=-]{8,}",
+    r"(hooks\.slack\.com/services/)[\w/]+",
+    r"()\b(?:gh[pousr]_|github_pat_|glpat-|hf_(?=[A-Za-z0-9]{20})|sk-|xox[a-z]-)[\w-]{16,}",
+    r"()\b(?:A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]+\.[\w-]+)",
+    r"(\bcurl\b[^;|&]{0,2000}?[ \0](?:-u[ \0]?|--user[ \0=])[\"']?[^\s\0:]*:)[^\s\0\"']+",
+    r"(\b(?:mysql|mariadb)[\w-]*\b[^;|&]{0,2000}?[ \0]-p)[^\s\0]+",
+    r"(\b(?:sshpass|(?:docker|registry)[ \0]login)\b[^;|&]{0,200}?[ \0]-p[ \0]?)[^\s\0]+",
+    r"(\bwandb[ \0]login[ \0](?:--[\w-]+[ \0])*)\w{20,}",
+)
+# Nearly every command line has none of these, and is passed over at once.
+_HINT = re.compile(
+    r"(?i)pass|pw|secret|token|cred|auth|key|sig|cookie|pat\b|@|bearer|slack|login|curl|mysql|maria"
+    r"|gh._|_pat_|glpat|hf_|sk-|xox|A[KS]IA|AIza|eyJ"
+)
+
+
+def masked_text(text: str) -> str:
+    if not _HINT.search(text):
+        return text
+    for shape in _SHAPES:
+        text = re.sub(shape, rf"\1{MASK}", text)
+    parts, done = [], 0
+    for found in re.finditer(_NAME, text):
+        name, start = found[1], found.end()
+        is_assigned = any(sign in text[found.end(1) : start] for sign in "=:")
+        if start < done or not (is_assigned or name.startswith("-")):
+            continue
+        in_url = text[max(found.start() - 1, 0) : found.start()] in ("?", "&")
+        value = re.compile(_VALUE_IN_URL if in_url else _PLAIN_VALUE).match(text, start)
+        if value and _is_secret(name, value[0], is_assigned):
+            parts += [text[done:start], MASK]
+            done = value.end()
+    return "".join(parts) + text[done:]
+
+
+def masked_words(words: Sequence[str]) -> list[str]:
+    """A word of its own is a value whatever it holds, spaces included."""
+    if not _HINT.search(" ".join(words)):
+        return list(words)
+    masked = []
+    for before, word in zip(["", *words], words, strict=False):
+        name, equals, value = word.partition("=")
+        if re.fullmatch(r"-[\w.-]+", before) and _is_secret(before, word, is_assigned=False):
+            word = MASK
+        elif (
+            equals and re.fullmatch(r"[\w.-]+", name) and _is_secret(name, value, is_assigned=True)
+        ):
+            word = f"{name}={MASK}"
+        masked.append(word)
+    # Joined, since what a short option means depends on the program. No word can hold a NUL.
+    return masked_text("\0".join(masked)).split("\0")
+
+
+def masked_line(words: Sequence[str], length: int) -> str:
+    """The start of a command line. It is cut only afterwards, or half a secret would remain."""
+    start = [word[:_LONGEST_SECRET] for word in words[: length // 2]]
+    return " ".join(masked_words(start))[:length]
+
+
+def _is_secret(name: str, value: str, is_assigned: bool) -> bool:
+    if not value or (value.startswith("-") and not is_assigned) or value.startswith("//"):
+        return False
+    is_a_count = value.isdecimal() and len(value) < 6  # as in `sort --key 2`
+    return bool(re.search(_PASSWORD, name) or (re.search(_KEY, name) and not is_a_count))
