@@ -15,6 +15,7 @@ from pathlib import Path
 
 import yaml
 
+from hpcprof import yaml_repair
 from hpcprof.errors import HpcprofError
 from hpcprof.text import did_you_mean
 from hpcprof.textfile import read_limited, wide_text
@@ -45,6 +46,12 @@ class Entry:
     @property
     def is_empty(self) -> bool:
         return self.node.tag == "tag:yaml.org,2002:null"
+
+    @property
+    def is_folded(self) -> bool:
+        """Several lines with no dashes, quotes or |, which YAML joins into one."""
+        is_plain = isinstance(self.node, yaml.ScalarNode) and not self.node.style
+        return is_plain and self.node.end_mark.line > self.node.start_mark.line
 
     def error(self, problem: str) -> HpcprofError:
         key = f"{self.key}: " if self.key else ""
@@ -87,20 +94,7 @@ class Entry:
         """A list's items. One value alone counts as a list of one."""
         if self.is_list:
             return [Entry(self.file, _line(node), self.key, node) for node in self.node.value]
-        if self.is_empty:
-            return []
-        if not isinstance(self.node, yaml.ScalarNode) or self.node.style:
-            return [self]
-        if _line(self.node) <= self.line:
-            return [self]
-        # Lines under a key with no dashes or |, which YAML would run together as one.
-        start, end = self.node.start_mark, self.node.end_mark
-        lines = (start.buffer or "")[start.pointer : end.pointer].split("\n")
-        return [
-            Entry(self.file, number, self.key, yaml.ScalarNode(self.node.tag, text, start, end))
-            for number, text in enumerate(map(str.strip, lines), start=_line(self.node))
-            if text
-        ]
+        return [] if self.is_empty else [self]
 
     def pairs(self) -> dict[str, Entry]:
         """A mapping whose keys are the user's own, such as names of variables."""
@@ -145,7 +139,7 @@ def load(path: Path) -> Entry:
     """The file's one document. An empty file is an empty mapping."""
     text = _decode(read_limited(path, _MAX_BYTES))
     try:
-        documents = _compose(text)
+        documents = yaml_repair.compose(text)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(path, text, error) from None
     except (yaml.YAMLError, RecursionError):
@@ -170,42 +164,16 @@ def _decode(content: bytes) -> str:
     return re.sub(layout, lambda match: match[0].replace("\xa0", " "), text)
 
 
-def _compose(text: str) -> list[yaml.Node]:
-    try:
-        return list(yaml.compose_all(text, yaml.SafeLoader))
-    except yaml.MarkedYAMLError:
-        return list(yaml.compose_all(_mend(text), yaml.SafeLoader))
-
-
-def _mend(text: str) -> str:
-    """Repair the slips that can mean only one thing. Each line keeps its number."""
-    lines = []
-    block_indent = None
-    for line in text.split("\n"):
-        content = line.lstrip(" \t")
-        indent = line[: len(line) - len(content)].expandtabs()
-        if block_indent is None or (content and len(indent) <= block_indent):
-            content = _mend_line(content.rstrip())
-            starts_block = re.search(r"(?:^-|:) +[|>][-+\d]*(?: +#.*)?$", content)
-            block_indent = len(indent) if starts_block else None
-        lines.append(indent + content)
-    return "\n".join(lines)
-
-
-def _mend_line(line: str) -> str:
-    line = re.sub(r"^-\t+", "- ", line)
-    line = re.sub(r"\t+#", " #", line)
-    line = re.sub(r"^([A-Za-z_][\w-]*)[ \t]*:[ \t]*(?=\S)", r"\1: ", line)
-    # YAML reserves % and @, and takes * for an alias: `output: %x-%j.out`, `- *.csv`.
-    unquoted = r"^([\w-]+: |- +)((?:[%@]|\*(?![\w-]+(?: |$)))[^']*?)( +#.*)?$"
-    return re.sub(unquoted, r"\1'\2'", line)
-
-
 def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> HpcprofError:
     unfinished = re.search("simple key|quoted scalar|flow", error.context or "")
     mark = error.context_mark if unfinished else error.problem_mark
     lines = text.split("\n")
     index = min(mark.line if mark else 0, len(lines) - 1)
+    if "\t" in lines[index].rstrip() and re.search("indentation|'.t'", error.problem or ""):
+        return HpcprofError(
+            f"{path}, line {index + 1}: YAML cannot take the tab in `{lines[index].strip()[:80]}`. "
+            "Use spaces, or put the value in quotes."
+        )
     return HpcprofError(
         f"{path}, line {index + 1}: cannot read `{lines[index].strip()[:80]}` ({error.problem}). "
         "Write `key: value`, indent it like its neighbours, and quote a value that holds ': '."

@@ -29,6 +29,7 @@ class JobSpec:
     source: Path | None = None
     recording: Recording = field(default_factory=Recording)
     templates: tuple[Path, ...] = ()
+    notes: tuple[str, ...] = ()  # on what its files say that may not be meant
 
     @property
     def request(self) -> Options:

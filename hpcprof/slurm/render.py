@@ -14,6 +14,7 @@ from hpcprof.slurm.rendered import Rendered
 
 def render(job: JobSpec) -> Rendered:
     rendered = render_existing(job, job.source) if job.source else render_new(job)
+    rendered.notes += job.notes
     rendered.notes += [
         f"{problem.message} It is passed on, in case your Slurm is newer. {problem.fix}"
         for problem in parse_script(rendered.text).unfamiliar

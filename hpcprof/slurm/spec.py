@@ -89,6 +89,9 @@ def apply_defaults(entries: Mapping[str, Entry], job: JobSpec) -> JobSpec:
     if "setup" in entries:
         lines = [item.text().rstrip("\n") for item in entries["setup"].items()]
         job = replace(job, setup=(*job.setup, *lines))
+        if (setup := entries["setup"]).is_folded:
+            note = "YAML joins these lines into one command. For several, write `setup: |`."
+            job = replace(job, notes=(*job.notes, str(setup.error(note))))
     return job
 
 
@@ -236,7 +239,7 @@ def _script(entry: Entry, job: JobSpec) -> tuple[str, ...]:
 
 
 def _command(entry: Entry) -> tuple[str, ...]:
-    lines = "" if entry.is_list else "\n".join(item.text() for item in entry.items())
+    lines = "" if entry.is_list else entry.text()
     if re.search(r"\S\s*\n\s*[^\s-]", _without_quotes(lines.replace("\\\n", " "))):
         raise entry.error("a job has one command, on one line. Put any others under setup.")
     return _words(entry)

@@ -101,9 +101,37 @@ def test_values_mean_what_they_mean_to_sbatch(line, options):
     assert spec(f"{line}\ncommand: hostname").request == options
 
 
-def test_lines_under_a_key_do_not_run_together():
-    read = spec("setup:\n  cd /data\n\n  umask 027\ncommand:\n  fit data\n  --seed 1\n")
-    assert (read.setup, read.program) == (("cd /data", "umask 027"), ("fit", "data", "--seed", "1"))
+def test_lines_under_a_key_are_joined_as_yaml_says():
+    read = spec("setup:\n  rsync --delete a b\n  --exclude c\ncommand:\n  fit data\n  more\n")
+    assert (read.setup, read.program) == (
+        ("rsync --delete a b --exclude c",),
+        ("fit", "data", "more"),
+    )
+    assert "line 1: setup: YAML joins" in read.notes[0]
+
+
+@pytest.mark.parametrize(
+    "valid",
+    [
+        'setup:\n  - "rsync -a\n    store:/data ."',
+        "setup:\n  - rsync -a\n    store:/data .",
+        "setup:\n  store:/data",
+        'setup: "cut -d\t#1"',
+        "setup: |\n  cat <<-END\n  \tkey:value  \n  END\n  - *.csv",
+        "args: [a,\n  store:/data]",
+    ],
+)
+@pytest.mark.parametrize("slip", ["output: %x.out", "output:\t'%x.out'", "output:'%x.out'"])
+def test_a_repair_changes_no_other_value(slip, valid):
+    rest = f"\ncommand: a\n{valid}\n"
+    assert spec(slip + rest) == spec("output: '%x.out'" + rest)
+
+
+@pytest.mark.parametrize(
+    "text", ["setup: |\n\tcat <<-END\n\t\ta", "command: a\nmem: 1G\nargs: a\tb"]
+)
+def test_a_tab_that_cannot_be_mended_is_named(text):
+    assert "line 3: YAML cannot take the tab" in refusal("--spec", save(text, "job.yaml"))
 
 
 def test_an_alias_is_its_anchors_value():
@@ -119,7 +147,6 @@ def test_a_script_is_a_file_and_not_a_name_on_path():
     ("text", "words"),
     [
         ("command: |\n  prepare\n  python a.py", "one command"),
-        ("command:\n  prepare\n  python a.py", "one command"),
         ("command: cd data; python a.py", "; would be a plain argument"),
         ("script: a.py --epochs 3", "Use args"),
         ("script: python a.py", "Use command"),
