@@ -212,7 +212,8 @@ def _write_figures(run: Measured, record: Records, table: JobTable) -> None:
     if table.labels["state"].texts[record["state"][0]] in (None, *states.UNFINISHED):
         record["state"] = table.labels["state"].code(run.job.state)
     record["elapsed"] = run.job.elapsed_seconds or 0
-    record["cpus"] = run.cpu.observed or run.cpu.allocated or 0
+    # Slurm's own count is what was charged.
+    record["cpus"] = np.fmax(record["cpus"], run.cpu.observed or run.cpu.allocated or 0)
     record["has_steps"], record["measured"] = True, run.cpu.seconds is not None
     record["cpu_seconds"] = run.cpu.seconds
     record["peak_memory"] = run.profiled.peak_memory_bytes or record["peak_memory"]

@@ -53,6 +53,11 @@ def test_a_tree_of_run_folders_needs_no_slurm(measured):
     assert sorted(row.job_id for row in audited(RUNS).every_job()) == [TASK.id, "5"]
 
 
+def test_a_job_in_both_has_the_cpus_that_slurm_charged(measured):
+    saw = as_slurm_saw_it(measured.cpu_seconds, AllocCPUS="8")
+    assert only_job(RUNS, dump(saw)).cpus == 8
+
+
 def test_a_job_in_both_counts_once_with_its_cause(measured):
     result = audited(RUNS, dump(as_slurm_saw_it(measured.cpu_seconds), job(1)))
     [row] = result.profiled_jobs

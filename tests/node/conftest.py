@@ -39,8 +39,9 @@ def machine():
         shutil.copy(extra, kit)
     subprocess.run(["chmod", "-R", "a+rX", kit], check=True)
     was_running = machine.is_running()
-    if not was_running:
-        subprocess.run([SCRIPT, "start", machine.folder], check=True)
+    # Now and then the kernel panics early in its boot, as it patches code that other CPUs run.
+    start = [SCRIPT, "start", machine.folder]
+    assert was_running or any(subprocess.run(start).returncode == 0 for _ in range(3))
     try:
         machine.run(SET_UP)
         yield machine

@@ -7,7 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from hpcprof.agent.profile.environment import create_spool, job_environment
+from hpcprof.agent.profile.environment import job_environment
+from hpcprof.agent.spool import create_spool, spool_folder
 from hpcprof.agent.stacks.access import Access
 from hpcprof.analysis.code import summarize_code
 from hpcprof.collect.run import read_run
@@ -56,7 +57,7 @@ EXTREMES = dict([_SUPPORTED[0], _SUPPORTED[-1]])
 def probe_environment(profiler, access=Access.OWN, **recording):
     """The probe with a spool but no agent, which is all that the program can notice."""
     spool = str(Path(".spool").absolute())
-    create_spool(spool, "local")
+    create_spool(spool_folder(spool, "local"))
     recording = Recording("kernprof", **recording)
     environ = job_environment(os.environ, recording, spool, ["true"], access).variables
     return environ | {"HPCPROF_JOB": "local", "HPCPROF_PROFILER": profiler}

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from hpcprof.agent.profile import tables
-from hpcprof.agent.profile.environment import create_spool, spool_folder
 from hpcprof.agent.profile.inbox import Inbox
+from hpcprof.agent.spool import create_spool, spool_folder
 from hpcprof.probe.spool import RECORDS, Spool
 
 DAY = 86_400
@@ -37,7 +37,7 @@ def test_tables_stop_growing_and_lose_no_time(monkeypatch):
 
 @pytest.fixture
 def folder():
-    create_spool("spool", "n1")
+    create_spool(spool_folder("spool", "n1"))
     return spool_folder("spool", "n1")
 
 

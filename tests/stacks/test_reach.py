@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hpcprof.agent.profile.environment import create_spool, name_agent
+from hpcprof.agent.spool import create_spool, name_agent
 from hpcprof.agent.stacks import access
 from hpcprof.agent.stacks.access import Access, Ancestor
 from hpcprof.agent.stacks.memory import Gone
@@ -213,16 +213,16 @@ def test_under_yama_each_process_names_the_agent_and_nobody_else(agent_is_late):
         os.waitpid(child := os.fork() or os._exit(0), 0)
         print(os.getpid(), child, len(os.listdir("/proc/self/task")), file=sys.stderr)
     """
-    create_spool(spool := environ["HPCPROF_SPOOL"], "local")
+    create_spool(spool := environ["HPCPROF_SPOOL"] + "-local")
     if not agent_is_late:
-        name_agent(spool, "local", 4242)
+        name_agent(spool, 4242)
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(
         [sys.executable, write("job.py", program)], env=environ, text=True, **pipes
     ) as job:
         job.stderr.readline()
         if agent_is_late:
-            name_agent(spool, "local", 4242)
+            name_agent(spool, 4242)
         named, said = job.communicate("\n")
     parent, child, threads = said.split()
     assert (named, threads) == (f"{parent} names 4242\n{child} names 4242\n", "1")

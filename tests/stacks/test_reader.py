@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from hpcprof.agent.stacks import layouts, line_tables
+from hpcprof.agent.stacks import interpreter, layouts, line_tables
 from hpcprof.agent.stacks.access import open_memory
 from hpcprof.agent.stacks.frames import MOST_FRAMES
 from hpcprof.agent.stacks.interpreter import Interpreter
@@ -234,3 +234,23 @@ def test_symbols_are_found_by_either_kind_of_hash_table(style):
     assert symbols.address("exported_symbol_") is None
     with pytest.raises(Torn):
         Symbols(memory, start + 8)
+
+
+@each_build
+def test_calls_from_c_seldom_make_a_sample_start_again(python, monkeypatch):
+    """A sample that starts again lands on another line, and so cheats this one."""
+    program = """
+        import functools, operator
+        class Number:
+            def __add__(self, other):
+                return functools.reduce(lambda a, b: a, (1, 2))
+        print(flush=True)
+        while True:
+            operator.add(Number(), 1), sorted((1, 2), key=lambda _: -_)
+    """
+    monkeypatch.setattr(interpreter, "_TRIES", 1)
+    with running(python, program, 1) as (process, _):
+        reader = reader_of(process.pid)
+        whole = sum(bool(each.stack) for _ in range(1000) for each in reader.sample(0.0))
+    is_stacked = reader.interpreter.runtime.layout.minor >= 11
+    assert whole > (900 if is_stacked else 500)

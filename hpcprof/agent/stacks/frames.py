@@ -114,9 +114,14 @@ class StackedFrames:
         try:
             inner, anchor = self._outside_chunk(top, chunk)
         except Torn:
-            if top not in self._anchors:
+            # Up to 3.12 the way to the top leads over the C stack, which a call from C soon leaves.
+            executing = block.rfind(_EXECUTING) - _EXECUTING_OFFSET
+            if top in self._anchors:
+                inner, anchor = [], self._anchors[top]
+            elif layout.c_frame_frame is not None and executing > 0:
+                inner, anchor = [], chunk + executing
+            else:
                 raise
-            inner, anchor = [], self._anchors[top]
         if not anchor:
             return self._positions(inner)
         if inner:
