@@ -7,13 +7,15 @@ from collections.abc import Sequence
 
 MASK = "***"
 _LONGEST_SECRET = 8192
+_SPACE = r"(?:\0|\x20)"
 
 # The patterns are compiled only when needed, since every job's start passes through here.
-_PASSWORD = r"(?i)(passw(or)?d|passphrase|secret|(^|[-_.])(pass|pw|pwd))$"
+_PASSWORD = r"(?i:passw(or)?d|passphrase|secret(?!ar))|(^|[-_.])(?i:pass|pw|pwd)$|^[A-Z_]+PASS$"
 _KEY = (
-    r"(?i:token|credentials?|authorization|(api|access|secret|private)key)$|[a-z]Key$"
-    r"|(^|[-_.])(?i:key|auth|sig|signature|cookie|pat)$"
+    r"(?i:token|credentials?|authorization|(api|access|secret|private)[-_]?keys?)$|[a-z]Key$"
+    r"|(^|[-_.])(?i:key|auth|sig|signature|cookie|pat)$|(^|_)(TOKEN|KEY)_"
 )
+_NOT_ITSELF = r"(?i)[-_.](file|path|dir|name|stdin)$"  # where a secret is, or what it is called
 _VALUE = r"""(?:"[^"\0]*"?|'[^'\0]*'?|[^\s\0"'%s]+)"""
 # NAME=value, ?name=value, "name": "value", a header, or an option and its value within one word.
 _NAME = (
@@ -22,21 +24,32 @@ _NAME = (
 _PLAIN_VALUE, _VALUE_IN_URL = _VALUE % "", _VALUE % "&#"
 # In each, the first group stays and the rest is secret.
 _SHAPES = (
-    r"(://[^/\s\0:@]*:)[^\s\0/]+(?=@)",
+    r"(://[^/\s\0:]*:)(?!\d*(?:/|[\s\0]|$))[^\s\0]+(?=@)",
+    r"((?i:authorization|cookie): *)[^\0\"'\n]+",
     r"(://)[^/\s\0:@]{16,}(?=@)",
     r"(\b[Bb]earer +)[\w.~+/=-]{8,}",
     r"(hooks\.slack\.com/services/)[\w/]+",
     r"()\b(?:gh[pousr]_|github_pat_|glpat-|hf_(?=[A-Za-z0-9]{20})|sk-|xox[a-z]-)[\w-]{16,}",
     r"()\b(?:A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]+\.[\w-]+)",
-    r"(\bcurl\b[^;|&]{0,2000}?[ \0](?:-u[ \0]?|--user[ \0=])[\"']?[^\s\0:]*:)[^\s\0\"']+",
-    r"(\b(?:mysql|mariadb)[\w-]*\b[^;|&]{0,2000}?[ \0]-p)[^\s\0]+",
-    r"(\b(?:sshpass|(?:docker|registry)[ \0]login)\b[^;|&]{0,200}?[ \0]-p[ \0]?)[^\s\0]+",
     r"(\bwandb[ \0]login[ \0](?:--[\w-]+[ \0])*)\w{20,}",
+    r"(\bset[ \0][\w.-]*(?:secret|token|password)\w*[ \0])[^\s\0]+",
 )
+# Programs that take a password after a short option, or within a login. A space is a word's end.
+_PROGRAMS = {
+    "curl": r"(?:-\w*u ?|--user(?: |=))[\"']?[^\s\0:]*:",
+    r"(?:mysql|mariadb)[\w-]*|7z[ar]?|rar": r"-p",
+    r"sshpass|mongo\w*|(?:docker|podman|registry|skopeo|helm) login": r"-p ?",
+    "sqlcmd|unzip|zip": r"-P ?",
+    "redis-cli": r"-a ?",
+    "openssl": r"-k ",
+    "lftp": r"-u ?[^\s\0,]*,",
+    "smbclient": r"-U ?[^\s\0%]*%",
+    "sqlplus": r"\w+/",
+}
 # Nearly every command line has none of these, and is passed over at once.
 _HINT = re.compile(
-    r"(?i)pass|pw|secret|token|cred|auth|key|sig|cookie|pat\b|@|bearer|slack|login|curl|mysql|maria"
-    r"|gh._|_pat_|glpat|hf_|sk-|xox|A[KS]IA|AIza|eyJ"
+    r"(?i)pass|pw|secret|token|cred|auth|key|sig|cookie|pat\b|@|bearer|slack|login|curl|sql|maria"
+    r"|gh._|_pat_|glpat|hf_|sk-|xox|A[KS]IA|AIza|eyJ|7z|rar\b|mongo|zip|redis|openssl|lftp|smbc"
 )
 
 
@@ -45,6 +58,9 @@ def masked_text(text: str) -> str:
         return text
     for shape in _SHAPES:
         text = re.sub(shape, rf"\1{MASK}", text)
+    for program, option in _PROGRAMS.items():
+        lead = rf"(?<![\w.-])(?:{program})(?= )(?:(?! [;|&]).){{0,2000}}? {option}"
+        text = re.sub(rf"({lead.replace(' ', _SPACE)})[^\s\0\"']+", rf"\1{MASK}", text)
     parts, done = [], 0
     for found in re.finditer(_NAME, text):
         name, start = found[1], found.end()
@@ -84,7 +100,9 @@ def masked_line(words: Sequence[str], length: int) -> str:
 
 
 def _is_secret(name: str, value: str, is_assigned: bool) -> bool:
-    if not value or (value.startswith("-") and not is_assigned) or value.startswith("//"):
+    is_an_option = value.startswith("--") and not is_assigned
+    if not value or is_an_option or value.startswith("//") or re.search(_NOT_ITSELF, name):
         return False
-    is_a_count = value.isdecimal() and len(value) < 6  # as in `sort --key 2`
-    return bool(re.search(_PASSWORD, name) or (re.search(_KEY, name) and not is_a_count))
+    # As in `sort --key 2` and `--use-token -v`.
+    is_plain = (value.isdecimal() and len(value) < 6) or (value[0] == "-" and len(value) < 3)
+    return bool(re.search(_PASSWORD, name) or (re.search(_KEY, name) and not is_plain))

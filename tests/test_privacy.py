@@ -11,7 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpcprof.agent.readers import read_bits
+from hpcprof.analysis.without_source import without_source
 from hpcprof.masking import masked_line, masked_text, masked_words
+from hpcprof.report.formats import render
+from tests.html_report import subjects
 from tests.support import hpcprof, report_json, write
 
 SECRETS = [
@@ -27,6 +30,14 @@ SECRETS = [
     "wget 'https://example.org/f?X-Amz-Signature=SECRET&access_token=SECRET&page=2'",
     "curl -H 'Authorization: Bearer SECRET' -H 'X-Api-Key: SECRET' -u me:SECRET example.org",
     "mysql -h db -pSECRET",
+    "t.py postgresql://me@example.org:SECRET@db https://me:SEC/RET@example.org/a",
+    "curl 'https://example.org/?a=1&b=2' -sSu me:SECRET",
+    "curl -H 'Authorization: ApiKey SECRET' -H 'Cookie: a=1; sid=SECRET'",
+    "env HF_TOKEN_READ=SECRET OPENAI_API_KEY_2=SECRET DBPASS=SECRET t.py --secret_id SECRET",
+    "t.py --api-keys SECRET --password -SECRET",
+    "aws configure set aws_secret_access_key SECRET",
+    "bash -c 'podman login -u me -p SECRET; redis-cli -a SECRET; 7z x -pSECRET a.7z'",
+    "bash -c 'lftp -u me,SECRET h; smbclient -U me%SECRET //h/s; sqlplus me/SECRET@db'",
     "sshpass -p SECRET ssh there",
     "bash -c 'fit --token SECRET && login --password \"SECRET SECRET\"'",
     """t.py --config '{"user": "me", "password": "SECRET"}'""",
@@ -35,6 +46,8 @@ SECRETS = [
 HARMLESS = [
     "t.py --max-tokens 512 --tokenizer bert --token-file /secrets/a --passes 3 --monkey 2",
     "sort --key 2 -u a:b",
+    "env TOKEN_FILE=/a TOKENIZERS_PARALLELISM=false t.py --secret-name db --bypass all",
+    "gzip -P a && mysql db ; mkdir -pv out",
     "t.py --use-token --epochs 3 https://example.org:8080/a@b ssh://git@example.org/a",
     "mkdir -p out && scp a me@host:/path",
 ]
@@ -67,7 +80,8 @@ def test_masking_keeps_the_words_apart(words):
 
 def test_no_secret_of_a_command_line_is_stored_and_no_source_is_passed_on():
     code = "import time; time.sleep(0.5)  # INLINE"
-    program = f"import subprocess, sys\nsubprocess.run([sys.executable, '-c', {code!r}])  # SOURCE"
+    command = [sys.executable, "-Xdev", "-c", code]
+    program = f"import subprocess\nsubprocess.run({command})  # SOURCE"
     write("job.py", program).chmod(0o600)
     hpcprof("run", "-q", "job.py", "--token=HUSH", "https://me:HUSH@example.org")
     stored = [path for path in Path("hpcprof-results").rglob("*") if path.is_file()]
@@ -84,6 +98,22 @@ def test_no_secret_of_a_command_line_is_stored_and_no_source_is_passed_on():
         assert "job.py" in text
         assert "SOURCE" not in text and "INLINE" not in text
     assert Path("page.html").stat().st_mode == write("usual", "").stat().st_mode
+
+
+def test_code_on_the_command_line_is_not_the_jobs_name():
+    hpcprof("run", "-q", "--", sys.executable, "-W", "ignore", "-c", "INLINE = 1")
+    assert report_json()["job"]["name"].startswith("python")
+    assert "INLINE" not in hpcprof("report", "--no-source", "--format", "html").stdout
+
+
+@pytest.mark.parametrize("subject", [subjects.array, subjects.study, subjects.summary])
+def test_every_kind_of_report_can_do_without_its_source(subject):
+    whole = subject()
+    quoted = {line["source"].strip() for line in json.loads(render(whole, "json"))["lines"]}
+    shared = without_source(whole)
+    assert quoted and shared.verdict == whole.verdict
+    for format in ("json", "html", "markdown", "text"):
+        assert not [text for text in quoted if text in render(shared, format)]
 
 
 def test_a_record_with_secrets_shows_none():

@@ -6,6 +6,7 @@ import os
 import pwd
 import re
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 
 from hpcprof import __version__, rundir
 from hpcprof.agent import procfs
@@ -150,9 +151,15 @@ def _integer(environ: Mapping[str, str], name: str) -> int | None:
 def _program_name(command: Sequence[str]) -> str:
     """``train.py`` rather than ``python``."""
     program = os.path.basename(command[0])
-    if program.startswith("python") and "-c" not in command[1:2]:
-        return next((os.path.basename(w) for w in command[1:] if not w.startswith("-")), program)
+    named = (word for word in command[1:] if re.fullmatch(r"[^\n;()=]+", word) and word[0] != "-")
+    is_inline = any(re.match(r"-\w*c", word) for word in takewhile(_is_no_script, command[1:]))
+    if program.startswith("python") and not is_inline:
+        return os.path.basename(next(named, program))
     return program
+
+
+def _is_no_script(word: str) -> bool:
+    return word != "-m" and not word.endswith(".py")
 
 
 def _user_name() -> str:

@@ -34,6 +34,10 @@ def _one_thread(state: str) -> Counter[str]:
     return Counter({state: 1})
 
 
+def _is_power_of_two(count: int) -> bool:
+    return count & (count - 1) == 0
+
+
 class Evidence:
     def __init__(self, process: Tracked, origin: float) -> None:
         self.process, self._origin = process, origin
@@ -68,6 +72,9 @@ class Evidence:
             self.states = _one_thread(stat.state)
             self.placement = {} if stat.cpu_id is None else {stat.cpu_id: 1.0}
         self._ticks += 1
+        if self.is_unread and stat.threads == 1 and _is_power_of_two(self._ticks):
+            # Cheap, and binding is set early: without it a pinned pool would pass for a free one.
+            self._note_affinity(procfs.affinity(self.process.pid), now)
         for state, count in self.states.items():
             self._state_sums[state] += count
 
@@ -112,10 +119,9 @@ class Evidence:
         if threads:
             self._max_threads = max(self._max_threads if self._threads else 1, len(threads))
             self._update_threads(threads)
-            self._update_affinity(now)
+            self._note_affinity(frozenset().union(*(t.affinity for t in threads.values())), now)
         # MPI is loaded early or never, so looking ever less often finds it.
-        is_power_of_two = self._inspections & (self._inspections - 1) == 0
-        if self.process.rank is not None and not self._mpi and is_power_of_two:
+        if self.process.rank is not None and not self._mpi and _is_power_of_two(self._inspections):
             loaded = procfs.has_mpi(pid)
             self._mpi = self._mpi if loaded is None else loaded
 
@@ -147,9 +153,8 @@ class Evidence:
         seconds = [stat.cpu_seconds for stat in self._threads.values()] + self._ended_thread_cpu
         return sorted(filter(None, seconds), reverse=True)[:_MAX_LISTED_THREADS]
 
-    def _update_affinity(self, now: float) -> None:
-        cpus = frozenset().union(*(stat.affinity for stat in self._threads.values()))
-        if cpus != self._cpus:
+    def _note_affinity(self, cpus: frozenset[int], now: float) -> None:
+        if cpus and cpus != self._cpus:
             since = now if self._affinity else max(self.process.started, self._origin)
             del self._affinity[_MAX_AFFINITY_CHANGES - 1 :]
             self._affinity.append((round(since - self._origin, 2), format_cpu_list(cpus)))

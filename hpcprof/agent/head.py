@@ -54,7 +54,7 @@ class _Head:
         self._plan, self._reaped_before = plan, reaped_before
         self._supervisor = os.getppid()
         self._termination = Termination(plan)
-        self.notices = Notices(notices, self._termination.notice)
+        self.notices = Notices(notices, self._termination.notice, stops_with_job=not plan.witness)
         self._sources = SourceBundle(os.path.join(plan.folder, rundir.SOURCES))
         self._peers: Peers | None = None
         self._is_finishing = False

@@ -18,7 +18,11 @@ _THAW_SECONDS = 1.0
 
 
 class Notices:
-    def __init__(self, pipe: int | None, tell: Callable[[int], None]) -> None:
+    def __init__(
+        self, pipe: int | None, tell: Callable[[int], None], *, stops_with_job: bool = True
+    ) -> None:
+        """Without ``stops_with_job`` a STOP may leave the job, in its own group, running."""
+        self._stops_with_job = stops_with_job
         self.pipe = pipe
         self.terminated = False
         self._tell = tell
@@ -42,7 +46,8 @@ class Notices:
         if self._is_stopping:
             self.read(_THAW_SECONDS)
             self._is_stopping = False
-        return self._continued_at >= since and (self._was_stopped or not was_writing)
+        is_sure = self._was_stopped or (self._stops_with_job and not was_writing)
+        return self._continued_at >= since and is_sure
 
     def _take(self, number: int) -> None:
         now = time.monotonic()

@@ -20,6 +20,7 @@ from collections.abc import Mapping, Sequence
 from hpcprof.agent import messages, title
 from hpcprof.agent.grant import Grant
 from hpcprof.agent.launch import hpcprof_command
+from hpcprof.agent.placement import would_crowd
 from hpcprof.agent.plan import Plan
 
 _PATIENCE_SECONDS = 5.0
@@ -37,17 +38,24 @@ _OPTIONS = (
 _NO_DEVICES = "--gres=none"
 _NO_NETWORK = "--network=no_vni"  # on Slingshot, a step otherwise takes one of a job's few
 _SHARES_DEVICES = (22, 5)  # before this release, an overlapping step keeps GPUs to itself
+# From this release, a step can see all that the job has and count for nothing in placing others.
+_HAS_LAUNCHER_STEPS, _AS_LAUNCHER = (23, 11), "--external-launcher"
+_WOULD_CROWD = (
+    "hpcprof did not start them. The script runs srun steps side by side, and before Slurm 23.11 "
+    "one more step makes Slurm crowd those onto the first node. Give each step whole cores and no "
+    "--overlap, or its node with -w."
+)
 
 
 class _Step:
     """The loggers of nodes that have the same GPUs."""
 
-    def __init__(self, plan: Plan, nodes: Sequence[str], devices: str, *, has_gpus: bool) -> None:
+    def __init__(self, plan: Plan, nodes: Sequence[str], kind: str, *, has_gpus: bool) -> None:
         self.complaint: str | None = None
         self._plan, self._nodes, self._has_gpus = plan, nodes, has_gpus
         self._output = b""
-        self._may_retry = True
-        self.srun = self._start(devices, _NO_NETWORK)
+        self._may_retry = not plan.farmed_steps
+        self.srun = self._start(kind, _NO_NETWORK)
 
     def _start(self, *options: str) -> subprocess.Popen[bytes] | None:
         plan, count = self._plan, len(self._nodes)
@@ -104,16 +112,17 @@ class _Step:
 
 class Peers:
     def __init__(self, plan: Plan, others: Sequence[str], grant: Grant) -> None:
-        as_here = {"gpu": int(plan.environ.get("SLURM_GPUS_ON_NODE") or 0)}
-        groups = defaultdict(list)
-        for name in others:
-            devices = grant.nodes[name].devices if name in grant.nodes else as_here
-            groups[_device_option(devices)].append(name)
-        may_share = set(groups) == {_NO_DEVICES} or _release() >= _SHARES_DEVICES
-        self._steps = [
-            _Step(plan, names, option if may_share else _NO_DEVICES, has_gpus=option != _NO_DEVICES)
-            for option, names in groups.items()
-        ]
+        self._steps: list[_Step] = []
+        self._held_back = False
+        if (release := _release()) >= _HAS_LAUNCHER_STEPS:
+            has_gpus = "SLURM_GPUS_ON_NODE" in plan.environ
+            self._steps.append(_Step(plan, others, _AS_LAUNCHER, has_gpus=has_gpus))
+        elif would_crowd(plan.farmed_steps, plan.environ):
+            self._held_back = True
+        else:
+            for option, names in _by_devices(plan, others, grant).items():
+                kind = option if release >= _SHARES_DEVICES else _NO_DEVICES
+                self._steps.append(_Step(plan, names, kind, has_gpus=option != _NO_DEVICES))
 
     def retry_if_refused(self) -> None:
         for step in self._steps:
@@ -136,8 +145,19 @@ class Peers:
                 srun.terminate()  # srun then kills its tasks
 
     def problem(self) -> str | None:
+        if self._held_back:
+            return _WOULD_CROWD
         failed = (step for step in self._steps if step.srun is None or step.srun.poll() != 0)
         return next((step.complaint for step in failed if step.complaint), None)
+
+
+def _by_devices(plan: Plan, nodes: Sequence[str], grant: Grant) -> dict[str, list[str]]:
+    as_here = {"gpu": int(plan.environ.get("SLURM_GPUS_ON_NODE") or 0)}
+    groups = defaultdict(list)
+    for name in nodes:
+        devices = grant.nodes[name].devices if name in grant.nodes else as_here
+        groups[_device_option(devices)].append(name)
+    return groups
 
 
 def _device_option(devices: Mapping[str, int]) -> str:

@@ -84,6 +84,7 @@ class Plan:
         self.folder = ""
         self.probe_note: str | None = None
         self.ancestor: Ancestor | None = None
+        self.farmed_steps: list[str] = []
         self.witness = 0  # the pid of the supervisor's other helper, where it has one
         self.warned = False  # the job has had its one warning that the record is incomplete
         on_compute_node = "SLURM_JOB_ID" in environ and "SLURMD_NODENAME" in environ

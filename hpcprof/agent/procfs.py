@@ -125,13 +125,17 @@ def thread_ids(pid: int) -> list[int]:
         return []
 
 
+def affinity(tid: int) -> frozenset[int]:
+    """Empty once the thread has gone."""
+    try:
+        return frozenset(os.sched_getaffinity(tid)) if AVAILABLE else frozenset()
+    except OSError:
+        return frozenset()
+
+
 def thread(pid: int, tid: int) -> ThreadStat | None:
     content = read(f"/proc/{pid}/task/{tid}/stat")
-    if not content:
-        return None
-    try:
-        affinity = frozenset(os.sched_getaffinity(tid))
-    except OSError:
+    if not (content and (cpus := affinity(tid))):
         return None
     head, _, tail = content.rpartition(b") ")
     name, fields = head.partition(b"(")[2], tail.split(b" ", 37)
@@ -139,7 +143,7 @@ def thread(pid: int, tid: int) -> ThreadStat | None:
     # A kernel without scheduler statistics has no such file, or only zeros in it.
     wait = int(schedule[1]) / 1e9 if schedule and int(schedule[2]) else None
     cpu = (int(fields[11]) + int(fields[12])) / _TICKS
-    return ThreadStat(name, fields[0].decode(), int(fields[36]), cpu, wait, affinity)
+    return ThreadStat(name, fields[0].decode(), int(fields[36]), cpu, wait, cpus)
 
 
 class ThreadFiles:

@@ -45,7 +45,7 @@ class Relay:
     """``handled`` must be blocked for as long as it is in use."""
 
     def __init__(self, handled: frozenset[int], notice: Callable[[int], None]) -> None:
-        self.job = self.witness = 0
+        self.job = self.logger = self.witness = 0
         self.in_group, self._everywhere = _Sightings(), _Sightings()
         self._handled, self._notice = handled, notice
         self._waiting: list[tuple[float, int]] = []
@@ -89,7 +89,7 @@ class Relay:
             self._pass_on(*self._waiting.pop(0))
 
     def _pass_on(self, received: float, number: int) -> None:
-        to_group = self.in_group.saw(number, received)
+        to_group = self.in_group.saw(number, received) or self._awaits_logger(number)
         if self.witness:
             to_everybody = self._everywhere.saw(number, received)
         else:
@@ -101,6 +101,13 @@ class Relay:
                 os.killpg(self.job, number)
         except OSError:
             pass  # a set-uid job may refuse it
+
+    def _awaits_logger(self, number: int) -> bool:
+        """A logger that waits for a slow disk runs no handler, so the signal is still pending."""
+        status = procfs.read(f"/proc/{self.logger}/status") or b""
+        pending = status.partition(b"\nShdPnd:")[2].split(maxsplit=1)[:1]
+        is_kept_blocked = number not in signals.WITNESSED
+        return not is_kept_blocked and any(int(mask, 16) >> (number - 1) & 1 for mask in pending)
 
 
 def _slurm_tracks_by_group() -> bool:

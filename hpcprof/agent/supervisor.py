@@ -17,7 +17,7 @@ from hpcprof.agent import messages, signals, spool, title
 from hpcprof.agent.ending import Ending, Termination, write_end
 from hpcprof.agent.notices import NOTICED
 from hpcprof.agent.plan import Plan, Scope
-from hpcprof.agent.profile.environment import job_environment
+from hpcprof.agent.profile.environment import job_environment, survey_job
 from hpcprof.agent.relay import Relay
 from hpcprof.agent.stacks.access import Access, Ancestor, find_access
 
@@ -41,7 +41,8 @@ def supervise(plan: Plan) -> int:
 
 def _become_job(plan: Plan) -> NoReturn:
     unprofiled = plan.recording._replace(profiler="none")
-    environ = job_environment(plan.environ, unprofiled, "", plan.command, Access.OWN).variables
+    survey = survey_job(plan.command, plan.environ)
+    environ = job_environment(plan.environ, unprofiled, "", survey, Access.OWN).variables
     environ["HPCPROF_JOB"] = environ.get("SLURM_JOB_ID") or "local"
     _exec(plan.command, environ)
 
@@ -68,8 +69,10 @@ class _Supervisor:
         access = Access.OWN if plan.recording.profiler == "none" else find_access()
         plan.ancestor = Ancestor() if access is Access.DESCENDANTS else None
         self._reaped_before = _reaped()
+        survey = survey_job(plan.command, plan.environ)
+        plan.farmed_steps = survey.farmed_steps
         self._job_environ, plan.probe_note, warning = job_environment(
-            plan.environ, plan.recording, plan.spool, plan.command, access
+            plan.environ, plan.recording, plan.spool, survey, access
         )
         if warning:
             messages.say(f"warning: {warning}")
@@ -94,7 +97,7 @@ class _Supervisor:
             self._plan.witness = self._relay.witness
         self._start_job(mask, children_ignored)
         self._start_logger()
-        self._relay.job = self._job
+        self._relay.job, self._relay.logger = self._job, self._logger
         while (returncode := self._reap()) is None:
             self._relay.wait()
         self._relay.job = 0

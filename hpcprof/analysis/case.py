@@ -75,6 +75,9 @@ class Case:
         threads = max(node.allocated_cpus // _physical_cores(node), 1)
         if (node.offered_cpus or node.allocated_cpus) < node.allocated_cpus:
             return cpus * threads
+        asked = self.run.request.cpus or 0
+        if asked % 2 and self.cpu.allocated == asked + 1:  # rounded up, though no sibling shows
+            threads = max(threads, 2)
         nodes = min(len(self.run.nodes), self.tasks)
         return math.ceil(cpus / nodes / threads) * threads * nodes if threads > 1 else cpus
 
@@ -141,11 +144,11 @@ class Case:
             if self.launched >= (request.tasks or 1):
                 return asked
             # Unless it is bound to its own, a task also has the CPUs of those that did not run.
-            busiest = max(self.ranks, key=lambda task: task.cpu_seconds).processes[0]
-            reach = max((len(each.cpu_ids) for each in busiest.affinity), default=0)
-            return max(
-                asked, min(reach, self.run.nodes[0].allocated_cpus, self.cpus // self.launched)
-            )
+            members = (process for task in self.ranks for process in task.processes)
+            reach = max((len(each.cpu_ids) for p in members for each in p.affinity), default=0)
+            used = round(self.activity.share(self.activity.cores) / self.launched)
+            most = min(self.run.nodes[0].allocated_cpus, self.cpus // self.launched)
+            return max(asked, min(max(reach, used), most))
         return min(self.run.nodes[0].allocated_cpus, self.cpus)
 
     @cached_property

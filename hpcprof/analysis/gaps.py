@@ -24,6 +24,8 @@ def gap_in(run: Run, logged_seconds: float, job_seconds: float) -> str | None:
     if logged_seconds < job_seconds:
         part, whole = format_duration(logged_seconds), format_duration(job_seconds)
         return f"the record covers only the first {part} of the job's {whole}"
+    if run.job.state == "INTERRUPTED":
+        return "the rest of the job is unknown"
     logs = list(observed(run))
     counted = sum(total(samples.cpu_seconds) or 0.0 for _, samples in logs)
     if (lacking := sum(uncounted_seconds(run, node) for node, _ in logs)) > _LARGE_PART * counted:

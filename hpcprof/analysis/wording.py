@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import os
+import re
+from collections.abc import Sequence
 
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.scaling_model import LineScaling
@@ -13,6 +15,13 @@ from hpcprof.units import GIB, MIB
 
 def where(line: Line | LineScaling) -> str:
     return f"{os.path.basename(line.file)}:{line.line}"
+
+
+def program_and_script(words: Sequence[str]) -> tuple[str, ...]:
+    """A command without its arguments, which may be code or private."""
+    is_script = len(words) > 1 and re.fullmatch(r"[\w./+@~-]+(\.\w{1,6}|/slurm_script)", words[1])
+    kept = tuple(words[: 2 if is_script else 1])
+    return (*kept, "...") if len(words) > len(kept) else kept
 
 
 def cores(count: float) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import difflib
 import os
 from collections import deque
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ _SBATCH_HELP = """\
 Any option of sbatch, as sbatch spells it: -c 8, --mem=16G, -t 2:00:00, -p NAME,
 -N, -n, --array, --gres, ... They beat the spec, the script and the config.
 Options end at the first other word, or at --."""
+_A_SLIP = 0.87  # how like a known option a word must be to be taken for a misspelling of it
 _NOT_FOR_A_JOB = {
     "help": "Write --help in full.",
     "test-only": "`hpcprof check` tests a script without submitting it.",
@@ -158,8 +160,8 @@ def _value_of_unknown(word: str, words: deque[str], parser: Parser) -> str | Non
         raise HpcprofError(f"there is no option --{name}. Write `{name}:` in a --spec file.")
     known = [*parser._option_string_actions, *(f"--{known}" for known in sbatch.TAKES_VALUE)]
     fix = did_you_mean(name, {option.lstrip("-"): option for option in known})
-    if equals and name and not fix:
-        tell(f"--{name} is not an option that hpcprof knows, and is passed on to sbatch.")
+    if equals and name and not difflib.get_close_matches(f"--{name}", known, cutoff=_A_SLIP):
+        tell(f"--{name} is unknown to hpcprof, and is passed on to sbatch. {fix}".strip())
         return value
     raise HpcprofError(
         f"neither hpcprof nor sbatch has an option --{name}. "

@@ -51,6 +51,7 @@ def main(argv: Sequence[str]) -> int:
     options = build_parser().parse_intermixed_args(argv)
     format = output.chosen_format(options)
 
+    from hpcprof.analysis.without_source import without_source
     from hpcprof.cli.recording import default_results
     from hpcprof.collect.locate import locate, source_mode
     from hpcprof.report.subject import load_subject
@@ -63,8 +64,11 @@ def main(argv: Sequence[str]) -> int:
         target = follow(options.run, results, output.screen(options) if format == "text" else None)
     else:
         target = locate(options.run, results)
-    subject = load_subject(target, _MOST_PROCESSES, with_source=not options.no_source)
-    output.write_report(subject, options, 0o666 if options.no_source else source_mode(target))
+    subject = load_subject(target, _MOST_PROCESSES)
+    if options.no_source:
+        output.write_report(without_source(subject), options)
+    else:
+        output.write_report(subject, options, source_mode(target))
     return 0
 
 

@@ -70,7 +70,7 @@ def as_slurm_says(job: Job, end: Fields, account: Account, notes: list[str]) -> 
 def notes_on_gaps(job: Job, end: Fields, nodes: Sequence[Node]) -> list[str]:
     notes = []
     if (problem := end.text("peer_problem")) and not all(node.samples for node in nodes):
-        notes.append(f"The loggers on the other nodes failed: {problem}")
+        notes.append(f"The loggers on the other nodes are missing: {problem}")
     if job.attempt > 1:
         notes.append(
             f"Slurm requeued this job. This is attempt {job.attempt}; "

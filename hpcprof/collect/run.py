@@ -15,7 +15,7 @@ from hpcprof.collect.profile import read_profile
 from hpcprof.collect.sources import read_sources
 from hpcprof.collect.steps import less_blind_nodes
 from hpcprof.errors import HpcprofError
-from hpcprof.masking import masked_words
+from hpcprof.masking import masked_text, masked_words
 from hpcprof.slurm.accounts import Account, Accounts
 from hpcprof.units import MIB, format_duration
 
@@ -101,7 +101,7 @@ def _read_end(folder: Path, notes: list[str]) -> Fields:
 def _job(fields: Fields) -> Job:
     return Job(
         id=fields.text("id"),
-        name=fields.text("name"),
+        name=(name := fields.text("name")) and masked_text(name),
         started_at=fields.number("started_at"),
         command=tuple(masked_words(fields.texts("command"))),
         workdir=fields.text("workdir"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from hpcprof.agent.cpus import usable_cpus
@@ -15,7 +16,6 @@ from hpcprof.analysis.thresholds import Thresholds, thresholds_from
 from hpcprof.collect.locate import ArrayFolders, ProfileFiles, RunFolder, Target
 from hpcprof.collect.model import Run
 from hpcprof.collect.run import read_run
-from hpcprof.collect.without_source import without_source
 from hpcprof.config import load_config
 from hpcprof.errors import HpcprofError
 from hpcprof.report.sharing import shared_map
@@ -37,19 +37,10 @@ def _collecting_seldom() -> Iterator[None]:
 
 
 @_collecting_seldom()
-def load_subject(
-    target: Target, most_processes: int = 1, *, ask_slurm: bool = True, with_source: bool = True
-) -> Subject:
+def load_subject(target: Target, most_processes: int = 1, *, ask_slurm: bool = True) -> Subject:
     """More than one process means a fork, which is safe only in hpcprof's own program."""
     thresholds = load_config().thresholds
-    accounts = Accounts() if ask_slurm else None
-
-    def shown(run: Run) -> Run:
-        return run if with_source else without_source(run)
-
-    def read(folder: Path) -> Run:
-        return shown(read_run(folder, accounts))
-
+    read = partial(read_run, accounts=Accounts() if ask_slurm else None)
     if isinstance(target, RunFolder):
         return summarize(read(target.path), thresholds)
     if isinstance(target, ArrayFolders):
@@ -57,7 +48,7 @@ def load_subject(
     if isinstance(target, ProfileFiles):
         from hpcprof.collect.lprof import read_profile_files
 
-        return summarize(shown(read_profile_files(target.paths)), thresholds)
+        return summarize(read_profile_files(target.paths), thresholds)
     from hpcprof.collect.study import read_study
 
     return scaling.summarize_study(read_study(target.path, read), thresholds)

@@ -47,6 +47,7 @@ _TASK_OPTIONS = (
     "nodelist",
     "nodefile",
     "gpus-per-task",
+    "tres-per-task",
 )
 
 
@@ -60,7 +61,8 @@ def most_tasks(request: Options) -> int:
     gres = [entry for entry in (request.get("gres") or "").split(",") if entry.startswith("gpu")]
     on_node = _gpus(request.get("gpus-per-node")) or _gpus(",".join(gres))
     gpus = _gpus(request.get("gpus")) or nodes * on_node
-    per_task = _gpus(request.get("gpus-per-task"))
+    by_tres = re.findall(r"gres/gpu[^,]*", (request.get("tres-per-task") or "").replace("=", ":"))
+    per_task = _gpus(request.get("gpus-per-task")) or _gpus(",".join(by_tres))
     return max(nodes, gpus * (count(request, "ntasks-per-gpu") or 0), per_task and gpus // per_task)
 
 

@@ -19,12 +19,15 @@ _KEPT_SCRIPTS = ".scripts"  # in the results folder
 
 
 @contextlib.contextmanager
-def script_copy(content: bytes, source: Path | None, results: str) -> Iterator[Path]:
+def script_copy(
+    content: bytes, source: Path | None, results: str, afterwards: bytes | None = None
+) -> Iterator[Path]:
+    """``afterwards`` is what to leave in place of the link."""
     with contextlib.ExitStack() as stack:
         path = None
         if source and source.is_file():
             with contextlib.suppress(OSError):
-                path = stack.enter_context(_beside(source.absolute(), content))
+                path = stack.enter_context(_beside(source.absolute(), content, afterwards))
         if path is None:
             with contextlib.suppress(OSError):
                 path = _kept(Path(results, _KEPT_SCRIPTS).absolute(), content)
@@ -34,7 +37,7 @@ def script_copy(content: bytes, source: Path | None, results: str) -> Iterator[P
 
 
 @contextlib.contextmanager
-def _beside(source: Path, content: bytes) -> Iterator[Path]:
+def _beside(source: Path, content: bytes, afterwards: bytes | None) -> Iterator[Path]:
     """One name serves every submission of a script, unless several are under way at once."""
     for slot in itertools.count(1):
         path = source.with_name(f"{_PREFIX}{f'{slot}-' * (slot > 1)}{source.name}")
@@ -48,9 +51,12 @@ def _beside(source: Path, content: bytes) -> Iterator[Path]:
             yield path
         finally:
             with contextlib.suppress(OSError):
-                link = _scratch(path)
-                link.symlink_to(source.name)
-                link.replace(path)
+                if afterwards:
+                    _write(path, afterwards)
+                else:
+                    link = _scratch(path)
+                    link.symlink_to(source.name)
+                    link.replace(path)
     finally:
         lock.unlink(missing_ok=True)
 

@@ -12,7 +12,7 @@ from hpcprof.errors import HpcprofError
 from hpcprof.slurm import client
 from hpcprof.slurm.check import job_problems, missing_folders
 from hpcprof.slurm.client import Submitted
-from hpcprof.slurm.directives import parse_script
+from hpcprof.slurm.directives import Script, directive_line, parse_script
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.options import Options, as_words
 from hpcprof.slurm.render import render
@@ -31,16 +31,19 @@ def submit(job: JobSpec, tell: Callable[[str], None]) -> Submitted:
         tell(note)
     script = rendered.original or parse_script(rendered.text)
     request = script.request(os.environ, job.flags)
-    flags = dict(job.flags)
+    flags, afterwards = dict(job.flags), None
     if job.source:
         for problem in job_problems(script, job.flags):
             tell(problem.located(str(job.source)))
         if "job-name" not in request:
             # sbatch would name the job, and so %x, after the profiled copy.
             flags["job-name"] = job.source.name
+        afterwards = _named_copy(script, job.source.name)
     _make_output_folders(request | flags, tell)
     # On the command line too, where they beat SBATCH_* variables and #PBS lines.
-    with script_copy(to_bytes(rendered.text), job.source, job.recording.results) as path:
+    with script_copy(
+        to_bytes(rendered.text), job.source, job.recording.results, afterwards
+    ) as path:
         submitted = client.sbatch(path, as_words(flags), args)
     for line in submitted.remarks.splitlines():
         tell(line)
@@ -48,6 +51,17 @@ def submit(job: JobSpec, tell: Callable[[str], None]) -> Submitted:
     with contextlib.suppress(OSError):
         os.makedirs(job.recording.results, exist_ok=True)
     return submitted
+
+
+def _named_copy(script: Script, name: str) -> bytes | None:
+    """A job that a script submits by Command= would take the link's name, and so slip past
+    --dependency=singleton. Such a script is left a copy of itself that states the name."""
+    if script.line_of("job-name") or not re.search(r"Command|%o\b", "\n".join(script.lines)):
+        return None
+    at = max(script.last_directive_line, 1)
+    return to_bytes(
+        "\n".join([*script.lines[:at], directive_line("job-name", name), *script.lines[at:]])
+    )
 
 
 def _make_output_folders(request: Options, tell: Callable[[str], None]) -> None:

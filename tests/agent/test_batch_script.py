@@ -67,6 +67,16 @@ def test_a_signal_to_the_full_job_reaches_its_children_too(slurm):
     assert heard(slurm, 6) == everyone
 
 
+def test_so_it_does_while_the_logger_is_held_up(slurm):
+    job, logger = listening(slurm), first_state()["logger"]["pid"]
+    os.kill(logger, signal.SIGSTOP)
+    slurm.call("scancel", "--full", "--signal=USR1", job)
+    time.sleep(1.5)
+    os.kill(logger, signal.SIGCONT)
+    assert heard(slurm, 2) == {"script:10": 1, "child:10": 1}
+    assert "suspended" not in " ".join(only_run().notes)
+
+
 def test_a_cancel_reaches_each_process_once_even_without_the_logger(slurm):
     job = listening(slurm)
     os.kill(first_state()["logger"]["pid"], signal.SIGKILL)
@@ -135,16 +145,23 @@ def test_the_path_that_slurm_shows_can_be_submitted_again(slurm):
         me=$(scontrol show job $SLURM_JOB_ID | sed -n 's/^ *Command=\\([^ ]*\\).*/\\1/p')
         until [ -e submitted ]; do sleep 0.1; done
         [ -n "$1" ] || sbatch "$me" again
-        echo "$1 $(dirname "$me")" >>done
+        echo "$1 $(dirname "$me") $SLURM_JOB_NAME" >>done
         """,
     )
     hpcprof("submit", "--from", script)
     hpcprof("submit", "--from", script, "third")
     Path("submitted").touch()
     wait_until(lambda: Path("done").exists() and "again" in Path("done").read_text())
-    assert f"again {script.parent}" in Path("done").read_text()
-    assert {path.resolve() for path in script.parent.iterdir()} == {script}
+    assert f"again {script.parent} chain.sbatch" in Path("done").read_text()
     assert len(list(script.parent.iterdir())) == 2
+
+
+def test_that_path_follows_later_edits_and_never_overwrites_the_script(slurm):
+    script = write("job.sbatch", "#!/bin/sh\ntrue\n")
+    for _ in range(2):
+        job = hpcprof("submit", "--hold", "--from", script).stdout.strip()
+    assert Path(slurm.call("squeue", "-h", "-j", job, "-o", "%o")).resolve() == script
+    assert script.read_text() == "#!/bin/sh\ntrue\n"
 
 
 def test_so_can_that_of_a_generated_script(slurm):

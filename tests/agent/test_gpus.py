@@ -108,6 +108,19 @@ def test_the_loggers_take_no_ports_or_gpus_from_the_users_steps(gpu_slurm):
     assert {"Name=hpcprof", "ResvPorts=(null)"} <= set(Path("loggers").read_text().split())
 
 
+@pytest.mark.parametrize(
+    ("options", "is_watched"), [("--exact", False), ("--overlap", False), ("--exact -c2", True)]
+)
+def test_steps_that_run_side_by_side_are_placed_as_without_loggers(gpu_slurm, options, is_watched):
+    step = f"timeout 9 srun -N1 -n1 --mem=9M {options} sh -c 'echo $SLURMD_NODENAME; sleep 1.5'"
+    farm = f"for i in 1 2; do {step} >>nodes & sleep 0.5; done; wait"
+    submit(gpu_slurm, f"sleep 1; {farm}", "-p", "wide", "-N2", "--ntasks-per-node=1")
+    gpu_slurm.wait()
+    assert Path("nodes").read_text().split() == ["n2", "n3"]
+    run = only_run()
+    assert bool(run.nodes[1].samples) == is_watched != ("crowd those" in " ".join(run.notes))
+
+
 def test_loggers_that_are_refused_their_gpus_start_without(gpu_slurm, monkeypatch):
     refusal = 'case "$*" in *--gpus*) echo "srun: error: no"; exit 1;; esac'
     srun = write("bin/srun", f'#!/bin/sh\n{refusal}\nexec {shutil.which("srun")} "$@"')

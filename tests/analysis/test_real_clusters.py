@@ -35,6 +35,11 @@ def test_savings_are_in_whole_cores(node):
     assert advice.core_hours_saved == pytest.approx(14)
 
 
+def test_a_request_that_was_rounded_up_is_not_advised_again():
+    run = make_run(Phase(600, 0.1), cpus=2, request={"cpus": 1, "cpus_per_task": 1})
+    assert not summarize(run).recommendation.core_hours_saved
+
+
 def test_one_thread_on_each_core_is_what_nomultithread_asked_for():
     request = {"cpus": 8, "cpus_per_task": 8}
     workers = [make_process(pid, 600, 600) for pid in range(2, 10)]
@@ -43,12 +48,14 @@ def test_one_thread_on_each_core_is_what_nomultithread_asked_for():
     assert (summary.cpu.efficiency, warnings(summary)) == (0.5, [])
 
 
-def test_a_task_that_used_the_cpus_of_the_others_keeps_them():
-    pool = [make_process(pid, 450, 600, step="0", rank=0, on=range(16)) for pid in range(2, 18)]
+@pytest.mark.parametrize("affinity", [range(16), None], ids=["read", "unread"])
+def test_a_task_that_used_the_cpus_of_the_others_keeps_them(affinity):
+    pool = [make_process(pid, 450, 600, step="0", rank=0, on=affinity) for pid in range(2, 18)]
     request = {"cpus_per_task": None, "tasks": 16}
     summary = summarize(make_run(Phase(600, 12), cpus=16, request=request, processes=pool))
     advice = summary.recommendation
-    assert "#SBATCH --ntasks=1" not in advice.directives or advice.cpus_per_task >= 12
+    assert "#SBATCH --ntasks=1" in advice.directives
+    assert advice.cpus_per_task >= 12
 
 
 def test_a_node_whose_cgroup_worked_did_not_do_nothing():

@@ -1,8 +1,11 @@
 """Jobs on the emulated node."""
 
+import re
 import shlex
 import subprocess
 from pathlib import Path
+
+import pytest
 
 from hpcprof.collect.run import read_run
 from tests.support import TESTS, report_json
@@ -24,6 +27,10 @@ class Machine:
 
     def as_root(self, command):
         return self.run(command, "root")
+
+    def need_release(self, *oldest):
+        if tuple(map(int, re.findall(r"\d+", self.run("sbatch --version")))) < oldest:
+            pytest.skip("this machine's Slurm is too old for it")
 
     def submit(self, script, *args, options="", body=None):
         """One of the cases, or with ``body`` a new script. Each test has a folder of its own."""

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from hpcprof.agent.profile.environment import job_environment
+from hpcprof.agent.profile.survey import Survey
 from hpcprof.agent.spool import create_spool, spool_folder
 from hpcprof.agent.stacks.access import Access
 from hpcprof.analysis.code import summarize_code
@@ -59,7 +60,7 @@ def probe_environment(profiler, access=Access.OWN, **recording):
     spool = str(Path(".spool").absolute())
     create_spool(spool_folder(spool, "local"))
     recording = Recording("kernprof", **recording)
-    environ = job_environment(os.environ, recording, spool, ["true"], access).variables
+    environ = job_environment(os.environ, recording, spool, Survey(".", {}), access).variables
     return environ | {"HPCPROF_JOB": "local", "HPCPROF_PROFILER": profiler}
 
 

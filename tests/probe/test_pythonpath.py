@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from hpcprof.agent.profile import survey
-from hpcprof.agent.profile.environment import job_environment
+from hpcprof.agent.profile.environment import job_environment, survey_job
 from hpcprof.agent.stacks.access import Access
 from hpcprof.recording import Recording
 from tests.probe.helpers import line, newest_code
@@ -38,7 +38,8 @@ def unset(monkeypatch):
 
 def environment(command, profiler="auto", access=Access.OWN, **variables):
     environ = os.environ | variables
-    return job_environment(environ, Recording(profiler), "spool", ["sh", "-c", command], access)
+    survey = survey_job(["sh", "-c", command], environ)
+    return job_environment(environ, Recording(profiler), "spool", survey, access)
 
 
 def has_probe(*args, **options):

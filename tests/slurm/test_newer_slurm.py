@@ -7,7 +7,13 @@ import pytest
 from tests.support import hpcprof, write
 
 KNOWN = ["--external", "--requeue=expedite", "--exclusive=allocation", "--mem-update=20@5"]
-UNHEARD_OF = ["--exclusive=rack", "--hold=until-noon", "--mail-type=PREEMPT", "--qpu-shots=9"]
+UNHEARD_OF = [
+    "--exclusive=rack",
+    "--hold=until-noon",
+    "--mail-type=PREEMPT",
+    "--qpu-shots=9",
+    "--gpu-mem=9G",
+]
 
 
 @pytest.mark.parametrize("option", KNOWN + UNHEARD_OF)
@@ -41,6 +47,7 @@ def test_a_plugins_option_takes_its_value_as_the_next_word(monkeypatch):
         ("--gpus=2 --ntasks-per-gpu=1", True),
         ("--gres=gpu:a100:1 --ntasks-per-gpu=4", True),
         ("--gpus=4 --gpus-per-task=2", True),
+        ("--gpus=4 --tres-per-task=gres/gpu=1", True),
         ("--nodelist=n[2-3]", True),
         ("-N 1-4", True),
         ("--gpus=1 --ntasks-per-gpu=1", False),

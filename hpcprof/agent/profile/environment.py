@@ -38,13 +38,12 @@ def job_environment(
     environ: Mapping[str, str],
     recording: Recording,
     spool: str,
-    command: Sequence[str],
+    survey: Survey,
     access: Access,
 ) -> JobEnvironment:
     """The job's variables, with the probe on PYTHONPATH only where something needs it."""
     environ = _without_probe(environ)
     boot = os.path.join(os.path.dirname(os.path.abspath(probe.__file__)), "boot")
-    survey = _survey(command, environ)
     for_code = _need_for_code(recording, survey)
     need = max(for_code, _need_for_access(recording, survey, access, environ))
     environ.update(HPCPROF_SPOOL=spool, HPCPROF_PROFILER=recording.profiler)
@@ -75,9 +74,9 @@ def job_environment(
     return JobEnvironment(wanted, warning, warning)
 
 
-def _survey(command: Sequence[str], environ: Mapping[str, str]) -> Survey:
+def survey_job(command: Sequence[str], environ: Mapping[str, str]) -> Survey:
     """In a thread: a script may name a folder on a dead file server, and never go there."""
-    survey, done = Survey(os.curdir, environ), allocate_lock()
+    survey, done = Survey(os.curdir, _without_probe(environ)), allocate_lock()
 
     def read() -> None:
         try:

@@ -13,6 +13,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, product
 
+from hpcprof.agent.placement import farmed_steps
 from hpcprof.agent.profile.pythonpath import PythonPathUse, own_lines
 from hpcprof.probe.entry import LAUNCHERS, module_behind_stub, read_source
 
@@ -44,6 +45,7 @@ class Survey:
         self.calls_kernprof = self.launches_tasks = False
         self.incomplete = False  # it runs Python code that could not be read
         self.pythonpath = PythonPathUse()
+        self.farmed_steps: list[str] = []
         self._environ = environ
         search_path = filter(None, environ.get("PYTHONPATH", "").split(os.pathsep))
         self._folders = dict.fromkeys([workdir, *map(os.path.normpath, search_path)])
@@ -95,6 +97,7 @@ class Survey:
     def _read_shell(self, text: str, name: str) -> None:
         text = own_lines(text)
         self.pythonpath.read(text, name)
+        self.farmed_steps += farmed_steps(text)
         self._note_python(text, name)
         text = _VARIABLE.sub(lambda found: self._environ.get(found[1], "*"), text)
         words = _WORD.findall(text)

@@ -8,6 +8,7 @@ from collections import defaultdict
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.model import Finding
 from hpcprof.analysis.rules import phrases
+from hpcprof.analysis.wording import program_and_script
 from hpcprof.analysis.workers import Task
 from hpcprof.collect.model import Process
 from hpcprof.probe.ranks import MPI_RANK_VARIABLES
@@ -35,6 +36,7 @@ def check(case: Case) -> Finding | None:
     if cause is None:
         return None
     evidence, fix = cause
+    command = " ".join(program_and_script(mains[0].command.split()))
     wasted = sum(seconds) - max(seconds)
     return Finding(
         "duplicate-tasks",
@@ -42,7 +44,7 @@ def check(case: Case) -> Finding | None:
         f"The {len(tasks)} tasks appear to be copies that each do the same work, which wastes "
         f"{format_core_time(wasted)}.",
         phrases.sentences(
-            f"Each ran `{mains[0].command}` for about {format_duration(max(seconds))} of CPU time.",
+            f"Each ran `{command}` for about {format_duration(max(seconds))} of CPU time.",
             evidence,
         ),
         fix,

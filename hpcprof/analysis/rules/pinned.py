@@ -20,7 +20,8 @@ def check(case: Case) -> Finding | None:
         return None
     by_node: dict[str, list[Process]] = defaultdict(list)
     for worker in case.workers:
-        by_node[worker.process.node].append(worker.process)
+        if worker.process.affinity or not worker.process.unread:
+            by_node[worker.process.node].append(worker.process)
     lost = {
         node.name: _out_of_reach(case, node, by_node[node.name]) for node, _ in observed(case.run)
     }
