@@ -15,7 +15,7 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
+def isolated(tmp_path, tmp_path_factory, monkeypatch):
     """Each test works in an empty folder, with no config and no surrounding job."""
     for name in list(os.environ):
         if name.startswith(("SLURM", "SBATCH_", "SRUN_", "HPCPROF_")):
@@ -23,6 +23,7 @@ def isolated(tmp_path, monkeypatch):
     # With no configuration, Slurm's commands would look for a cluster on the network.
     monkeypatch.setenv("SLURM_CONF", os.devnull)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / ".config"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
     monkeypatch.setenv("HPCPROF_DEBUG", "1")
     monkeypatch.chdir(tmp_path)
 

@@ -106,6 +106,8 @@ def body_problems(script: Script, request: Options) -> Iterator[Problem]:
 
 def _no_launcher(script: Script, request: Options, text: str) -> Iterator[Problem]:
     tasks, nodes = most_tasks(request), most_nodes(request)
+    if count(request, "nodes") == 1 and tasks == nodes:  # as with 1-4, which may well be one
+        return
     if tasks == 1 or LAUNCHERS.search(text) or _OTHER_LAUNCH.search(text):
         return
     if request.get("nodes") == "1" and _asks_for_threads(tasks, text):

@@ -43,6 +43,7 @@ def render_existing(job: JobSpec, source: Path) -> Rendered:
     text = "\n".join(_with_flags(lines, script, job.flags))
     survey = Survey(str(working_folder(script.request(os.environ, job.flags))), os.environ)
     survey.read_file(str(source))
+    rendered.may_seek_own_path = survey.asks_about_job or survey.incomplete
     marked = Path(survey.marked) if survey.marked else None
     problems = recording_problems(job.recording, _known_python(script, shebang), marked)
     rendered.notes += [problem.sentence for problem in problems]

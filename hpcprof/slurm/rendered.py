@@ -25,6 +25,7 @@ class Rendered:
     missing: list[str] = field(default_factory=list)
     # The user's own script, mended, so that line numbers in messages are theirs.
     original: Script | None = None
+    may_seek_own_path: bool = False  # as by `scontrol show job`
 
 
 def directive_lines(options: Options) -> list[str]:

@@ -1,7 +1,7 @@
 """The profiled copy that sbatch reads, whose path Slurm shows as Command= for the job's life.
 
-Scripts take their folder from that path, or submit it again. So the copy stands beside the user's
-script, and once sbatch has read it, it becomes a link to that script.
+People submit that path again, so once sbatch has read the copy it becomes a link to the user's
+script. Scripts also take their folder from it, so for one that may, it stands in that folder.
 """
 
 from __future__ import annotations
@@ -10,37 +10,43 @@ import contextlib
 import hashlib
 import itertools
 import os
+import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 _PREFIX = ".hpcprof-"
-_KEPT_SCRIPTS = ".scripts"  # in the results folder
+_KEPT_SECONDS = 90 * 86400
 
 
 @contextlib.contextmanager
 def script_copy(
-    content: bytes, source: Path | None, results: str, afterwards: bytes | None = None
+    content: bytes, source: Path | None, *, beside: bool = False, afterwards: bytes | None = None
 ) -> Iterator[Path]:
     """``afterwards`` is what to leave in place of the link."""
+    original = source.absolute() if source and source.is_file() else None
+    name = original.name if original else "job.sbatch"
+    left = afterwards or original or content
     with contextlib.ExitStack() as stack:
         path = None
-        if source and source.is_file():
+        if original and beside:
             with contextlib.suppress(OSError):
-                path = stack.enter_context(_beside(source.absolute(), content, afterwards))
+                path = stack.enter_context(_lent(original.with_name(_PREFIX + name), content, left))
         if path is None:
-            with contextlib.suppress(OSError):
-                path = _kept(Path(results, _KEPT_SCRIPTS).absolute(), content)
+            with contextlib.suppress(OSError, RuntimeError):  # the latter with no home folder
+                folder = _cache_folder(os.fsencode(original) if original else content)
+                path = stack.enter_context(_lent(folder / name, content, left))
         if path is None:
-            path = _kept(Path(stack.enter_context(tempfile.TemporaryDirectory())), content)
+            _write(path := Path(stack.enter_context(tempfile.TemporaryDirectory()), name), content)
         yield path
 
 
 @contextlib.contextmanager
-def _beside(source: Path, content: bytes, afterwards: bytes | None) -> Iterator[Path]:
+def _lent(wanted: Path, content: bytes, afterwards: bytes | Path) -> Iterator[Path]:
     """One name serves every submission of a script, unless several are under way at once."""
     for slot in itertools.count(1):
-        path = source.with_name(f"{_PREFIX}{f'{slot}-' * (slot > 1)}{source.name}")
+        path = wanted.with_name(f"{wanted.name}.{slot}") if slot > 1 else wanted
         lock = path.with_name(path.name + ".lock")
         with contextlib.suppress(FileExistsError):
             lock.touch(0o600, exist_ok=False)
@@ -51,34 +57,32 @@ def _beside(source: Path, content: bytes, afterwards: bytes | None) -> Iterator[
             yield path
         finally:
             with contextlib.suppress(OSError):
-                if afterwards:
-                    _write(path, afterwards)
-                else:
-                    link = _scratch(path)
-                    link.symlink_to(source.name)
-                    link.replace(path)
+                _write(path, afterwards)
     finally:
         lock.unlink(missing_ok=True)
 
 
-def _kept(folder: Path, content: bytes) -> Path:
-    """For a script that has no file of its own."""
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{hashlib.sha256(content).hexdigest()[:16]}.sbatch"
-    _write(path, content)
-    return path
+def _cache_folder(key: bytes) -> Path:
+    scripts = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hpcprof", "scripts")
+    scripts.mkdir(0o700, parents=True, exist_ok=True)
+    for old in scripts.iterdir():
+        with contextlib.suppress(OSError):
+            if time.time() - old.lstat().st_mtime > _KEPT_SECONDS:
+                shutil.rmtree(old)
+    folder = scripts.absolute() / hashlib.sha256(key).hexdigest()[:16]
+    folder.mkdir(exist_ok=True)
+    return folder
 
 
-def _write(path: Path, content: bytes) -> None:
-    """Never through the link, and for the user's eyes alone."""
-    partial = _scratch(path)
+def _write(path: Path, content: bytes | Path) -> None:
+    """A file for the user's eyes alone, or a link; and never through the link that is there."""
+    partial = path.with_name(f"{_PREFIX}{os.urandom(4).hex()}.tmp")
     try:
-        partial.touch(0o600, exist_ok=False)
-        partial.write_bytes(content)
+        if isinstance(content, Path):
+            partial.symlink_to(content)
+        else:
+            partial.touch(0o600, exist_ok=False)
+            partial.write_bytes(content)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def _scratch(path: Path) -> Path:
-    return path.with_name(f"{_PREFIX}{os.urandom(4).hex()}.tmp")

@@ -41,9 +41,8 @@ def submit(job: JobSpec, tell: Callable[[str], None]) -> Submitted:
         afterwards = _named_copy(script, job.source.name)
     _make_output_folders(request | flags, tell)
     # On the command line too, where they beat SBATCH_* variables and #PBS lines.
-    with script_copy(
-        to_bytes(rendered.text), job.source, job.recording.results, afterwards
-    ) as path:
+    content, beside = to_bytes(rendered.text), rendered.may_seek_own_path
+    with script_copy(content, job.source, beside=beside, afterwards=afterwards) as path:
         submitted = client.sbatch(path, as_words(flags), args)
     for line in submitted.remarks.splitlines():
         tell(line)

@@ -162,6 +162,7 @@ def test_that_path_follows_later_edits_and_never_overwrites_the_script(slurm):
         job = hpcprof("submit", "--hold", "--from", script).stdout.strip()
     assert Path(slurm.call("squeue", "-h", "-j", job, "-o", "%o")).resolve() == script
     assert script.read_text() == "#!/bin/sh\ntrue\n"
+    assert not list(Path().glob(".hpcprof*"))
 
 
 def test_so_can_that_of_a_generated_script(slurm):

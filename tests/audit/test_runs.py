@@ -55,7 +55,9 @@ def test_a_tree_of_run_folders_needs_no_slurm(measured):
 
 def test_a_job_in_both_has_the_cpus_that_slurm_charged(measured):
     saw = as_slurm_saw_it(measured.cpu_seconds, AllocCPUS="8")
-    assert only_job(RUNS, dump(saw)).cpus == 8
+    row = only_job(RUNS, dump(saw))
+    assert row.cpus == 8
+    assert "Slurm counts 8 CPUs where the job saw 4" in row.profiled.difference
 
 
 def test_a_job_in_both_counts_once_with_its_cause(measured):
@@ -72,7 +74,6 @@ def test_a_job_in_both_counts_once_with_its_cause(measured):
         ("COMPLETED", 0.1, {}, "nobody waited for"),
         ("TIMEOUT", 0.1, {}, "alive when it kills"),
         ("TIMEOUT", 0, {}, "Slurm has no figure: killed"),
-        ("COMPLETED", 1, {"AllocCPUS": 8}, "Slurm counts 8 CPUs where the job saw 4"),
         ("COMPLETED", 1, {"step": {"MaxRSS": "12G"}}, "shared pages"),
         ("COMPLETED", 1, {"step": {"MaxRSS": "1G"}}, "missed the peak"),
     ],

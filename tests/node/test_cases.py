@@ -131,6 +131,18 @@ def test_every_process_of_the_cgroup_counts(node):
     assert "unused-nodes" not in [each["id"] for each in report["findings"]]
 
 
+def test_an_adopted_session_counts(node):
+    job = node.submit("suspend.sbatch")
+    job.wait_until_recorded()
+    groups = f"find /sys/fs/cgroup -type d -path '*/job_{job.id}/step_extern*' -links 2"
+    # As pam_slurm_adopt does for an ssh session.
+    adopt = f"for group in $({groups} -not -name slurm); do echo $$ >$group/cgroup.procs; done"
+    node.as_root(f"{adopt}; runuser -u alice -- env -i python3 {job.home}/shapes.py serial 9")
+    job.run("touch done.now")
+    report = job.finish()
+    assert max(p["cpu_seconds"] for p in report["processes"] if p["name"] == "python3") > 7
+
+
 def test_a_farm_of_brief_steps(node):
     # The emulator makes a step's start some 30 times as costly, so the steps are as much longer.
     farm = "for i in $(seq 12); do srun python3 -S shapes.py serial 2; done; times"

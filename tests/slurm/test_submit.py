@@ -116,7 +116,7 @@ def test_an_existing_script_keeps_its_name_folder_arguments_and_signals(slurm, m
     assert (outcome.state, outcome.status) == ("FAILED", 4)
     said = [line for line in output(job_id).splitlines() if not line.startswith("hpcprof: ")]
     assert said[-3:] == [str(source.parent), "long.sbatch -x a b", "checkpoint"]
-    assert list(source.parent.iterdir()) == [source]
+    assert sorted(os.listdir(source.parent)) == [f".hpcprof-{source.name}", source.name]
     assert [run.name for run in recorded_runs()] == [job_id]
 
 

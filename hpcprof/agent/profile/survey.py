@@ -42,7 +42,7 @@ class Survey:
     def __init__(self, workdir: str, environ: Mapping[str, str]) -> None:
         self.marked: str | None = None  # a file that has @profile marks
         self.has_bare_marks = False  # which raise NameError unless something defines the name
-        self.calls_kernprof = self.launches_tasks = False
+        self.calls_kernprof = self.launches_tasks = self.asks_about_job = False
         self.incomplete = False  # it runs Python code that could not be read
         self.pythonpath = PythonPathUse()
         self.farmed_steps: list[str] = []
@@ -145,6 +145,7 @@ class Survey:
     def _note_python(self, text: str, name: str) -> None:
         """A shell script can hold Python too."""
         self.launches_tasks |= bool(_LAUNCH.search(text))
+        self.asks_about_job |= "scontrol" in text or "squeue" in text
         if marks := _MARK.findall(text):
             self.marked = self.marked or name
             self.has_bare_marks |= "" in marks and not _OWN_PROFILE.search(text)

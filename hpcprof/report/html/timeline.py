@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -142,7 +143,7 @@ def _data(summary: Summary, timeline: Timeline) -> dict[str, object]:
     most = _MOST_SHARES // max(1, len(windows))
     return {
         "cpus": summary.cpu.observed,
-        "mostCores": most_cores(summary.run.nodes),
+        "mostCores": min(most_cores(summary.run.nodes), sys.float_info.max),
         "edges": _numbers(timeline.edges, 9),
         "cores": _numbers(timeline.cores_mean),
         "lowest": _numbers(timeline.cores_min),
