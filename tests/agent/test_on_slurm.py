@@ -61,6 +61,7 @@ def test_a_farm_of_brief_steps_is_counted(slurm):
     srun_itself = sum(float(word[2:-1]) for word in Path("times").read_text().split())
     # The aim is 3%. The steps cannot count their own exit.
     assert cpu_seconds(only_run()) == pytest.approx(confessed() + srun_itself, rel=0.05)
+    assert "the sleep" not in str(report_json()["findings"])
 
 
 def test_files_in_shared_memory_count_towards_the_peak(slurm):

@@ -58,6 +58,12 @@ def test_a_task_that_used_the_cpus_of_the_others_keeps_them(affinity):
     assert advice.cpus_per_task >= 12
 
 
+def test_time_between_many_steps_is_not_called_a_sleep():
+    sruns = [make_process(n + 2, 0.01, n + 1, start=n, name="srun") for n in range(100)]
+    finding = summarize(make_run(Phase(100, 0.4), cpus=1, processes=sruns)).findings[0]
+    assert (finding.id, "one srun" in finding.fix) == ("stalled", True)
+
+
 def test_a_node_whose_cgroup_worked_did_not_do_nothing():
     def run(kernel_seconds):
         quiet = make_node(Phase(600, 0), cpus=8, name="n2", cgroup=Cgroup(2, kernel_seconds, 1, 0))

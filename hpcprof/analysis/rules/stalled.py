@@ -16,6 +16,7 @@ from hpcprof.units import format_duration
 _SILENT = 0.08
 _AWAKE = 0.3
 _DYING_SECONDS = 0.5  # being killed is a moment's work
+_MANY_STEPS, _MOST_SECONDS_A_STEP = 10, 1.0
 
 
 def hung(case: Case) -> Finding | None:
@@ -70,6 +71,8 @@ def _asleep(case: Case, stretch: Stretch, idle_while_serial: float) -> Finding |
         return None
     if case.idle_during(stretch) < idle_while_serial:
         return None
+    if launches := _launching(case, stretch):
+        return launches
     part = phrases.blamed(case, stretch)
     finding = Finding(
         "stalled",
@@ -85,6 +88,22 @@ def _asleep(case: Case, stretch: Stretch, idle_while_serial: float) -> Finding |
         "cores are allocated" + phrases.or_fewer(case),
     )
     return phrases.at(phrases.line_of(case, stretch) or case.idlest_line, finding)
+
+
+def _launching(case: Case, stretch: Stretch) -> Finding | None:
+    """The idle time is what Slurm takes to start and end each of many steps."""
+    steps = sum(process.name == "srun" and not process.forked for process in case.processes)
+    seconds = stretch.share * case.elapsed
+    if steps < _MANY_STEPS or seconds > _MOST_SECONDS_A_STEP * steps:
+        return None
+    return Finding(
+        "stalled",
+        case.severity,
+        f"The job waits between its srun steps for {stretch.share:.0%} of its time: "
+        f"{phrases.idle(case.idle_during(stretch))}.",
+        f"It ran {steps:,} or more steps, and Slurm takes a moment to start and end each.",
+        "Do more in each step: put the loop inside one srun, or on one node leave srun out.",
+    )
 
 
 def _lost_worker(case: Case, silent_since: float) -> str:
