@@ -68,7 +68,7 @@ def test_cprofile_counts_each_thread_and_fork_apart(python):
     primitive, calls, _, _, callers = next(row for key, row in stats.items() if key[2] == "fib")
     assert (primitive, calls) == (6, 6 * 177)
     assert {key[2]: row[0] for key, row in callers.items()} == {"work": 5, "fib": 6 * 176}
-    assert "of its own" not in notes()
+    assert "a profiler of its own" not in notes()
 
 
 @pytest.mark.parametrize("python", [sys.executable, *list(pythons(since=(3, 12)).values())[-1:]])

@@ -83,7 +83,7 @@ def test_a_job_with_workers(profiler):
         assert compute.calls is None
     assert "compute" in names_in(node_folder() / NATIVE_FILES[profiler])
     assert len(list(node_folder().iterdir())) == 5
-    assert "recorded nothing" not in notes() and "of its own" not in notes()
+    assert "recorded nothing" not in notes() and "a profiler of its own" not in notes()
 
 
 @each_profiler

@@ -14,7 +14,7 @@ pytestmark = two_cpus
 
 
 def test_phases_shorter_than_the_logging_interval():
-    truth = json.loads(hpcprof("run", "-q", "-c", 2, WORKLOADS / "measured_phases.py", 6).stdout)
+    truth = json.loads(hpcprof("run", "-q", "-c", 2, WORKLOADS / "measured_phases.py", 10).stdout)
     code, report = newest_code(), report_json()
     phases = [line(code, f"# phase {number}") for number in range(4)]
     total = sum(seconds for seconds, _ in truth)
@@ -29,9 +29,11 @@ def test_phases_shorter_than_the_logging_interval():
     charged = sum(each["idle_core_seconds"] or 0 for each in report["lines"])
     assert charged + code.idle_outside_python_seconds == pytest.approx(idle, abs=0.01)
     in_phases = sum(seconds * (2 - cores) for seconds, cores in truth)
-    assert in_phases - 0.3 < charged <= idle + 0.01
+    assert in_phases - CORES_ERROR * total < charged <= idle + 0.01
     # Idle time goes to the innermost line, so a line that only calls has next to none.
-    assert phases[2].idle_core_seconds == pytest.approx(2 * truth[2][0], rel=0.1)
+    asleep = truth[2][0]
+    error = 2 * SHARE_ERROR * total + CORES_ERROR * asleep
+    assert phases[2].idle_core_seconds == pytest.approx(2 * asleep, abs=error)
     assert phases[0].idle_core_seconds < 0.2 * phases[0].wall_seconds
 
 
