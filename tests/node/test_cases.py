@@ -209,4 +209,5 @@ def test_serial_on_one_core(node):
 
 def test_four_workers_on_sixteen(node):
     report = node.submit("c16-four.sbatch").finish()
-    assert "4 workers" in finding(report, "too-few-workers")["message"]
+    # The count comes from demand, which the emulator's waits for a real CPU can raise by one.
+    assert re.search("runs [45] workers", finding(report, "too-few-workers")["message"])
