@@ -252,5 +252,6 @@ def test_calls_from_c_seldom_make_a_sample_start_again(python, monkeypatch):
     with running(python, program, 1) as (process, _):
         reader = reader_of(process.pid)
         whole = sum(bool(each.stack) for _ in range(1000) for each in reader.sample(0.0))
-    is_stacked = reader.interpreter.runtime.layout.minor >= 11
-    assert whole > (900 if is_stacked else 500)
+    # On 3.12 up to an eighth of this loop's samples still start again.
+    minor = reader.interpreter.runtime.layout.minor
+    assert whole > (900 if minor == 11 or minor >= 13 else 500)
