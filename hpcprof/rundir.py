@@ -24,6 +24,16 @@ PROF = "functions.prof"
 PYINSTRUMENT_PAGE = "pyinstrument.html"
 FLAME_GRAPH = "flamegraph.svg"
 
+# The columns of CPU_LOG that keep their highest value when readings are merged into one row.
+PEAK_COLUMNS = (
+    "cores_max",
+    "memory_bytes",
+    "processes",
+    "threads",
+    "unread_processes",
+    "gpu_memory_bytes",
+)
+
 _PARTIAL = ".tmp"
 
 

@@ -5,19 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
+from hpcprof.rundir import PEAK_COLUMNS
+
 Reading = Mapping[str, float | None]
 
 _ROWS_AT_FULL_RATE = 1200
-_HIGHEST = (
-    "cores_max",
-    "memory_bytes",
-    "processes",
-    "threads",
-    "unread_processes",
-    "gpu_memory_bytes",
-)
 _MEANS = ("running_threads", "blocked_threads", "gpu_busy")
-_GAUGES = frozenset(("cores_min", *_HIGHEST, *_MEANS))
+_GAUGES = frozenset(("cores_min", *PEAK_COLUMNS, *_MEANS))
 
 
 class CpuLog:
@@ -51,7 +45,7 @@ class CpuLog:
             if name in _MEANS:
                 row[name] = sum(values) / len(values)
             else:
-                row[name] = max(values) if name in _HIGHEST else min(values)
+                row[name] = max(values) if name in PEAK_COLUMNS else min(values)
         return {name: value and round(value, 3) for name, value in row.items()}
 
     def flush(self) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from hpcprof.collect.files import Fields
 from hpcprof.collect.model import Floats, Samples
+from hpcprof.rundir import PEAK_COLUMNS
 
 _PER_CPU = re.compile(r"cpu([0-9]{1,5})_seconds")
 _EMPTY_CELL = re.compile(rb",(?=[,\n])")
@@ -21,14 +22,6 @@ _COUNTERS = (
     "wait_seconds",
     "read_bytes",
     "write_bytes",
-)
-_HIGHEST = (
-    "cores_max",
-    "memory_bytes",
-    "processes",
-    "threads",
-    "unread_processes",
-    "gpu_memory_bytes",
 )
 # A last row this much closer than the one before it would show rounding as a burst of CPU.
 _SLIVER = 0.25
@@ -94,7 +87,7 @@ def _merge_sliver(series: dict[str, Floats]) -> dict[str, Floats]:
         merged[name] = values[:-1].copy()
         if name in _COUNTERS or name == "per_cpu_seconds":
             merged[name][-1] = values[-1]
-        elif name in _HIGHEST:
+        elif name in PEAK_COLUMNS:
             merged[name][-1] = np.fmax(values[-2], values[-1])
     return merged
 
