@@ -35,6 +35,7 @@ from hpcprof.analysis.scaling_model import (
     StudyRun,
 )
 from hpcprof.collect.model import Gpu, Job, Node, Process, Request, Run
+from hpcprof.ml import model
 from hpcprof.units import GIB
 
 VERDICT = "train.py:41 runs on 1 of 16 cores for 75% of the job: 11.2 idle core-hours."
@@ -167,6 +168,29 @@ def comparison(text=""):
         *((finding(text),), (), (), ()),
         (RegionChange("load" + text, faster, busier),),
     )
+
+
+def models(text=""):
+    counted = (model.Operation("dense" + text, "MatMul", 6000, 3), model.Operation("b", "Add", 20))
+    types = (
+        model.OperationType("MatMul", 1, 6000, 0.997),
+        model.OperationType("Add", 1, 20, 0.003),
+    )
+    uncounted = (model.Operation("loop" + text, "While", None, None, "its trips are unknown"),)
+    runtimes = (
+        model.Runtime("1 thread", 1, 100, 0.004, 0.004, 1.0),
+        model.Runtime("2 threads", 2, 100, 0.002, 0.004, 2.0, False, 0.5),
+        model.Runtime("reference", problem="It lacks an operator." + text),
+    )
+    operators = tuple(model.Operator(name + text, "Gemm", 1.0, 0.002, 0.5) for name in "ab")
+    inputs = {"x" + text: (1, 10)}
+    return [
+        model.ModelFlops("net.keras" + text, inputs, 110, 6020, types, counted, uncounted),
+        model.ModelTimes(
+            *("net.onnx" + text, inputs, "Use 2 threads." + text, runtimes),
+            *((model.OperatorType("Gemm", 2, 0.004, 1.0),), operators, ("Inputs are random.",)),
+        ),
+    ]
 
 
 MAKERS = (summary, array, study, comparison)
