@@ -25,7 +25,8 @@ from benchmarks.synthetic_jobs import (
     Job,
     make_phases,
 )
-from hpcprof import __version__, rundir
+from hpcprof import __version__
+from hpcprof.record import layout
 from hpcprof.units import GIB
 
 STARTED_AT = 1_767_600_000.0
@@ -37,16 +38,16 @@ def write_job(results: Path, job: Job) -> Path:
     random = np.random.default_rng(job.seed)
     names = [f"cn{index + 1:03}" for index in range(job.nodes)]
     for rank, name in enumerate(names):
-        node = folder / rundir.NODES / name
+        node = folder / layout.NODES / name
         node.mkdir(parents=True, exist_ok=True)
         log = _cpu_log(job, random, speed=0.55 if rank % 23 == 11 else 1.0)
-        _write_csv(node / rundir.CPU_LOG, log)
-        _write_json(node / rundir.NODE_STATE, _node_state(job, rank, log))
-        _write_json(node / rundir.PROFILE, _profile(job, rank, log))
-    _write_json(folder / rundir.MANIFEST, _manifest(job, names))
+        _write_csv(node / layout.CPU_LOG, log)
+        _write_json(node / layout.NODE_STATE, _node_state(job, rank, log))
+        _write_json(node / layout.PROFILE, _profile(job, rank, log))
+    _write_json(folder / layout.MANIFEST, _manifest(job, names))
     end = {"state": job.state, "exit_code": job.exit_code, "signal": None}
-    _write_json(folder / rundir.END, {**end, "elapsed_seconds": job.seconds})
-    with zipfile.ZipFile(folder / rundir.SOURCES, "w") as archive:
+    _write_json(folder / layout.END, {**end, "elapsed_seconds": job.seconds})
+    with zipfile.ZipFile(folder / layout.SOURCES, "w") as archive:
         archive.writestr(zipfile.ZipInfo("index.json"), json.dumps({SCRIPT: "0.py"}))
         archive.writestr(zipfile.ZipInfo("0.py"), SOURCE)
     return folder
@@ -242,7 +243,7 @@ def _profile(job: Job, rank: int, log: dict[str, np.ndarray]) -> dict:
 def _manifest(job: Job, nodes: list[str]) -> dict:
     array_id, _, task = job.id.partition("_")
     return {
-        "format_version": rundir.FORMAT_VERSION,
+        "format_version": layout.FORMAT_VERSION,
         "hpcprof_version": __version__,
         "job": {
             "id": job.id,

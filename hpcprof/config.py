@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hpcprof.errors import HpcprofError
-from hpcprof.recording import Recording
+from hpcprof.record.settings import Recording
 from hpcprof.slurm.job import JobSpec
 
 

@@ -8,13 +8,14 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
-from hpcprof import __version__, rundir
+from hpcprof import __version__
 from hpcprof.agent import procfs
 from hpcprof.agent.cpus import usable_cpus
 from hpcprof.agent.grant import UNKNOWN, ask_slurm
 from hpcprof.agent.plan import Plan, Scope, srun_step
 from hpcprof.hostlist import expand_hostlist
 from hpcprof.masking import masked_words
+from hpcprof.record import layout
 from hpcprof.units import MIB
 
 # With one of these, the job is told of fewer CPUs than it is charged for.
@@ -53,7 +54,7 @@ class Allocation:
         ]
         recording = self._plan.recording
         return {
-            "format_version": rundir.FORMAT_VERSION,
+            "format_version": layout.FORMAT_VERSION,
             "hpcprof_version": __version__,
             "job": _job(self._plan),
             "request": self._request,

@@ -7,7 +7,6 @@ import os
 import resource
 from typing import TYPE_CHECKING
 
-from hpcprof import rundir
 from hpcprof.agent import cpus, procfs, spool
 from hpcprof.agent.cgroup import JobCgroup
 from hpcprof.agent.discovery import Discovery
@@ -19,6 +18,7 @@ from hpcprof.agent.membership import Membership
 from hpcprof.agent.node import NodeRecord
 from hpcprof.agent.notices import Notices
 from hpcprof.agent.plan import Plan, Scope, srun_step
+from hpcprof.record import layout
 
 if TYPE_CHECKING:
     from hpcprof.agent.profile.recorder import ProfileRecorder
@@ -42,7 +42,7 @@ def build_logger(
     discovery = Discovery(supervisor, Membership(plan.environ, run, cgroup) if in_slurm else None)
     discovery.own.update(filter(None, [plan.witness]))
     record = NodeRecord(
-        rundir.node_folder(plan.folder, plan.node),
+        layout.node_folder(plan.folder, plan.node),
         Ledger(discovery, supervisor, reaped_before),
         plan.origin,
         plan.recording.interval,

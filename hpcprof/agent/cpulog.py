@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
-from hpcprof.rundir import PEAK_COLUMNS
+from hpcprof.record.layout import PEAK_COLUMNS
 
 Reading = Mapping[str, float | None]
 

@@ -9,9 +9,9 @@ import stat
 import time
 from typing import NamedTuple
 
-from hpcprof import rundir
 from hpcprof.agent import clock
 from hpcprof.agent.plan import Plan, Scope
+from hpcprof.record import atomic, layout
 
 # Before the shortest limit, one minute, but late enough that brief jobs never ask.
 _ASK_AFTER_SECONDS = 45.0
@@ -67,7 +67,7 @@ def write_end(
         "logger_problem": logger_problem,
         "peer_problem": peer_problem,
     }
-    rundir.replace_file(os.path.join(plan.folder, rundir.END), json.dumps(record).encode())
+    atomic.replace_file(os.path.join(plan.folder, layout.END), json.dumps(record).encode())
 
 
 class Termination:

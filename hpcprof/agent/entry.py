@@ -17,7 +17,7 @@ def main(args: list[str]) -> int:
     from hpcprof.agent.plan import Plan
     from hpcprof.agent.signals import exit_as
     from hpcprof.agent.supervisor import supervise
-    from hpcprof.recording import Recording
+    from hpcprof.record.settings import Recording
 
     if args == ["--check"]:  # the imports above are the check
         exit_as(0)

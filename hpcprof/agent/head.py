@@ -9,11 +9,11 @@ import signal
 import sys
 from typing import TYPE_CHECKING
 
-from hpcprof import rundir
 from hpcprof.agent import clock, messages, signals, spool
 from hpcprof.agent.ending import Ending, Termination, write_end
 from hpcprof.agent.notices import Notices
 from hpcprof.agent.plan import Plan, Scope
+from hpcprof.record import atomic, layout
 
 if TYPE_CHECKING:
     from hpcprof.agent.logger import Logger
@@ -55,7 +55,7 @@ class _Head:
         self._supervisor = os.getppid()
         self._termination = Termination(plan)
         self.notices = Notices(notices, self._termination.notice, stops_with_job=not plan.witness)
-        self._sources = SourceBundle(os.path.join(plan.folder, rundir.SOURCES))
+        self._sources = SourceBundle(os.path.join(plan.folder, layout.SOURCES))
         self._peers: Peers | None = None
         self._is_finishing = False
 
@@ -65,7 +65,7 @@ class _Head:
         plan, allocation = self._plan, Allocation(self._plan)
         self._write_manifest(allocation.manifest())
         with contextlib.suppress(OSError):
-            rundir.reserve(os.path.join(plan.folder, rundir.END))
+            atomic.reserve(os.path.join(plan.folder, layout.END))
         if allocation.complete_from_slurm(orders):
             self._write_manifest(allocation.manifest())
         if others := list(allocation.cpus)[1:]:
@@ -77,8 +77,8 @@ class _Head:
         return build_logger(plan, self, self.notices, self._supervisor, self._reaped_before[:2])
 
     def _write_manifest(self, manifest: dict[str, object]) -> None:
-        path = os.path.join(self._plan.folder, rundir.MANIFEST)
-        rundir.replace_file(path, json.dumps(manifest, indent=1).encode())
+        path = os.path.join(self._plan.folder, layout.MANIFEST)
+        atomic.replace_file(path, json.dumps(manifest, indent=1).encode())
 
     def finish(self, logger: Logger | None, ending: Ending | None) -> None:
         self._is_finishing = True

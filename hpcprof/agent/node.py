@@ -7,7 +7,6 @@ import os
 import signal
 import time
 
-from hpcprof import rundir
 from hpcprof.agent import clock, cpus, processes, procfs
 from hpcprof.agent.cgroup import JobCgroup
 from hpcprof.agent.cpulog import CpuLog
@@ -17,6 +16,7 @@ from hpcprof.agent.ledger import Ledger
 from hpcprof.agent.memory import MemoryMeter
 from hpcprof.agent.process_table import ProcessTable
 from hpcprof.agent.tmpfs import MemoryFiles
+from hpcprof.record import atomic, layout
 
 # Over less than this, the kernel's rounding of CPU time would show as a false peak.
 _SHORTEST_RATE_SECONDS = 0.2
@@ -48,7 +48,7 @@ class NodeRecord:
         self._per_cpu = cpus.PerCpuTime(self._cpu_ids)
         self._table = ProcessTable(origin)
         self._gpus = gpus or GpuMeter({}, in_step=False)
-        self._log = CpuLog(os.path.join(folder, rundir.CPU_LOG), interval)
+        self._log = CpuLog(os.path.join(folder, layout.CPU_LOG), interval)
         self._node_oom_kills = self._oom_kills_seen = procfs.node_oom_kills()
         self._cpu_at_tick: dict[int, float] = {}
         self._rate_from = (origin, 0.0)
@@ -202,6 +202,6 @@ class NodeRecord:
             "processes": self._table.records(),
         }
         self._log.flush()
-        rundir.replace_file(
-            os.path.join(self.folder, rundir.NODE_STATE), json.dumps(state).encode()
+        atomic.replace_file(
+            os.path.join(self.folder, layout.NODE_STATE), json.dumps(state).encode()
         )

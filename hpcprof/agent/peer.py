@@ -9,7 +9,7 @@ import os
 from hpcprof.agent import clock, messages, signals, spool, title
 from hpcprof.agent.notices import Notices
 from hpcprof.agent.plan import Plan, Scope
-from hpcprof.recording import Recording
+from hpcprof.record.settings import Recording
 
 _NO_GPUS = "GPU use was not recorded on every node, because Slurm gave the loggers' step no GPUs."
 

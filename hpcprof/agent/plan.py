@@ -8,10 +8,10 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 
-from hpcprof import rundir
 from hpcprof.agent import procfs, spool, title
 from hpcprof.agent.stacks.access import Ancestor
-from hpcprof.recording import Recording
+from hpcprof.record import layout
+from hpcprof.record.settings import Recording
 
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0
 
@@ -106,7 +106,7 @@ class Plan:
         """A new folder, never one that holds an earlier run."""
         os.makedirs(self.recording.results, exist_ok=True)
         for repeat in itertools.count(1):
-            name = rundir.run_name(self.job_id, self.attempt, repeat)
+            name = layout.run_name(self.job_id, self.attempt, repeat)
             folder = os.path.abspath(os.path.join(self.recording.results, name))
             try:
                 os.mkdir(folder)

@@ -7,8 +7,8 @@ import json
 import os
 from collections.abc import Iterable
 
-from hpcprof import rundir
 from hpcprof.agent.readers import read_bits
+from hpcprof.record import atomic, layout
 
 _LARGEST_FILE_BYTES = 2 << 20
 _LARGEST_TOTAL_BYTES = 16 << 20
@@ -32,7 +32,7 @@ class SourceBundle:
                 self._mode &= read_bits(path, os.path.dirname(self._path))
                 self._unwritten = True
         if self._unwritten:
-            rundir.replace_file(self._path, self._archive(), self._mode)
+            atomic.replace_file(self._path, self._archive(), self._mode)
             self._unwritten = False
 
     def _read(self, path: str) -> bytes | None:
@@ -54,7 +54,7 @@ class SourceBundle:
         members = {path: name.encode(errors="replace").decode() for path, name in members.items()}
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-            archive.writestr(rundir.SOURCE_INDEX, json.dumps(members))
+            archive.writestr(layout.SOURCE_INDEX, json.dumps(members))
             for path, name in members.items():
                 archive.writestr(name, self._contents[path])
         return buffer.getvalue()

@@ -16,7 +16,7 @@ from hpcprof.api.block import Block, Sample, measured_block
 from hpcprof.api.decorating import Function, within
 from hpcprof.api.watching import Watching
 from hpcprof.errors import HpcprofError
-from hpcprof.recording import SHORTEST_INTERVAL
+from hpcprof.record.settings import SHORTEST_INTERVAL
 
 if TYPE_CHECKING:
     import pandas as pd

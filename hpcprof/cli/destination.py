@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from hpcprof import rundir
 from hpcprof.errors import HpcprofError
+from hpcprof.record import layout
 
 
 def check_destination(path: Path, inputs: Iterable[str | Path | None]) -> None:
@@ -22,10 +22,10 @@ def check_destination(path: Path, inputs: Iterable[str | Path | None]) -> None:
 
 
 def _is_recording(path: Path) -> bool:
-    if path.name in (rundir.MANIFEST, rundir.END, rundir.SOURCES):
-        return path.with_name(rundir.MANIFEST).exists()
+    if path.name in (layout.MANIFEST, layout.END, layout.SOURCES):
+        return path.with_name(layout.MANIFEST).exists()
     nodes = path.parent.parent
-    in_node = nodes.name == rundir.NODES and nodes.with_name(rundir.MANIFEST).exists()
+    in_node = nodes.name == layout.NODES and nodes.with_name(layout.MANIFEST).exists()
     return in_node or path.suffix in (".lprof", ".prof")
 
 

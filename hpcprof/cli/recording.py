@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from hpcprof.recording import DEFAULT_RESULTS, PROFILERS, SHORTEST_INTERVAL, Recording
+from hpcprof.record.settings import DEFAULT_RESULTS, PROFILERS, SHORTEST_INTERVAL, Recording
 from hpcprof.units import parse_duration
 
 

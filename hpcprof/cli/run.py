@@ -8,11 +8,11 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from hpcprof import rundir
 from hpcprof.cli.parser import Parser
 from hpcprof.cli.recording import add_recording_options, recording_from
 from hpcprof.errors import HpcprofError
-from hpcprof.recording import Recording
+from hpcprof.record import layout
+from hpcprof.record.settings import Recording
 
 
 def build_parser() -> Parser:
@@ -124,4 +124,4 @@ def _take_cpus(count: int) -> None:
 
 
 def _has_readings(folder: Path, node: str) -> bool:
-    return os.path.exists(os.path.join(rundir.node_folder(str(folder), node), rundir.NODE_STATE))
+    return os.path.exists(os.path.join(layout.node_folder(str(folder), node), layout.NODE_STATE))

@@ -16,7 +16,7 @@ from hpcprof.cli.job_options import add_job_options, parse_job, usage
 from hpcprof.cli.messages import tell, wait_with_progress
 from hpcprof.cli.parser import Parser
 from hpcprof.errors import HpcprofError
-from hpcprof.rundir import MANIFEST
+from hpcprof.record.layout import MANIFEST
 from hpcprof.text import plural
 
 if TYPE_CHECKING:

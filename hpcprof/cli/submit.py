@@ -14,7 +14,7 @@ from hpcprof.cli.closing_report import print_closing_report
 from hpcprof.cli.job_options import add_job_options, parse_job, usage
 from hpcprof.cli.messages import tell, wait_with_progress
 from hpcprof.cli.parser import Parser
-from hpcprof.recording import DEFAULT_RESULTS
+from hpcprof.record.settings import DEFAULT_RESULTS
 from hpcprof.text import printable
 
 if TYPE_CHECKING:

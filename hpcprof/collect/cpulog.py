@@ -10,7 +10,7 @@ import numpy as np
 
 from hpcprof.collect.files import Fields
 from hpcprof.collect.model import Floats, Samples
-from hpcprof.rundir import PEAK_COLUMNS
+from hpcprof.record.layout import PEAK_COLUMNS
 
 _PER_CPU = re.compile(r"cpu([0-9]{1,5})_seconds")
 _EMPTY_CELL = re.compile(rb",(?=[,\n])")

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from hpcprof import rundir
 from hpcprof.collect.files import Fields, read_json
 from hpcprof.collect.profile_model import CountedFunction
 from hpcprof.errors import HpcprofError
+from hpcprof.record import layout
 
 
 def read_functions(
@@ -18,7 +18,7 @@ def read_functions(
     functions = []
     for node in node_names:
         try:
-            data = Fields(read_json(run_folder, rundir.NODES, node, rundir.FUNCTIONS))
+            data = Fields(read_json(run_folder, layout.NODES, node, layout.FUNCTIONS))
         except HpcprofError as error:
             notes.append(f"The functions of node {node} are left out: {error}")
             continue

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hpcprof import rundir
 from hpcprof.collect.files import Fields, read_json
 from hpcprof.errors import HpcprofError
+from hpcprof.record import layout
 from hpcprof.units import MIB
 
 _JOB_FOLDER = re.compile(
@@ -86,7 +86,7 @@ def find_runs(folder: Path, on_error: Callable[[OSError], None] | None = None) -
     """Every run folder at or below ``folder``. Links to folders are not followed."""
     for parent, subfolders, files in os.walk(folder, onerror=on_error):
         subfolders.sort()
-        if rundir.MANIFEST in files and _looks_like_run(Path(parent)):
+        if layout.MANIFEST in files and _looks_like_run(Path(parent)):
             subfolders.clear()
             yield Path(parent)
 
@@ -98,25 +98,25 @@ def source_mode(target: Target) -> int:
     mode = 0o666
     for folder in target.paths if isinstance(target, ArrayFolders) else find_runs(target.path):
         with contextlib.suppress(OSError):
-            readers = (folder / rundir.SOURCES).stat().st_mode & 0o044
+            readers = (folder / layout.SOURCES).stat().st_mode & 0o044
             mode &= 0o600 | readers | readers >> 1
     return mode
 
 
 def _looks_like_run(folder: Path) -> bool:
     """Other programs write a manifest.json too. A damaged one of ours must still be reported."""
-    if (folder / rundir.NODES).is_dir() or (folder / rundir.END).exists():
+    if (folder / layout.NODES).is_dir() or (folder / layout.END).exists():
         return True
     try:
-        return "hpcprof_version" in (read_json(folder, rundir.MANIFEST, limit=MIB) or ())
+        return "hpcprof_version" in (read_json(folder, layout.MANIFEST, limit=MIB) or ())
     except HpcprofError:
         return bool(_JOB_FOLDER.fullmatch(folder.name))
 
 
 def _folder_target(path: Path) -> RunFolder | StudyFolder | None:
-    if os.path.lexists(path / rundir.MANIFEST):
+    if os.path.lexists(path / layout.MANIFEST):
         return RunFolder(path)
-    return StudyFolder(path) if os.path.lexists(path / rundir.STUDY) else None
+    return StudyFolder(path) if os.path.lexists(path / layout.STUDY) else None
 
 
 def _recorded_in(results: Path) -> list[RunFolder | StudyFolder]:
@@ -146,7 +146,7 @@ def _started_at(target: RunFolder | StudyFolder) -> float:
 
 def _job_in(target: RunFolder | StudyFolder) -> Fields:
     try:
-        return Fields(read_json(target.path, rundir.MANIFEST, limit=16 * MIB)).child("job")
+        return Fields(read_json(target.path, layout.MANIFEST, limit=16 * MIB)).child("job")
     except HpcprofError:
         return Fields(None)
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from hpcprof import rundir
 from hpcprof.collect.cpulog import read_samples
 from hpcprof.collect.files import Fields, as_number, read_bytes, read_json
 from hpcprof.collect.model import Affinity, Cgroup, Gpu, Node, Process
 from hpcprof.cpulist import parse_cpu_list
 from hpcprof.errors import HpcprofError
 from hpcprof.masking import masked_text
+from hpcprof.record import layout
 from hpcprof.text import plural
 
 _READ_CLOSELY = (
@@ -30,11 +30,11 @@ def read_node(
     """The node and its raw state. What cannot be read is left out and told in ``notes``."""
     state, log = Fields(None), b""
     try:
-        state = Fields(read_json(folder, rundir.NODES, name, rundir.NODE_STATE))
+        state = Fields(read_json(folder, layout.NODES, name, layout.NODE_STATE))
     except HpcprofError as error:
         notes.append(f"Node {name}'s processes are unknown: {error}")
     try:
-        log = read_bytes(folder, rundir.NODES, name, rundir.CPU_LOG) or b""
+        log = read_bytes(folder, layout.NODES, name, layout.CPU_LOG) or b""
     except HpcprofError as error:
         notes.append(f"Node {name}'s CPU log was left out: {error}")
     samples, cpu_ids, damaged = read_samples(log, state.child("latest"))

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from hpcprof import rundir
 from hpcprof.collect.files import Fields, as_number, read_bytes, read_json
 from hpcprof.collect.functions import read_functions
 from hpcprof.collect.lprof import merge_traced, parse_lprof
@@ -22,6 +21,7 @@ from hpcprof.collect.profile_model import (
     Usage,
 )
 from hpcprof.errors import HpcprofError
+from hpcprof.record import layout
 
 T = TypeVar("T")
 
@@ -32,13 +32,13 @@ def read_profile(run_folder: Path, node_names: Sequence[str]) -> Profile:
     notes: list[str] = []
     for name in node_names:
         try:
-            if (data := read_json(run_folder, rundir.NODES, name, rundir.PROFILE)) is not None:
+            if (data := read_json(run_folder, layout.NODES, name, layout.PROFILE)) is not None:
                 nodes.append(_node(name, Fields(data)))
                 notes += Fields(data).texts("notes")
         except HpcprofError as error:
             notes.append(f"The sampled lines of node {name} are left out: {error}")
         try:
-            parts = (rundir.NODES, name, rundir.LPROF)
+            parts = (layout.NODES, name, layout.LPROF)
             if (content := read_bytes(run_folder, *parts)) is not None:
                 traced += parse_lprof(content, run_folder.joinpath(*parts))
         except HpcprofError as error:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hpcprof import rundir
 from hpcprof.collect import ending
 from hpcprof.collect.files import Fields, read_json
 from hpcprof.collect.model import Job, Node, Request, Run
@@ -16,6 +15,7 @@ from hpcprof.collect.sources import read_sources
 from hpcprof.collect.steps import less_blind_nodes
 from hpcprof.errors import HpcprofError
 from hpcprof.masking import masked_text, masked_words
+from hpcprof.record import layout
 from hpcprof.slurm.accounts import Account, Accounts
 from hpcprof.units import MIB, format_duration
 
@@ -23,17 +23,17 @@ _MOST_CPUS_ON_A_NODE = 65_535  # as in Slurm
 
 
 def read_manifest(folder: Path) -> Fields:
-    manifest = Fields(read_json(folder, rundir.MANIFEST, limit=16 * MIB))
+    manifest = Fields(read_json(folder, layout.MANIFEST, limit=16 * MIB))
     version = manifest.integer("format_version")
     if version is None:
         raise HpcprofError(
-            f"{folder} is not a run folder: it has no {rundir.MANIFEST} of hpcprof's. "
+            f"{folder} is not a run folder: it has no {layout.MANIFEST} of hpcprof's. "
             "If the job ran, its standard error says why nothing was recorded."
         )
-    if version > rundir.FORMAT_VERSION:
+    if version > layout.FORMAT_VERSION:
         raise HpcprofError(
             f"{folder} was recorded by a newer hpcprof (format {version}; this one reads up to "
-            f"{rundir.FORMAT_VERSION}). Upgrade hpcprof to open it."
+            f"{layout.FORMAT_VERSION}). Upgrade hpcprof to open it."
         )
     return manifest
 
@@ -51,7 +51,7 @@ def read_run(folder: Path, accounts: Accounts | None = None) -> Run:
         if cpus <= _MOST_CPUS_ON_A_NODE
     ]
     if not read:
-        raise HpcprofError(f"{folder / rundir.MANIFEST} is damaged: it lists no nodes.")
+        raise HpcprofError(f"{folder / layout.MANIFEST} is damaged: it lists no nodes.")
     nodes, head = tuple(node for node, _ in read), read[0][1]
     job = ending.with_ending(_job(manifest.child("job")), end, head, nodes)
     if account := accounts and ending.find_account(job, end, head, accounts):
@@ -92,7 +92,7 @@ def read_run(folder: Path, accounts: Accounts | None = None) -> Run:
 
 def _read_end(folder: Path, notes: list[str]) -> Fields:
     try:
-        return Fields(read_json(folder, rundir.END, limit=MIB))
+        return Fields(read_json(folder, layout.END, limit=MIB))
     except HpcprofError as error:
         notes.append(f"How the job ended is unknown: {error}")
         return Fields(None)

@@ -9,27 +9,27 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from hpcprof import rundir
 from hpcprof.collect.files import Fields, read_bytes
 from hpcprof.errors import HpcprofError
+from hpcprof.record import layout
 from hpcprof.units import MIB
 
 _LARGEST_UNPACKED_BYTES = 64 * MIB
 
 
 def read_sources(folder: Path) -> dict[str, str]:
-    content = read_bytes(folder, rundir.SOURCES, limit=_LARGEST_UNPACKED_BYTES)
+    content = read_bytes(folder, layout.SOURCES, limit=_LARGEST_UNPACKED_BYTES)
     if content is None:
         return {}
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(member.file_size for member in archive.infolist()) > _LARGEST_UNPACKED_BYTES:
-                raise HpcprofError(f"{folder / rundir.SOURCES} unpacks to more than 64 MiB.")
-            index = Fields(json.loads(_unpack(archive, rundir.SOURCE_INDEX))).raw
+                raise HpcprofError(f"{folder / layout.SOURCES} unpacks to more than 64 MiB.")
+            index = Fields(json.loads(_unpack(archive, layout.SOURCE_INDEX))).raw
             members = {path: name for path, name in index.items() if isinstance(name, str)}
             texts = {name: decode_source(_unpack(archive, name)) for name in set(members.values())}
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, OSError):
-        raise HpcprofError(f"{folder / rundir.SOURCES} is damaged; was it copied whole?") from None
+        raise HpcprofError(f"{folder / layout.SOURCES} is damaged; was it copied whole?") from None
     return {path: texts[name] for path, name in members.items()}
 
 

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from hpcprof import rundir
 from hpcprof.collect.files import Fields, read_json
 from hpcprof.collect.locate import find_runs
 from hpcprof.collect.model import Run
 from hpcprof.collect.run import read_run
 from hpcprof.errors import HpcprofError
+from hpcprof.record import atomic, layout
 from hpcprof.units import MIB
 
 
@@ -38,16 +38,16 @@ class StudyRecord:
 
 def write_study(folder: Path, name: str, trials: Sequence[Trial]) -> None:
     content = {
-        "format_version": rundir.FORMAT_VERSION,
+        "format_version": layout.FORMAT_VERSION,
         "name": name,
         "runs": [asdict(trial) for trial in trials],
     }
-    rundir.replace_file(str(folder / rundir.STUDY), json.dumps(content, indent=1).encode())
+    atomic.replace_file(str(folder / layout.STUDY), json.dumps(content, indent=1).encode())
 
 
 def read_study(folder: Path, read: Callable[[Path], Run] = read_run) -> StudyRecord:
-    study = Fields(read_json(folder, rundir.STUDY, limit=MIB))
-    if (study.integer("format_version") or 0) > rundir.FORMAT_VERSION:
+    study = Fields(read_json(folder, layout.STUDY, limit=MIB))
+    if (study.integer("format_version") or 0) > layout.FORMAT_VERSION:
         raise HpcprofError(f"{folder} was made by a newer hpcprof. Upgrade hpcprof to open it.")
     trials = [
         Trial(cpus, entry.integer("repeat") or 1, entry.text("job_id"), entry.text("problem"))
@@ -55,7 +55,7 @@ def read_study(folder: Path, read: Callable[[Path], Run] = read_run) -> StudyRec
         if (cpus := entry.integer("cpus"))
     ]
     if not trials:
-        raise HpcprofError(f"{folder / rundir.STUDY} lists no runs; was it copied whole?")
+        raise HpcprofError(f"{folder / layout.STUDY} lists no runs; was it copied whole?")
     return StudyRecord(
         study.text("name") or folder.name, tuple(_read(folder, t, read) for t in trials)
     )

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import re
 
-from hpcprof import rundir
 from hpcprof.collect.model import Run
+from hpcprof.record import layout
 
 NO_FILE = "~"  # cProfile's word for a built-in
 _BUILT_IN = re.compile(r"<built-in method (?:builtins\.)?(.+)>")
 _METHOD = re.compile(r"<method '(.+)' of '(.+)' objects>")
 _OWN_FILES = {
-    "cprofile": rundir.PROF,
-    "pyinstrument": rundir.PYINSTRUMENT_PAGE,
-    "py-spy": rundir.FLAME_GRAPH,
+    "cprofile": layout.PROF,
+    "pyinstrument": layout.PYINSTRUMENT_PAGE,
+    "py-spy": layout.FLAME_GRAPH,
 }
 
 
@@ -34,5 +34,5 @@ def own_file_note(run: Run) -> str:
     """Where the function profiler left a file of its own, if it did."""
     if run.path is None or run.profiler not in _OWN_FILES:
         return ""
-    found = min(run.path.glob(f"{rundir.NODES}/*/{_OWN_FILES[run.profiler]}"), default=None)
+    found = min(run.path.glob(f"{layout.NODES}/*/{_OWN_FILES[run.profiler]}"), default=None)
     return f"The profiler's own file is `{found}`." if found else ""

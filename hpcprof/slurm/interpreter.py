@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcprof.agent.profile.survey import Survey
-from hpcprof.recording import Recording
+from hpcprof.record.settings import Recording
 
 _ACTIVE_ENVIRONMENT = ("VIRTUAL_ENV", "CONDA_PREFIX")
 # It finds modules without importing them, and must run on whatever Python it is given.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from hpcprof.recording import Recording
+from hpcprof.record.settings import Recording
 from hpcprof.slurm.options import Options, overridden
 
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from hpcprof.agent.stacks.access import Access, find_access
-from hpcprof.recording import Recording
+from hpcprof.record.settings import Recording
 from hpcprof.slurm.interpreter import inspect_python, profiler_module
 from hpcprof.slurm.problem import Problem
 

@@ -10,7 +10,7 @@ import tokenize
 from collections.abc import Callable, Sequence
 
 from hpcprof.agent.launch import hpcprof_command
-from hpcprof.recording import Recording
+from hpcprof.record.settings import Recording
 from hpcprof.slurm import quoting
 from hpcprof.slurm.directives import Script, parse_script
 from hpcprof.slurm.shebang import Shebang

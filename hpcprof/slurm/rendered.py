@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hpcprof.errors import HpcprofError
-from hpcprof.recording import Recording
+from hpcprof.record.settings import Recording
 from hpcprof.slurm.directives import Script, directive_line
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.options import Options

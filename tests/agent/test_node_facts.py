@@ -20,7 +20,7 @@ from hpcprof.agent.node import NodeRecord
 from hpcprof.agent.plan import Plan
 from hpcprof.collect.cpulog import read_samples
 from hpcprof.collect.files import Fields
-from hpcprof.recording import Recording
+from hpcprof.record.settings import Recording
 from hpcprof.units import GIB
 from tests.agent.helpers import TRUTH, started
 from tests.support import wait_until, write

@@ -11,8 +11,8 @@ import pytest
 
 from benchmarks.synthetic import STARTED_AT, write_job
 from benchmarks.synthetic_jobs import TASK
-from hpcprof import rundir
 from hpcprof.audit.runs import _memory_difference
+from hpcprof.record import layout
 from hpcprof.report.audit import text
 from hpcprof.report.terminal import render_text
 from tests.audit.helpers import audited, dump, job, only_job
@@ -43,7 +43,7 @@ def measured():
 
 
 def test_a_tree_of_run_folders_needs_no_slurm(measured):
-    node = json.loads((RUNS / TASK.id / rundir.NODES / "cn001" / rundir.NODE_STATE).read_text())
+    node = json.loads((RUNS / TASK.id / layout.NODES / "cn001" / layout.NODE_STATE).read_text())
     idle = 4 * 600 - node["latest"]["cpu_seconds"]
     assert measured.wasted_core_hours == pytest.approx(idle / 3600, rel=1e-4)
     assert (measured.user, measured.account, measured.flags) == ("user", "chemistry", ("measured",))
@@ -142,7 +142,7 @@ def make_fifo(path):
 )
 def test_one_bad_run_folder_is_named_and_passed_over(measured, damage):
     bad = recorded(id="6")
-    damage(bad / rundir.MANIFEST)
+    damage(bad / layout.MANIFEST)
     result = audited(RUNS)
     assert result.total.wasted_core_hours == measured.wasted_core_hours
     assert [entry.source for entry in result.skipped] == [str(bad)]

@@ -13,7 +13,7 @@ from hpcprof.agent.spool import create_spool, spool_folder
 from hpcprof.agent.stacks.access import Access
 from hpcprof.analysis.code import summarize_code
 from hpcprof.collect.run import read_run
-from hpcprof.recording import Recording
+from hpcprof.record.settings import Recording
 from tests.support import HPCPROF, hpcprof, need_program, write
 
 # More to test on, such as conda's: HPCPROF_TEST_PYTHONS=/a/bin/python:/b/bin/python

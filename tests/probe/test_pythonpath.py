@@ -11,7 +11,7 @@ import pytest
 from hpcprof.agent.profile import survey
 from hpcprof.agent.profile.environment import job_environment, survey_job
 from hpcprof.agent.stacks.access import Access
-from hpcprof.recording import Recording
+from hpcprof.record.settings import Recording
 from tests.probe.helpers import line, newest_code
 from tests.support import hpcprof, write
 

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hpcprof.recording import Recording
+from hpcprof.record.settings import Recording
 from hpcprof.slurm.check import check_file
 from hpcprof.slurm.interpreter import choose_python
 from hpcprof.slurm.quoting import bash_word, csh_word, sh_word

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hpcprof import probe
 from hpcprof.agent.profile.survey import Survey
 from hpcprof.agent.stacks.access import Access
-from hpcprof.recording import Recording
+from hpcprof.record.settings import Recording
 
 _BOOT = os.path.join("hpcprof", "probe", "boot")
 _VARIABLES = ("SPOOL", "PROFILER", "INCLUDE", "TRACE_FOR", "PYTHONPATH", "EMPTY_PATH", "PROBE")

@@ -8,7 +8,6 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from hpcprof import rundir
 from hpcprof.agent import clock
 from hpcprof.agent.budget import Budget
 from hpcprof.agent.ledger import Tracked
@@ -25,7 +24,8 @@ from hpcprof.agent.profile.sampler import Sampler, Sweep
 from hpcprof.agent.profile.tables import Tables
 from hpcprof.agent.stacks.memory import Memory
 from hpcprof.probe.regions import MOST_NAMES
-from hpcprof.recording import Recording
+from hpcprof.record import atomic, layout
+from hpcprof.record.settings import Recording
 
 _WRITING_COST = 0.0005  # of one core
 _SPOOL_REMOVED = (
@@ -118,7 +118,7 @@ class ProfileRecorder:
         folder, hits = self._record.folder, self._hits
         problems = self._pythons.problems()
         if hits.changed and hits.files:
-            rundir.replace_file(os.path.join(folder, rundir.LPROF), hits.to_lprof())
+            atomic.replace_file(os.path.join(folder, layout.LPROF), hits.to_lprof())
         if (
             hits.changed
             or self.tables.changed
@@ -129,6 +129,6 @@ class ProfileRecorder:
             profile.update(hits.to_json(), regions=self._regions.to_json())
             profile["notes"] += self._notes(problems)
             content = json.dumps(profile, separators=(",", ":"))
-            rundir.replace_file(os.path.join(folder, rundir.PROFILE), content.encode())
+            atomic.replace_file(os.path.join(folder, layout.PROFILE), content.encode())
             hits.changed = self.tables.changed = self._regions.changed = False
             self._problems = problems

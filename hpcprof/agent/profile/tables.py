@@ -6,7 +6,7 @@ import heapq
 from collections.abc import Sequence
 from typing import Any
 
-from hpcprof.rundir import FORMAT_VERSION
+from hpcprof.record.layout import FORMAT_VERSION
 
 Frame = tuple[str, int, str, int, bool]  # file, line, function, its first line, the user's own
 Stack = tuple[Frame, ...]

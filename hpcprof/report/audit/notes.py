@@ -12,10 +12,10 @@ from urllib.parse import quote
 import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
-from hpcprof import rundir
 from hpcprof.audit.model import Audit
 from hpcprof.audit.policy import Policy
 from hpcprof.errors import HpcprofError
+from hpcprof.record import atomic
 from hpcprof.report.cells import cost
 from hpcprof.text import plural, printable
 from hpcprof.textfile import read_limited, wide_text
@@ -67,7 +67,7 @@ class Notes:
         notes = {folder / _file_name(user): note for user, note in self._notes(audit)}
         folder.mkdir(parents=True, exist_ok=True)
         for path, note in notes.items():
-            rundir.replace_file(str(path), note.encode())
+            atomic.replace_file(str(path), note.encode())
         done = f"wrote {plural(len(notes), 'note')} to {folder}."
         if older := set(folder.glob("*.txt")) - notes.keys():
             return f"{done} It also holds {plural(len(older), 'older file')}, not from this audit."

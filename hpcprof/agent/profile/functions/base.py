@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from hpcprof import rundir
 from hpcprof.agent.profile.pythons import Python
+from hpcprof.record import atomic, layout
 
 Function = tuple[str, int, str]  # file, first line and name, as in pstats
 
@@ -50,14 +50,14 @@ class FunctionRecorder:
         if self._changed and (final or time.monotonic() >= self._write_at):
             began = time.thread_time()
             rows = _longest(list(self._rows()))
-            table = {"format_version": rundir.FORMAT_VERSION, "functions": rows}
-            self._write(rundir.FUNCTIONS, json.dumps(table, separators=(",", ":")).encode())
+            table = {"format_version": layout.FORMAT_VERSION, "functions": rows}
+            self._write(layout.FUNCTIONS, json.dumps(table, separators=(",", ":")).encode())
             self._write_native()
             self._changed = False
             self._write_at = time.monotonic() + (time.thread_time() - began) / _MAX_WRITING_COST
 
     def _write(self, name: str, content: bytes) -> None:
-        rundir.replace_file(os.path.join(self._node_folder, name), content)
+        atomic.replace_file(os.path.join(self._node_folder, name), content)
 
 
 def _longest(rows: list[Row]) -> list[dict[str, object]]:

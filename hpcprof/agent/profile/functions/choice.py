@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from hpcprof.agent.profile.functions.base import FunctionRecorder
-from hpcprof.recording import Recording
+from hpcprof.record.settings import Recording
 
 
 def function_recorder(

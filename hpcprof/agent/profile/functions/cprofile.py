@@ -6,8 +6,8 @@ import marshal
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from hpcprof import rundir
 from hpcprof.agent.profile.functions.base import Function, FunctionRecorder, Row
+from hpcprof.record import layout
 
 
 class CProfileRecorder(FunctionRecorder):
@@ -39,4 +39,4 @@ class CProfileRecorder(FunctionRecorder):
         for (caller, function), row in self._table.items():
             if caller in stats and function in stats:
                 stats[function][4][caller] = row
-        self._write(rundir.PROF, marshal.dumps(stats, 4))
+        self._write(layout.PROF, marshal.dumps(stats, 4))

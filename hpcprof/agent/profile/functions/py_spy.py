@@ -19,13 +19,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import dropwhile
 
-from hpcprof import rundir
 from hpcprof.agent import messages, processes, signals
 from hpcprof.agent.profile.functions.base import Function, FunctionRecorder, Row
 from hpcprof.agent.profile.functions.flame_graph import flame_graph
 from hpcprof.agent.profile.functions.paths import Path, Paths
 from hpcprof.agent.profile.pythons import REFUSED, Python
 from hpcprof.probe.ownership import PROBE_FOLDER
+from hpcprof.record import layout
 
 MAX_PROCESSES = 16
 _RATE, _NATIVE_RATE = 100, 25  # samples a second; a native one pauses the process
@@ -63,7 +63,7 @@ class PySpyRecorder(FunctionRecorder):
         return self._paths.rows()
 
     def _write_native(self) -> None:
-        self._write(rundir.FLAME_GRAPH, flame_graph(self._paths.in_order()).encode())
+        self._write(layout.FLAME_GRAPH, flame_graph(self._paths.in_order()).encode())
 
     def flush(self, final: bool) -> None:
         if final:

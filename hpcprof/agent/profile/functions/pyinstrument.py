@@ -11,11 +11,11 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from hpcprof import rundir
 from hpcprof.agent import messages
 from hpcprof.agent.profile.functions.base import FunctionRecorder, Row
 from hpcprof.agent.profile.functions.paths import Paths
 from hpcprof.probe.functions.base import BUILT_IN
+from hpcprof.record import layout
 
 _SECONDS_BETWEEN_PAGES = 60.0
 _PATIENCE_SECONDS = 4.0
@@ -70,7 +70,7 @@ class PyinstrumentRecorder(FunctionRecorder):
             self._explain(messages.cause(error))
 
     def _explain(self, cause: str) -> None:
-        self._note(f"{rundir.PYINSTRUMENT_PAGE} could not be brought up to date: {cause}.")
+        self._note(f"{layout.PYINSTRUMENT_PAGE} could not be brought up to date: {cause}.")
 
     def _stop_rendering(self) -> None:
         if self._renderer:
@@ -80,7 +80,7 @@ class PyinstrumentRecorder(FunctionRecorder):
 
     def _render(self) -> subprocess.Popen[bytes]:
         python = self._python if os.path.exists(self._python) else sys.executable  # a container's
-        page = os.path.join(self._node_folder, rundir.PYINSTRUMENT_PAGE)
+        page = os.path.join(self._node_folder, layout.PYINSTRUMENT_PAGE)
         with open(os.path.join(self._spool_folder, "session"), "w+") as session:
             json.dump(self._session(), session)
             session.seek(0)

@@ -34,8 +34,6 @@ PEAK_COLUMNS = (
     "gpu_memory_bytes",
 )
 
-_PARTIAL = ".tmp"
-
 
 def run_name(job_id: str, attempt: int = 1, repeat: int = 1) -> str:
     """A run folder's name. An array task's ``job_id`` is ``<array>_<task>``."""
@@ -45,24 +43,3 @@ def run_name(job_id: str, attempt: int = 1, repeat: int = 1) -> str:
 
 def node_folder(run: str, node: str) -> str:
     return os.path.join(run, NODES, node)
-
-
-def reserve(path: str) -> None:
-    """Set room aside for a short file, so that a disk that has filled up still takes it."""
-    with open(path + _PARTIAL, "wb") as file:
-        file.write(b" " * 1000)
-
-
-def replace_file(path: str, content: bytes, mode: int = 0o666) -> None:
-    """Write so that a reader, or a kill, meets the old file or the new one, never half."""
-    partial = path + _PARTIAL
-    try:
-        # Cut to length only afterwards, which keeps any room that was reserved.
-        with open(os.open(partial, os.O_WRONLY | os.O_CREAT, mode), "wb") as file:
-            file.write(content)
-            file.truncate()
-        os.replace(partial, path)
-    except OSError:
-        if os.path.lexists(partial):
-            os.unlink(partial)
-        raise
