@@ -73,7 +73,7 @@ def build_parser() -> Parser:
 def main(argv: Sequence[str]) -> int:
     args = build_parser().parse_intermixed_args(argv)
     if args.print_note_template:
-        from hpcprof.report.audit.notes import USUAL_TEMPLATE
+        from hpcprof.report.user_notes import USUAL_TEMPLATE
 
         output.deliver(USUAL_TEMPLATE.read_text(), args)
         return 0
@@ -81,7 +81,7 @@ def main(argv: Sequence[str]) -> int:
     options = _options(args)
     notes = None
     if args.notes:
-        from hpcprof.report.audit.notes import Notes
+        from hpcprof.report.user_notes import Notes
 
         notes = Notes(options.policy)
 

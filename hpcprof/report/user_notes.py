@@ -27,7 +27,7 @@ from hpcprof.units import (
     format_percent,
 )
 
-USUAL_TEMPLATE = Path(__file__).with_name("note.txt.j2")
+USUAL_TEMPLATE = Path(__file__).with_name("user_note.txt.j2")
 _MAX_TEMPLATE_BYTES = MIB
 
 
