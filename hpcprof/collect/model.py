@@ -194,6 +194,7 @@ class Run:
     profiler: str | None = None  # as asked for; Profile says what really ran
     interval_seconds: float | None = None
     path: Path | None = None
+    profiler_file: Path | None = None  # a function profiler's own, from a node that has one
     unseen_step_seconds: float = 0.0  # for which srun ran with none of its tasks in sight
     notes: tuple[str, ...] = ()  # what is missing from the record and why, as sentences
 

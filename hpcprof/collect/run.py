@@ -16,6 +16,7 @@ from hpcprof.collect.steps import less_blind_nodes
 from hpcprof.errors import HpcprofError
 from hpcprof.masking import masked_text, masked_words
 from hpcprof.record import layout
+from hpcprof.record.profilers import profiler_named
 from hpcprof.slurm.accounts import Account, Accounts
 from hpcprof.units import MIB, format_duration
 
@@ -85,9 +86,15 @@ def read_run(folder: Path, accounts: Accounts | None = None) -> Run:
         profiler=recording.text("profiler"),
         interval_seconds=recording.number("interval_seconds"),
         path=folder,
+        profiler_file=_profiler_file(folder, recording.text("profiler")),
         unseen_step_seconds=unseen_step_seconds,
         notes=tuple(dict.fromkeys(notes)),
     )
+
+
+def _profiler_file(folder: Path, profiler: str | None) -> Path | None:
+    name = profiler_named(profiler).own_file
+    return min(folder.glob(f"{layout.NODES}/*/{name}"), default=None) if name else None
 
 
 def _read_end(folder: Path, notes: list[str]) -> Fields:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-PROFILERS = ("auto", "kernprof", "sample", "none", "cprofile", "pyinstrument", "py-spy")
+from hpcprof.record.profilers import PROFILERS as PROFILERS
+
 DEFAULT_RESULTS = "hpcprof-results"
 SHORTEST_INTERVAL = 0.01
 
