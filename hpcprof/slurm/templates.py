@@ -19,7 +19,8 @@ def fill(name: str, folders: Sequence[Path], **values: object) -> str:
             raise HpcprofError(f"the templates folder {folder} does not exist. Check the path.")
     # A wheel has them inside the package, and a checkout beside it.
     own = jinja2.FileSystemLoader([p / "slurm_templates" for p in (_PACKAGE, _PACKAGE.parent)])
-    loaders = [jinja2.FileSystemLoader(folders), own, jinja2.PrefixLoader({"hpcprof": own})]
+    site = jinja2.FileSystemLoader(folders, encoding="utf-8-sig")
+    loaders = [site, own, jinja2.PrefixLoader({"hpcprof": own})]
     # No autoescape: the output is shell, and every value arrives quoted for it.
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader(loaders),

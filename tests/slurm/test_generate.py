@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import venv
@@ -267,6 +268,45 @@ def test_a_site_extends_the_templates():
     write(".config/hpcprof/config.yaml", "templates: ../../site")
     assert execute(save(generate("-p", "gpu", "echo", "job"))).stdout == "site: 6 gpu\njob\n"
     assert len(recorded_runs()) == 1
+
+
+def test_the_variables_of_a_site_template_stay():
+    """Sites keep templates of their own, so none of these may go or change its meaning."""
+    expected = {
+        "directives": ["#SBATCH --job-name=fit", "#SBATCH --ntasks=2"],
+        "options": {"job-name": "fit", "ntasks": "2"},
+        "modules": ["gcc/12"],
+        "conda": None,
+        "activate": "/opt/env/bin/activate",
+        "env": {"MODE": '"a b"'},
+        "setup": ["cd /data"],
+        "launcher": "srun",
+        "command": '/bin/fit "c d"',
+        "own_python": None,
+        "uses_srun": True,
+        "can_exec": True,
+        "may_change_pythonpath": True,
+    }
+    values = ", ".join(f'"{name}": {name}' for name in expected)
+    write("site/tasks.sbatch.j2", "#!/bin/bash\n: {{ {" + values + "} | tojson }}")
+    write(
+        "job.yaml",
+        "{ntasks: 2, modules: gcc/12, venv: /opt/env, env: {MODE: a b}, setup: cd /data,"
+        " command: [/bin/fit, c d]}",
+    )
+    last_line = generate("--templates", "site", "--spec", "job.yaml").splitlines()[-1]
+    assert json.loads(last_line.removeprefix(": ")) == expected
+
+
+@pytest.mark.parametrize("name", ["single", "tasks", "array", "base"])
+def test_the_names_and_blocks_of_the_site_templates_stay(name):
+    blocks = ["directives", "modules", "environment", "setup", "launch", "command"]
+    marks = [f"{{% block {b} %}}\n# site {b}\n{{{{ super() }}}}{{% endblock %}}" for b in blocks]
+    text = "\r\n".join([f'{{% extends "hpcprof/{name}.sbatch.j2" %}}', *marks])
+    write(f"site/{name}.sbatch.j2", "").write_bytes(text.encode("utf-8-sig"))
+    options = {"tasks": ["-n2"], "array": ["--array=0-1"]}.get(name, [])
+    script = generate("--templates", "site", *options, "hostname")
+    assert re.findall(r"# site (\w+)", script) == blocks
 
 
 @pytest.mark.parametrize(
