@@ -163,7 +163,7 @@ def _recording(entries: Mapping[str, Entry], recording: Recording) -> Recording:
     if entry := entries.get("profiler"):
         profiler = entry.text().strip().lower()
         if profiler not in PROFILERS:
-            fix = did_you_mean(profiler, PROFILERS)
+            fix = did_you_mean(profiler, list(PROFILERS))
             raise entry.error(f"'{profiler}' is not one of {', '.join(PROFILERS)}. {fix}".strip())
         recording = recording._replace(profiler=profiler)
     if entry := entries.get("interval"):
