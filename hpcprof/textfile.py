@@ -1,13 +1,15 @@
-"""Reading files as people save them."""
+"""Reads the small files that people write by hand."""
 
 from __future__ import annotations
 
-import codecs
-import re
 from pathlib import Path
 
+import webencodings
+
 from hpcprof.errors import HpcprofError
-from hpcprof.units import format_bytes
+from hpcprof.units import MIB, format_bytes
+
+NOT_UTF8 = "a character here is not UTF-8. Retype it, or save the file as UTF-8."
 
 
 def read_limited(path: Path, limit: int) -> bytes:
@@ -21,17 +23,13 @@ def read_limited(path: Path, limit: int) -> bytes:
     return content
 
 
-def wide_encoding(head: bytes) -> str | None:
-    """The encoding of a file that Windows saved as "Unicode"; None for any other file."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if re.match(rb"([^\0]\0){4}", head):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(\0[^\0]){4}", head) else None
+def read_text(path: Path) -> str:
+    """The file as UTF-8, or as UTF-16 if its byte order mark says so.
 
-
-def wide_text(content: bytes) -> str | None:
-    encoding = wide_encoding(content)
-    return encoding and content.decode(encoding, "replace")
+    No other encoding is guessed, since a wrong guess would silently change a path or a name.
+    A byte that does not fit becomes U+FFFD.
+    """
+    text = webencodings.decode(read_limited(path, MIB), "utf-8")[0].rstrip("\x1a\0")
+    if "\0" in text:
+        raise HpcprofError(f"{path} holds NUL bytes, so it is not plain text. Save it as UTF-8.")
+    return text

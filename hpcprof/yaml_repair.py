@@ -3,48 +3,61 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 import yaml
 
-_MOST_MENDED_LINES = 300
+_MOST_MENDED_LINES = 300  # the file is parsed again for each of them
+# Where a web page puts no-break spaces: in the indentation, after a dash or a key, and at the end.
+_LAYOUT = re.compile(r"^[ \xa0]*(?:-[ \xa0]+)?(?:[\w-]+[ \xa0]*:[ \xa0]+)?|[ \xa0]+$")
 
 
 def compose(text: str) -> list[yaml.Node]:
-    """A valid file is read as it stands. In any other, only lines that need it are mended."""
-    try:
-        return _parse(text.split("\n"))
-    except yaml.MarkedYAMLError:
-        written = text.split("\n")
-        lines = list(map(_mended, written))
-        changed = [at for at, line in enumerate(lines) if line != written[at]]
-        if len(changed) > _MOST_MENDED_LINES:
-            raise
-    documents = _without_harmful_repairs(lines, written)
-    blocks = [span for document in documents for span in _block_spans(document, set())]
+    """The file's documents. Raises MarkedYAMLError for a slip that has no sure repair."""
+    written = text.split("\n")
+    spaced = list(map(_with_plain_spaces, written))
+    lines = _repaired(spaced)
+    # Inside a value, a no-break space is text, unless it stands in for the value's indentation.
+    for span, _ in _continuation_lines(lines):
+        margin = _margin(lines, span)
+        for at in span:
+            if spaced[at] != written[at] and written[at].startswith(margin):
+                lines[at] = written[at]
+    return _parse(lines)
+
+
+def _repaired(written: list[str]) -> list[str]:
+    """Mends every line that may need it, and then takes back what each line can do without."""
+    lines = list(map(_mended, written))
+    changed = [at for at, line in enumerate(lines) if line != written[at]]
+    if _is_valid(written) or len(changed) > _MOST_MENDED_LINES:
+        return list(written)
+    _undo_harmful_repairs(lines, written)
     for at in changed:
-        block = next((span for span in blocks if at in span), None)
-        # In a block of text, only the indentation can be a slip.
-        options = [written[at], _indented(written[at])] if block else [written[at]]
-        for option in options:
-            try:
-                documents = _parse([*lines[:at], option, *lines[at + 1 :]])
-            except yaml.MarkedYAMLError:
-                continue
-            lines[at] = option
-            break
-        if block and lines[at] != written[at] and written[at].strip():
-            _refuse_nested_tab(written, block, at)
-    return documents
+        for lesser in (written[at], _indented(written[at])):
+            if _is_valid([*lines[:at], lesser, *lines[at + 1 :]]):
+                lines[at] = lesser
+                break
+    for span, style in _continuation_lines(lines):
+        is_block = style in ("|", ">")
+        for at in filter(lambda at: written[at].strip(), span):
+            if is_block and lines[at] != written[at]:
+                _refuse_tab_in_block(written, span, at)
+            if style is None or (is_block and "\t" in _margin(written, span)):
+                _refuse_mixed_indentation(written, at)
+    return lines
 
 
-def _without_harmful_repairs(lines: list[str], written: list[str]) -> list[yaml.Node]:
+def _undo_harmful_repairs(lines: list[str], written: list[str]) -> None:
     """What looks like a key may be the second line of a value, and then must stay as it is."""
     while True:
         try:
-            return _parse(lines)
+            _parse(lines)
+            return
         except yaml.MarkedYAMLError as error:
             at = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
             if lines[at] == _indented(written[at]):
+                _refuse_mixed_indentation(written, at)
                 raise
             lines[at] = _indented(written[at])
 
@@ -53,15 +66,41 @@ def _parse(lines: list[str]) -> list[yaml.Node]:
     return list(yaml.compose_all("\n".join(lines), yaml.SafeLoader))
 
 
+def _is_valid(lines: list[str]) -> bool:
+    try:
+        _parse(lines)
+    except yaml.MarkedYAMLError:
+        return False
+    return True
+
+
+def _continuation_lines(lines: list[str]) -> Iterator[tuple[range, str | None]]:
+    """For each value of several lines: those after its first, and its quote, | or >, or None."""
+    for token in yaml.scan("\n".join(lines), yaml.SafeLoader):
+        span = range(token.start_mark.line + 1, token.end_mark.line + bool(token.end_mark.column))
+        if isinstance(token, yaml.ScalarToken) and span:
+            yield span, token.style
+
+
 def _indentation(line: str) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+def _margin(lines: list[str], span: range) -> str:
+    return next((_indentation(lines[at]) for at in span if lines[at].strip()), "")
 
 
 def _indented(line: str) -> str:
     return _indentation(line).expandtabs() + line.lstrip(" \t")
 
 
+def _with_plain_spaces(line: str) -> str:
+    return _LAYOUT.sub(lambda match: match[0].replace("\xa0", " "), line.lstrip("\ufeff\u200b"))
+
+
 def _mended(line: str) -> str:
+    if re.fullmatch(r"```\w* *", line):  # the fence of a Markdown code block
+        return ""
     text = re.sub(r"^-\t+", "- ", line.strip(" \t"))
     text = re.sub(r"""\t+(#[^'"]*)$""", r" \1", text)
     text = re.sub(r"^([A-Za-z_][\w-]*)[ \t]*:[ \t]*(?=\S)", r"\1: ", text)
@@ -70,22 +109,20 @@ def _mended(line: str) -> str:
     return _indentation(line).expandtabs() + re.sub(unquoted, r"\1'\2'", text)
 
 
-def _block_spans(node: yaml.Node, seen: set[int]) -> list[range]:
-    """The lines below each | or >."""
-    if id(node) in seen:  # by an alias
-        return []
-    seen.add(id(node))
-    if isinstance(node, yaml.ScalarNode):
-        lines = range(node.start_mark.line + 1, node.end_mark.line + bool(node.end_mark.column))
-        return [lines] if node.style in ("|", ">") else []
-    children = (
-        [pair[1] for pair in node.value] if isinstance(node, yaml.MappingNode) else node.value
-    )
-    return [span for child in children for span in _block_spans(child, seen)]
+def _refuse_mixed_indentation(written: list[str], at: int) -> None:
+    """With a tab on one line and spaces on the next, the deeper one depends on the tab's width."""
+    above = next((line for line in reversed(range(at)) if written[line].strip()), at)
+    own, other = _indentation(written[at]), _indentation(written[above])
+    if not (own.startswith(other) or other.startswith(own)):
+        raise _unclear_tab(at if "\t" in own else above)
 
 
-def _refuse_nested_tab(written: list[str], block: range, at: int) -> None:
-    margin = _indentation(next(written[line] for line in block if written[line].strip()))
-    if "\t" in _indentation(written[at]).removeprefix(margin):
-        mark = yaml.Mark("", 0, at, 0, None, 0)
-        raise yaml.MarkedYAMLError(problem="it could be indentation or text", problem_mark=mark)
+def _refuse_tab_in_block(written: list[str], block: range, at: int) -> None:
+    """Past the margin of a | or > block, a tab could be more indentation, or text."""
+    if "\t" in _indentation(written[at]).removeprefix(_margin(written, block)):
+        raise _unclear_tab(at)
+
+
+def _unclear_tab(at: int) -> yaml.MarkedYAMLError:
+    mark = yaml.Mark("", 0, at, 0, None, 0)
+    return yaml.MarkedYAMLError(problem="the indentation is unclear", problem_mark=mark)

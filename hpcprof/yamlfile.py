@@ -18,9 +18,8 @@ import yaml
 from hpcprof import yaml_repair
 from hpcprof.errors import HpcprofError
 from hpcprof.text import did_you_mean
-from hpcprof.textfile import read_limited, wide_text
+from hpcprof.textfile import NOT_UTF8, read_text
 
-_MAX_BYTES = 1 << 20
 _FLAGS = dict.fromkeys(("true", "yes", "on", "y", "1"), True)
 _FLAGS |= dict.fromkeys(("false", "no", "off", "n", "0"), False)
 _QUOTE_IT = "If it is text with ': ' or brackets in it, put it in quotes."
@@ -65,7 +64,9 @@ class Entry:
         text: str = self.node.value
         if "\0" in text:
             raise self.error("a value cannot hold a NUL character.")
-        # A word processor curls the quotes around a value.
+        if "\ufffd" in text:
+            raise self.error(NOT_UTF8)
+        # A word processor turns the quotes around a value into curly ones.
         curled = re.fullmatch("\u201c([^\u201c\u201d]*)\u201d|\u2018([^\u2018\u2019]*)\u2019", text)
         return text[1:-1] if curled and not self.node.style else text
 
@@ -137,7 +138,7 @@ class Entry:
 
 def load(path: Path) -> Entry:
     """The file's one document. An empty file is an empty mapping."""
-    text = _decode(read_limited(path, _MAX_BYTES))
+    text = re.sub("\r+\n|\r", "\n", read_text(path))
     try:
         documents = yaml_repair.compose(text)
     except yaml.MarkedYAMLError as error:
@@ -151,33 +152,22 @@ def load(path: Path) -> Entry:
     return entries[0] if entries else Entry(path, 1, "", yaml.MappingNode("", []))
 
 
-def _decode(content: bytes) -> str:
-    try:
-        text = wide_text(content) or content.decode()
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", "replace")
-    text = re.sub("\r+\n|\r", "\n", text).rstrip("\x1a\0")
-    text = re.sub("(?m)^[\ufeff\u200b]+", "", text)
-    # Text pasted from a web page has fences around it, and no-break spaces in its layout.
-    text = re.sub(r"(?m)^```\w* *$", "", text)
-    layout = r"(?m)^[ \xa0]*(?:-[ \xa0]+)?(?:[\w-]+[ \xa0]*:[ \xa0]+)?|[ \xa0]+$"
-    return re.sub(layout, lambda match: match[0].replace("\xa0", " "), text)
-
-
 def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> HpcprofError:
     unfinished = re.search("simple key|quoted scalar|flow", error.context or "")
     mark = error.context_mark if unfinished else error.problem_mark
     lines = text.split("\n")
     index = min(mark.line if mark else 0, len(lines) - 1)
-    if "\t" in lines[index].rstrip() and re.search("indentation|'.t'", error.problem or ""):
-        return HpcprofError(
-            f"{path}, line {index + 1}: YAML cannot take the tab in `{lines[index].strip()[:80]}`. "
-            "Use spaces, or put the value in quotes."
+    line, shown = lines[index].rstrip(), lines[index].strip()[:80]
+    if "\t" in line and re.search("indentation|'.t'", error.problem or ""):
+        problem = f"YAML cannot take the tab in `{shown}`. Use spaces, or put the value in quotes."
+    elif "\ufffd" in line.partition(" #")[0]:
+        problem = NOT_UTF8
+    else:
+        problem = (
+            f"cannot read `{shown}` ({error.problem}). "
+            "Write `key: value`, indent it like its neighbours, and quote a value that holds ': '."
         )
-    return HpcprofError(
-        f"{path}, line {index + 1}: cannot read `{lines[index].strip()[:80]}` ({error.problem}). "
-        "Write `key: value`, indent it like its neighbours, and quote a value that holds ': '."
-    )
+    return HpcprofError(f"{path}, line {index + 1}: {problem}")
 
 
 def _add_once(entries: dict[str, Entry], key: str, entry: Entry) -> None:

@@ -137,8 +137,11 @@ def _note_gaps(table: JobTable, by: str, rankings: Mapping[str, Sequence[GroupRo
         table.note(f"The input names no {by}. For a dump that does, run:\n  {DUMP_COMMAND}")
     if len(table) and not table.jobs["state"].any():
         table.note("With no State, jobs that were running or were killed cannot be told apart.")
-    if any((row.name or "").endswith("+") for ranking in rankings.values() for row in ranking):
+    names = [row.name or "" for ranking in rankings.values() for row in ranking]
+    if any(name.endswith("+") for name in names):
         table.note("Names that end in + were cut short, and may stand for several. Use sacct -P.")
+    if any("\ufffd" in name for name in names):
+        table.note("Names with \ufffd may stand for several. Save the dump as UTF-8.")
     if table.labels["name"].overflowed:
         table.note("There are too many different job names to keep them all.")
 

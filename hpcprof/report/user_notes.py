@@ -18,17 +18,10 @@ from hpcprof.errors import HpcprofError
 from hpcprof.record import atomic
 from hpcprof.report.cells import cost
 from hpcprof.text import plural, printable
-from hpcprof.textfile import read_limited, wide_text
-from hpcprof.units import (
-    MIB,
-    format_bytes,
-    format_core_hours,
-    format_duration,
-    format_percent,
-)
+from hpcprof.textfile import NOT_UTF8, read_text
+from hpcprof.units import format_bytes, format_core_hours, format_duration, format_percent
 
 USUAL_TEMPLATE = Path(__file__).with_name("user_note.txt.j2")
-_MAX_TEMPLATE_BYTES = MIB
 
 
 def _file_name(user: str) -> str:
@@ -39,7 +32,10 @@ class Notes:
     def __init__(self, policy: Policy) -> None:
         """Reads the template, so that a mistake in it shows before the slow work."""
         self._policy, self._path = policy, policy.note_template or USUAL_TEMPLATE
-        content = read_limited(self._path, _MAX_TEMPLATE_BYTES)
+        source = read_text(self._path)
+        if (at := source.find("\ufffd")) >= 0:
+            line = source.count("\n", 0, at) + 1
+            raise HpcprofError(f"{self._path}, line {line}: {NOT_UTF8}")
         environment = SandboxedEnvironment(
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
@@ -57,7 +53,6 @@ class Notes:
             wrapped=partial(textwrap.wrap, break_long_words=False, break_on_hyphens=False),
         )
         try:
-            source = wide_text(content) or content.decode("utf-8-sig", "replace")
             self._template = environment.from_string(source)
         except jinja2.TemplateSyntaxError as error:
             raise HpcprofError(f"{self._path}, line {error.lineno}: {error.message}") from None

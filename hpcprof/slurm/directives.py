@@ -112,14 +112,15 @@ def directive_line(name: str, value: str | None) -> str:
 
 
 def _check_file(script: Script, text: str) -> None:
+    if "\0" in text:
+        message = "The line holds a NUL byte, which sbatch refuses."
+        fix = "Remove it, or save the file as UTF-8 if it is UTF-16."
+        script.reject("encoding", line_at(text, text.index("\0")), message, fix)
     if not text.strip():
         script.reject("shebang", 1, "The script is empty.", "Check the file's name.")
     elif not text.startswith("#!"):
         message = "The first line does not start with #!, so sbatch refuses the script."
         script.reject("shebang", 1, message, "Make #!/bin/bash the very first line.")
-    if "\0" in text:
-        message = "The line holds a NUL byte, which sbatch refuses."
-        script.reject("encoding", line_at(text, text.index("\0")), message, "Remove it.")
 
 
 def _split(text: str) -> Iterator[str]:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 import sys
 from pathlib import Path
 
+import webencodings
+
+from hpcprof.errors import HpcprofError
 from hpcprof.slurm.problem import Problem
-from hpcprof.textfile import read_limited, wide_text
+from hpcprof.textfile import read_limited
 
 # Slurm's own limit is 4 MiB unless a site raises it.
 _MAX_BYTES = 16 << 20
@@ -20,17 +24,18 @@ def read_script(path: Path) -> tuple[str, list[Problem]]:
     ``to_bytes`` gives back every other byte as it was, valid UTF-8 or not.
     """
     content = sys.stdin.buffer.read() if str(path) == "-" else read_limited(path, _MAX_BYTES)
+    try:
+        text, encoding = webencodings.decode(content, "utf-8", "surrogateescape")
+    except UnicodeDecodeError:
+        raise HpcprofError(f"{path} is UTF-16, and is damaged. Save it again as UTF-8.") from None
     problems = []
-    text = wide_text(content)
-    if text is not None:
+    if encoding.name != "utf-8":
         message = "The file is saved as UTF-16, which sbatch refuses."
         problems.append(Problem("encoding", "error", 1, message, f"Save it as UTF-8. {_MENDED}"))
-    else:
-        text = content.decode(errors="surrogateescape")
-    if text.startswith("\ufeff"):
-        text = text.lstrip("\ufeff")
+    elif content.startswith(codecs.BOM_UTF8):
         message = "The file starts with a byte order mark (BOM), which sbatch refuses."
         problems.append(Problem("bom", "error", 1, message, f"Save it without one. {_MENDED}"))
+    text = text.lstrip("\ufeff")  # a file that was converted twice has a second mark
     if "\r" in text and "\n" not in text:
         text = text.replace("\r", "\r\n")
     if "\r\n" in text:

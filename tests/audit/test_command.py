@@ -163,9 +163,43 @@ def test_a_site_edits_the_template(audit):
     assert Path("notes/ada.txt").read_text().endswith("\n2 5\n")
 
 
-@pytest.mark.parametrize("template", ["Hello\n{{ usre }}", "Hello\n{% if %}"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_template_from_a_windows_editor(audit, encoding):
+    Path("note.j2").write_bytes("Grüße\r\n{{ user }}\r\n".encode(encoding))
+    audit("--notes=notes", "--note-template=note.j2")
+    assert Path("notes/ada.txt").read_bytes() == "Grüße\nada\n".encode()
+
+
+def test_the_variables_and_filters_of_a_note_template_stay(audit):
+    """Sites keep templates of their own, so none of these may go or change its meaning."""
+    sums = "jobs core_hours wasted_core_hours wasted_cost wasted_gib_hours cpu_efficiency"
+    sums += " memory_efficiency time_efficiency"
+    expected = {
+        "[user, rank, target]": "['ada', 1, 0.8]",
+        "first_day ~ ' ' ~ last_day": "2026-03-02 2026-03-02",
+        **{
+            f"[{', '.join(f'{whose}.{name}' for name in sums.split())}]": (
+                "[1, 4.0, 3.0, 6.0, 1.0, 0.25, 0.75, 0.5]"
+            )
+            for whose in ("usage", "cluster")
+        },
+        "[jobs[0].job_id, jobs[0].name, jobs[0].cpus, jobs[0].tasks]": "['1', 'work', 4, 1]",
+        "[jobs[0].wasted_core_hours, jobs[0].flags, jobs[0].profiled]": "[3.0, (), None]",
+        "[patterns[0].title, patterns[0].jobs]": "['Serial jobs on many cores', 1]",
+        "'--cpus-per-task=1' in patterns[0].fix": "True",
+        "[0.25 | percent, 3 | core_hours, 6 | cost]": "['25%', '3.0 core-hours', '6.00']",
+        "[2048 | size, 7200 | duration]": "['2 KiB', '2.0 h']",
+        "[2 | plural('job'), 'a b' | wrapped(1)]": "['2 jobs', ['a', 'b']]",
+    }
+    write("note.j2", "".join(f"{{{{ {expression} }}}}\n" for expression in expected))
+    content = dump(job(TotalCPU="01:00:00"))
+    audit("--notes=notes", "--note-template=note.j2", "--cost=2", content=content)
+    assert Path("notes/ada.txt").read_text().splitlines() == list(expected.values())
+
+
+@pytest.mark.parametrize("template", [b"Hello\n{{ usre }}", b"Hello\n{% if %}", b"Hello\nZo\xeb"])
 def test_a_mistake_in_the_template_is_named_and_writes_no_note(audit, template):
-    write("note.j2", template)
+    Path("note.j2").write_bytes(template)
     assert "note.j2, line 2" in audit("--notes=notes", "--note-template=note.j2", status=2).err
     assert not Path("notes").exists()
 

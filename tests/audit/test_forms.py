@@ -71,7 +71,7 @@ FORMS = {
     "no final line end": CLEAN.rstrip("\n"),
     "BOM": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
-    "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
+    "UTF-16, big end first": f"\ufeff{CLEAN}".encode("utf-16-be"),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
@@ -223,7 +223,24 @@ def test_a_line_break_in_the_last_column():
 
 
 def test_a_name_that_is_not_utf8():
-    assert only_job(dump(job(JobName="café")).encode("latin-1")).name == "café"
+    result = audited(dump(job(JobName="café", User="zoë")).encode("latin-1"))
+    [row] = result.every_job()
+    assert (row.name, row.user, row.cpu_efficiency) == ("caf\ufffd", "zo\ufffd", 0.75)
+    assert "Save the dump as UTF-8" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (CLEAN.encode("utf-16-le"), "save it as UTF-8"),
+        (CLEAN.encode("utf-32"), "save it as UTF-8"),
+        (CLEAN.encode("utf-16")[:-1], "cut short"),
+    ],
+    ids=["UTF-16 without a mark", "UTF-32", "half a character"],
+)
+def test_text_that_cannot_be_decoded_is_named(content, words):
+    [skipped] = audited(content, dump(job())).skipped
+    assert words in skipped.reason
 
 
 def test_a_cut_id_gives_way_to_the_raw_one():

@@ -164,6 +164,16 @@ def test_an_editors_marks_are_mended_with_a_note(content, word):
     assert Path("job").read_bytes() == content
 
 
+@pytest.mark.parametrize(
+    "content",
+    ["#!/bin/sh\ndate\n".encode("utf-16-le"), "#!/bin/sh\ndate\n".encode("utf-16")[:-1]],
+    ids=["no mark", "half a character"],
+)
+def test_utf16_that_cannot_be_mended_is_named(content):
+    message = refusal("--from", save(content, "job"))
+    assert "UTF-16" in message and "as UTF-8" in message and "\n" not in message
+
+
 def test_what_sbatch_would_refuse_is_refused_with_its_line():
     save("#!/bin/sh\n#SBATCH -c 2\n#SBATCH -t 1h\n", "job")
     assert refusal("--from", "job").startswith("job, line 3: '1h' is not a valid --time.")

@@ -31,8 +31,8 @@ TYPED = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "utf-16": CLEAN.encode("utf-16"),
-    "utf-16 with no mark": CLEAN.encode("utf-16-be"),
-    "windows-1252": CLEAN.encode("cp1252"),
+    "utf-16, big end first": f"\ufeff{CLEAN}".encode("utf-16-be"),
+    "windows-1252 in a comment": "# Zoë's\n".encode("cp1252") + CLEAN.encode(),
     "tab indentation": CLEAN.replace("\n  ", "\n\t"),
     "tab after colon": CLEAN.replace(": ", ":\t"),
     "no space after colon": CLEAN.replace("mem: ", "mem:"),
@@ -119,6 +119,7 @@ def test_lines_under_a_key_are_joined_as_yaml_says():
         'setup: "cut -d\t#1"',
         "setup: |\n  cat <<-END\n  \tkey:value  \n  END\n  - *.csv",
         "args: [a,\n  store:/data]",
+        "setup: 'cat\n```\nend'",
     ],
 )
 @pytest.mark.parametrize("slip", ["output: %x.out", "output:\t'%x.out'", "output:'%x.out'"])
@@ -128,7 +129,41 @@ def test_a_repair_changes_no_other_value(slip, valid):
 
 
 @pytest.mark.parametrize(
-    "text", ["setup: |\n\tcat <<-END\n\t\ta", "command: a\nmem: 1G\nargs: a\tb"]
+    "text", ["setup: ls\n\t- *.csv", "setup:\n\tstore:/data", "args: [a,\n\tstore:/data]"]
+)
+def test_mending_a_tab_changes_nothing_else_on_its_line(text):
+    assert spec(f"command: a\n{text}") == spec(f"command: a\n{text.expandtabs()}")
+
+
+@pytest.mark.parametrize("line", ["Note:\xa0a\xa0", "\xa0a", "-\xa0a"])
+def test_a_no_break_space_inside_a_block_is_text(line):
+    assert spec(f"command: a\nsetup: |\n  cat <<E\n  {line}\n").setup == (f"cat <<E\n{line}",)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (CLEAN.encode("cp1252"), "line 1: job-name: a character here is not UTF-8"),
+        ("setup:\n\xa0\xa0- b\nmem: 1G".encode("cp1252"), "line 2: a character here is not UTF-8"),
+        (CLEAN.encode("utf-16-be"), "Save it as UTF-8"),
+        (CLEAN.encode("utf-32"), "Save it as UTF-8"),
+    ],
+    ids=["windows-1252", "windows-1252 in the layout", "utf-16 with no mark", "utf-32"],
+)
+def test_an_encoding_is_never_guessed(content, words):
+    assert words in refusal("--spec", save(content, "job.yaml"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "setup: |\n\tcat <<-END\n\t\ta",
+        "command: a\nmem: 1G\nargs: a\tb",
+        "setup:\n  - rm -r tmp\n\t- data",
+        "command: a\nsetup:\n\t- a\n    - b",
+        "command: a\nsetup: >\n\trsync a\n          b",
+        "env:\n  A: 1\n\tB: 2",
+    ],
 )
 def test_a_tab_that_cannot_be_mended_is_named(text):
     assert "line 3: YAML cannot take the tab" in refusal("--spec", save(text, "job.yaml"))

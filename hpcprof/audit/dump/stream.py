@@ -6,14 +6,16 @@ import bz2
 import codecs
 import gzip
 import io
+import itertools
 import lzma
 import re
 import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
+import webencodings
+
 from hpcprof.errors import HpcprofError
-from hpcprof.textfile import wide_encoding
 
 PIECE_BYTES = 2 << 20
 MAX_BYTES = 64 << 30  # once unpacked
@@ -30,6 +32,7 @@ _REFUSED = {
     b"\x28\xb5\x2f\xfd": "packed with zstd. Use `zstdcat FILE | hpcprof audit -`",
     b"PAR1": "a Parquet file. Give the dump that it was made from",
 }
+_NOT_TEXT = "is not text: it holds NUL bytes. Give a file that sacct printed, or save it as UTF-8."
 _TERMINAL_CODES = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]|\x1b\][^\x07\n]*\x07")
 
 
@@ -42,22 +45,25 @@ def too_large() -> Unreadable:
 
 
 def text_pieces(file: IO[bytes]) -> Iterator[bytes]:
-    """UTF-8 or another superset of ASCII, cut anywhere."""
+    """The dump as UTF-8, in pieces that may end in the middle of a line.
+
+    A byte that is not UTF-8 is passed on as it is, since sacct's fixed widths count bytes.
+    """
     pieces = _unpacked(file)
     head = next(pieces, b"")
     for magic, what in _REFUSED.items():
         if head.startswith(magic):
             raise Unreadable(f"is {what}.")
-    encoding = wide_encoding(head)
-    if encoding is None:
-        if head.count(0, 0, 4096) > 8:
-            raise Unreadable("is not text. Give a file that sacct printed.")
-        yield head
-        yield from pieces
-        return
-    decoder = codecs.getincrementaldecoder(encoding)("replace")
-    yield decoder.decode(head).encode()
-    yield from (decoder.decode(piece).encode() for piece in pieces)
+    decode = webencodings.IncrementalDecoder("utf-8", "surrogateescape").decode
+    try:
+        first = decode(head)
+        if first.count("\0", 0, 4096) > 8:
+            raise Unreadable(_NOT_TEXT)
+        for text in itertools.chain([first], map(decode, pieces)):
+            yield text.encode(errors="surrogateescape")
+        yield decode(b"", final=True).encode(errors="surrogateescape")
+    except UnicodeDecodeError:
+        raise Unreadable("is UTF-16, and is damaged or cut short. Copy or dump it again.") from None
 
 
 def whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:

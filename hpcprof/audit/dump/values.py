@@ -39,12 +39,7 @@ class Resources(NamedTuple):
 
 
 def text(cell: bytes) -> str:
-    try:
-        decoded = cell.decode()
-    except UnicodeDecodeError:
-        # A column cut inside a character is still UTF-8; anything else is likeliest Windows'.
-        decoded = cell.decode("utf-8" if cell.endswith(b"+") else "cp1252", "replace")
-    return unicodedata.normalize("NFC", decoded.strip().strip("\0"))
+    return unicodedata.normalize("NFC", cell.decode(errors="replace").strip().strip("\0"))
 
 
 def _plain(cell: bytes) -> str:
