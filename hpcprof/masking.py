@@ -15,7 +15,7 @@ _KEY = (
     r"(?i:token|credentials?|authorization|(api|access|secret|private)[-_]?keys?)$|[a-z]Key$"
     r"|(^|[-_.])(?i:key|auth|sig|signature|cookie|pat)$|(^|_)(TOKEN|KEY)_"
 )
-_NOT_ITSELF = r"(?i)[-_.](file|path|dir|name|stdin)$"  # where a secret is, or what it is called
+_NOT_ITSELF = r"(?i)[-_.](file|path|dir|name|stdin)$"  # these hold a secret's place or name
 _VALUE = r"""(?:"[^"\0]*"?|'[^'\0]*'?|[^\s\0"'%s]+)"""
 # NAME=value, ?name=value, "name": "value", a header, or an option and its value within one word.
 _NAME = (
@@ -76,7 +76,7 @@ def masked_text(text: str) -> str:
 
 
 def masked_words(words: Sequence[str]) -> list[str]:
-    """A word of its own is a value whatever it holds, spaces included."""
+    """Masks a command's words. A secret that is a whole word is masked even if it has spaces."""
     if not _HINT.search(" ".join(words)):
         return list(words)
     masked = []
@@ -89,7 +89,8 @@ def masked_words(words: Sequence[str]) -> list[str]:
         ):
             word = f"{name}={MASK}"
         masked.append(word)
-    # Joined, since what a short option means depends on the program. No word can hold a NUL.
+    # A short option's meaning depends on the program, so the words are also masked together.
+    # NUL joins them, since no word can hold one.
     return masked_text("\0".join(masked)).split("\0")
 
 

@@ -1,4 +1,4 @@
-"""Stretches of time, each a start and an end."""
+"""Intervals of time, each a start and an end."""
 
 from __future__ import annotations
 

@@ -26,7 +26,7 @@ _QUOTE_IT = "If it is text with ': ' or brackets in it, put it in quotes."
 
 
 @dataclass(frozen=True)
-class Entry:
+class YamlValue:
     """One value in a file. Each reader raises HpcprofError with the file, line and key."""
 
     file: Path
@@ -91,23 +91,23 @@ class Entry:
         """A path, with ``~`` expanded, relative to the file that names it."""
         return self.file.absolute().parent / os.path.expanduser(self.text())
 
-    def items(self) -> list[Entry]:
+    def items(self) -> list[YamlValue]:
         """A list's items. One value alone counts as a list of one."""
         if self.is_list:
-            return [Entry(self.file, _line(node), self.key, node) for node in self.node.value]
+            return [YamlValue(self.file, _line(node), self.key, node) for node in self.node.value]
         return [] if self.is_empty else [self]
 
-    def pairs(self) -> dict[str, Entry]:
+    def pairs(self) -> dict[str, YamlValue]:
         """A mapping whose keys are the user's own, such as names of variables."""
         if self.is_empty:
             return {}
         if not self.is_mapping:
             raise self.error("expected `key: value` lines, with a space after each colon.")
-        merged: dict[str, Entry] = {}
-        own: dict[str, Entry] = {}
+        merged: dict[str, YamlValue] = {}
+        own: dict[str, YamlValue] = {}
         for key_node, node in self.node.value:
-            key = Entry(self.file, _line(key_node), self.key, key_node).text()
-            entry = Entry(self.file, _line(key_node), key, node)
+            key = YamlValue(self.file, _line(key_node), self.key, key_node).text()
+            entry = YamlValue(self.file, _line(key_node), key, node)
             if key != "<<":
                 _add_once(own, key, entry)
             elif node is not self.node:
@@ -117,14 +117,14 @@ class Entry:
 
     def mapping(
         self, keys: Collection[str], aliases: Mapping[str, str] | None = None
-    ) -> dict[str, Entry]:
+    ) -> dict[str, YamlValue]:
         """A mapping with only these keys, in any case and with ``-``, ``_`` or a space.
 
         A key with no value is left out, as if it had not been written.
         """
         aliases = aliases or {}
         known = {_plain(key): key for key in keys}
-        found: dict[str, Entry] = {}
+        found: dict[str, YamlValue] = {}
         for written, entry in self.pairs().items():
             plain = _plain(written)
             key = known.get(plain) or aliases.get(written.lstrip("-")) or aliases.get(plain)
@@ -136,7 +136,7 @@ class Entry:
         return {key: entry for key, entry in found.items() if not entry.is_empty}
 
 
-def load(path: Path) -> Entry:
+def load(path: Path) -> YamlValue:
     """The file's one document. An empty file is an empty mapping."""
     text = re.sub("\r+\n|\r", "\n", read_text(path))
     try:
@@ -145,11 +145,11 @@ def load(path: Path) -> Entry:
         raise _syntax_error(path, text, error) from None
     except (yaml.YAMLError, RecursionError):
         raise HpcprofError(f"{path} is not a YAML text file. Save it as plain text.") from None
-    entries = [Entry(path, _line(node), "", node) for node in documents]
+    entries = [YamlValue(path, _line(node), "", node) for node in documents]
     entries = [entry for entry in entries if not entry.is_empty]
     if len(entries) > 1:
         raise entries[1].error("a second document starts here. Remove the `---` line above it.")
-    return entries[0] if entries else Entry(path, 1, "", yaml.MappingNode("", []))
+    return entries[0] if entries else YamlValue(path, 1, "", yaml.MappingNode("", []))
 
 
 def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> HpcprofError:
@@ -170,7 +170,7 @@ def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> Hpcprof
     return HpcprofError(f"{path}, line {index + 1}: {problem}")
 
 
-def _add_once(entries: dict[str, Entry], key: str, entry: Entry) -> None:
+def _add_once(entries: dict[str, YamlValue], key: str, entry: YamlValue) -> None:
     if key in entries:
         raise entry.error(f"already set on line {entries[key].line}. Keep one of the two.")
     entries[key] = entry

@@ -39,7 +39,7 @@ def _names():
     sources = "".join(path.read_text() for path in (ROOT / "hpcprof/analysis").rglob("*.py"))
     names = {f"hpcprof {command}": options(command) for command in COMMANDS} | {
         "thresholds": [field.name for field in dataclasses.fields(Thresholds)],
-        "policy thresholds": [field.name for field in dataclasses.fields(policy.Thresholds)],
+        "policy thresholds": [field.name for field in dataclasses.fields(policy.WasteThresholds)],
         "findings": re.findall(r'Finding\(\s*"([a-z-]+)"', sources),
     }
     return {kind: " ".join(sorted(set(found))) for kind, found in names.items()}

@@ -10,7 +10,7 @@ from hpcprof.audit.model import Audit, JobRow, Skipped
 
 
 class _Aliases:
-    """Numbers in order of first use. A hash could be undone by trying every known name."""
+    """Numbers names in order of first use, since a hash could be undone by trying each name."""
 
     def __init__(self, kind: str) -> None:
         count = itertools.count(1)

@@ -18,7 +18,7 @@ from hpcprof.audit.rows import RowMaker
 from hpcprof.audit.selection import Selection
 from hpcprof.audit.sources import Progress, no_progress
 from hpcprof.audit.table import JobTable, Mask
-from hpcprof.audit.totals import Totals
+from hpcprof.audit.totals import AuditTotals
 from hpcprof.audit.verdict import verdict
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm.sacct import DUMP_COMMAND
@@ -27,16 +27,20 @@ from hpcprof.units import format_core_hours
 
 
 @dataclass(frozen=True)
-class Options:
+class AuditOptions:
     by: str | None = None  # by default user, or job where the input names no users
     top: int = 50
     fields: Sequence[str] = ()
     selection: Selection = field(default_factory=Selection)
     policy: Policy = field(default_factory=Policy)
-    # None: for every job if there are no sources, and for the profiled ones if there are no dumps.
+    # With None, sacct is asked for all jobs if there is no source, and for the profiled jobs if
+    # the only sources are folders.
     ask_sacct: bool | None = None
     thresholds: Mapping[str, float] | None = None  # of the findings in run folders
     progress: Progress = no_progress
+
+
+Options = AuditOptions  # until cli/audit.py uses the new name
 
 
 @dataclass(frozen=True)
@@ -47,13 +51,13 @@ class _Gathered:
     duplicates: int
 
 
-def audit(sources: Sequence[Path], options: Options | None = None) -> Audit:
+def audit(sources: Sequence[Path], options: AuditOptions | None = None) -> Audit:
     """``sources`` are dumps, trees of run folders, or ``-`` for standard input."""
-    options = options or Options()
+    options = options or AuditOptions()
     found = _gather(sources, options)
     table, policy = found.table, options.policy
     rules = Rules(table, policy)
-    totals = Totals(table, rules, found.included)
+    totals = AuditTotals(table, rules, found.included)
     rows = RowMaker(table, rules, found.profiled)
     jobs = JobRanking(table, rows, found.included, totals.waste, policy.floor_core_hours)
     rankings = {grouping: totals.ranking(grouping) for grouping in GROUPINGS}
@@ -99,7 +103,7 @@ def _nothing_read(table: JobTable) -> HpcprofError:
     return HpcprofError("\n".join(lines))
 
 
-def _gather(sources: Sequence[Path], options: Options) -> _Gathered:
+def _gather(sources: Sequence[Path], options: AuditOptions) -> _Gathered:
     table = JobTable()
     folders = [path for path in sources if path != readers.STDIN and path.is_dir()]
     files = [path for path in sources if path not in folders]
@@ -128,7 +132,7 @@ def _gather(sources: Sequence[Path], options: Options) -> _Gathered:
     included[np.setdiff1d(outside, np.array(list(profiled), np.int64))] = False
     if look_up:  # sacct answers for an array's other tasks too
         included &= np.isin(np.arange(len(table)), list(profiled))
-    # sacct's own answers overlap as a matter of course, which is no news.
+    # Duplicates are reported only for dumps, since our own calls to sacct overlap by design.
     return _Gathered(table, included, profiled, int(duplicate.sum()) if files else 0)
 
 

@@ -8,22 +8,22 @@ from hpcprof.audit import job_id
 from hpcprof.audit.table import Ints, JobTable, Mask, Records
 from hpcprof.slurm import states
 
-_MOST_COMPARED = 64  # records that share an id, each with every other
+_MOST_COMPARED = 64  # of the records that share an id, this many are compared pairwise
 _IDENTITY = ("cluster", "user", "submit", "start")
 
 
 def mark_duplicates(table: JobTable) -> Mask:
     """True for all but the best record of each job.
 
-    Records with one id are different jobs, or attempts at a requeued job, if anything that both
-    know tells them apart. A record from while the job ran gives way to a later one.
+    Records with one id are different jobs, or attempts at a requeued job, if they differ in a
+    field that both have. A record made while the job ran is a duplicate of a later one.
     """
     jobs = table.jobs
     duplicate = np.zeros(len(jobs), bool)
     rows = _sharing_an_id(jobs["key"])
     cut = table.labels["job_id"].where(job_id.is_cut)
     rows = rows[~cut[(-jobs["key"][rows]).clip(min=0)]]
-    unfinished = table.labels["state"].where(states.UNFINISHED.__contains__)[jobs["state"]]
+    unfinished = table.in_state(states.UNFINISHED, jobs)
     rows = rows[_best_first(jobs, rows, unfinished[rows])]
     for distance in range(1, _MOST_COMPARED):
         better, worse = rows[:-distance], rows[distance:]

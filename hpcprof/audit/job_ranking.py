@@ -21,7 +21,7 @@ class JobRanking:
     ) -> None:
         """``waste`` is NaN for a job that is unrated, exempt or not included."""
         self._table, self._rows, self._included, self._waste = table, rows, included, waste
-        # An array is ranked as one, at the place of its first task.
+        # An array is ranked as one job: its first task, the leader, carries all tasks' waste.
         self._leaders = np.arange(len(waste), dtype=np.int32)
         self._folded = waste.copy()
         self._fold()

@@ -31,7 +31,7 @@ FLAGS = {
     "measured": "figures from a run folder, not from Slurm",
 }
 
-_OVERSHOOT = 1.05  # clocks and rounding put an honest job a little above its allocation
+_OVERSHOOT = 1.05  # clocks and rounding can put a fully busy job a little over its allocation
 _LONGEST_SECONDS = 10 * 365 * 86400
 _MOST_CPUS = 1e8
 
@@ -50,15 +50,10 @@ def exemption_reasons(policy: Policy) -> dict[str, str]:
 
 
 class Rules:
-    """A policy and the job states, as tables to look codes up in."""
+    """A policy, with its exempt names as masks to index with the table's codes."""
 
     def __init__(self, table: JobTable, policy: Policy) -> None:
-        self.policy = policy
-        state = table.labels["state"]
-        self.unfinished = state.where(states.UNFINISHED.__contains__)
-        self.killed = state.where(states.KILLED.__contains__)
-        self.completed = state.where("COMPLETED".__eq__)
-        self.out_of_memory = state.where("OUT_OF_MEMORY".__eq__)
+        self.policy, self.in_state = policy, table.in_state
         exempt = policy.exempt
         names = (exempt.users, exempt.accounts, exempt.partitions, exempt.qos)
         self.exempt = {
@@ -84,21 +79,22 @@ class Measures:
         self.thresholds = rules.policy.thresholds
         self.elapsed: Floats = jobs["elapsed"].copy()
         self.cpus: Floats = jobs["cpus"].astype(float)
-        self.completed: Mask = rules.completed[jobs["state"]]
-        self._running: Mask = rules.unfinished[jobs["state"]]
-        self._killed: Mask = rules.killed[jobs["state"]] | jobs["step_killed"]
+        self.completed: Mask = rules.in_state({"COMPLETED"}, jobs)
+        self._running: Mask = rules.in_state(states.UNFINISHED, jobs)
+        self._killed: Mask = rules.in_state(states.KILLED, jobs) | jobs["step_killed"]
         self._absurd = (self.elapsed > _LONGEST_SECONDS) | (self.cpus > _MOST_CPUS)
         self.core_hours = np.where(self._absurd, np.nan, self.elapsed * self.cpus / 3600)
         self._total = np.where(
             jobs["cpu_seconds"] > 0, jobs["cpu_seconds"], jobs["step_cpu_seconds"]
         )
-        # A kill loses the CPU time of live processes, and some releases lose all of it.
+        # TotalCPU lacks the processes that were alive at a kill, and in some releases of Slurm
+        # all of them. Slurm's periodic samples are then the better figure.
         sampled = jobs["sampled_cpu_seconds"]
         self._from_samples = (self._killed | (self._total < 0.5)) & (
             sampled > 2 * self._total + 0.5
         )
         self._from_samples &= ~jobs["measured"]
-        # seff rounds to the second too, which is all that Elapsed is known to.
+        # CPU time is rounded to the second, as seff does, since Elapsed is no finer.
         self.cpu_seconds: Floats = np.where(
             self._from_samples, sampled, np.floor(self._total + 0.5)
         )
@@ -121,7 +117,7 @@ class Measures:
     def _unknown(self) -> Ints:
         jobs = self.jobs
         nothing = (self._total == 0) & ~self._from_samples & ~jobs["measured"]
-        # The shell's few milliseconds say nothing of what was killed, unless samples agree.
+        # A killed job may show only its shell's few milliseconds, however busy its program was.
         next_to_nothing = (self.cpu_seconds == 0) & ~jobs["sampled"] & ~jobs["measured"]
         has_steps = jobs["has_steps"]
         unrecorded = np.isnan(jobs["cpu_seconds"]) | (has_steps & ~jobs["gathered"])
@@ -159,9 +155,9 @@ class Measures:
 
     @cached_property
     def gib_hours(self) -> Floats:
-        """Requested, by the jobs whose use of them is known. A sample can miss a fatal peak."""
+        """Requested GiB-hours. NaN where the peak is in doubt, as after an out-of-memory kill."""
         known = self._finished & (self.memory_efficiency <= _OVERSHOOT)
-        known &= ~self._rules.out_of_memory[self.jobs["state"]] & ~self._steps_on_one_node
+        known &= ~self._rules.in_state({"OUT_OF_MEMORY"}, self.jobs) & ~self._steps_on_one_node
         return np.where(known, self.jobs["requested_memory"] / GIB * self.elapsed / 3600, np.nan)
 
     @cached_property
@@ -183,7 +179,7 @@ class Measures:
 
     @cached_property
     def memory_bound(self) -> Mask:
-        """Where memory comes with CPUs, such a job took its CPUs for their memory."""
+        """Where a site ties memory to CPUs, such a job needed its CPUs to get their memory."""
         return self.peak_memory >= self.cpus * self.thresholds.memory_bound_per_cpu
 
     @cached_property

@@ -113,7 +113,7 @@ class Tally:
     """Jobs set apart for one reason."""
 
     id: str
-    reason: str  # reads on from a count of jobs: "3 jobs: still running"
+    reason: str  # worded to follow a count of jobs: "3 jobs: still running"
     jobs: int
     core_hours: float
     wasted_core_hours: float | None
@@ -124,7 +124,7 @@ class Skipped:
     """Input that could not be read: some rows of a source, or all of it."""
 
     source: str
-    reason: str  # of a whole file or folder, a sentence that reads on from its name
+    reason: str  # for a whole file or folder, worded to follow its name
     rows: int | None  # None for a whole file or folder
     first_line: int | None = None
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from hpcprof.audit.measures import Measures
 from hpcprof.audit.table import Floats, Mask
 
-_ONE_CORE = (0.5, 1.1)  # busy cores of a serial program: it waits a little, or has a helper
+_ONE_CORE = (0.5, 1.1)  # a serial program's busy cores: it may wait, or have a helper thread
 
 
-class Kind(NamedTuple):
+class PatternKind(NamedTuple):
     id: str
     title: str
     fix: str
@@ -29,7 +29,7 @@ def _busy_cores(jobs: Measures) -> Floats:
 
 
 def _needs_its_size(jobs: Measures) -> Mask:
-    """GPUs or memory, and not CPU time, decided what it requested."""
+    """Jobs whose request was decided by their need for GPUs or memory, and not for CPU time."""
     needs: Mask = (jobs.jobs["gpus"] > 0) | jobs.memory_bound
     return needs
 
@@ -66,7 +66,7 @@ def _excess_time(jobs: Measures) -> Mask:
 
 
 KINDS = (
-    Kind(
+    PatternKind(
         "serial",
         "Serial jobs on many cores",
         "Request --cpus-per-task=1, or tell the program to use its cores.",
@@ -74,7 +74,7 @@ KINDS = (
         _serial,
         _wasted,
     ),
-    Kind(
+    PatternKind(
         "zero-cpu",
         "Jobs that used next to no CPU",
         "Look for a job that hangs or waits, or an interactive session left open.",
@@ -82,7 +82,7 @@ KINDS = (
         _zero_cpu,
         _wasted,
     ),
-    Kind(
+    PatternKind(
         "spread",
         "Jobs spread thinly over nodes",
         "Request fewer nodes with more tasks on each (--nodes, --ntasks-per-node).",
@@ -90,7 +90,7 @@ KINDS = (
         _spread,
         lambda jobs: jobs.core_hours,
     ),
-    Kind(
+    PatternKind(
         "excess-memory",
         "Jobs with far more memory than they used",
         "Request about 1.2 times the peak with --mem.",
@@ -98,7 +98,7 @@ KINDS = (
         _excess_memory,
         lambda jobs: jobs.wasted_gib_hours,
     ),
-    Kind(
+    PatternKind(
         "excess-time",
         "Jobs with a far longer limit than they needed",
         "Set --time nearer the real run time, which lets the job start sooner.",

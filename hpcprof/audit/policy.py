@@ -9,10 +9,10 @@ from hpcprof.units import GIB
 
 
 @dataclass(frozen=True)
-class Thresholds:
+class WasteThresholds:
     cpu_efficiency: float = 0.8  # a user's note asks for a change below this
     zero_cpu_cores: float = 0.02
-    serial_min_cpus: float = 3  # not 2, which is what one core with two threads gives
+    serial_min_cpus: float = 3  # a request for one core often gets two hardware threads
     min_cpus_per_node: float = 8
     memory_efficiency: float = 0.5
     min_unused_memory: float = 4 * GIB
@@ -36,7 +36,7 @@ class Exemptions:
 
 @dataclass(frozen=True)
 class Policy:
-    thresholds: Thresholds = Thresholds()
+    thresholds: WasteThresholds = WasteThresholds()
     exempt: Exemptions = Exemptions()
     floor_core_hours: float = 0
     cost_per_core_hour: float | None = None

@@ -9,9 +9,9 @@ from typing import Any
 
 from hpcprof import yamlfile
 from hpcprof.audit.dump import values
-from hpcprof.audit.policy import Exemptions, Policy, Thresholds
+from hpcprof.audit.policy import Exemptions, Policy, WasteThresholds
 from hpcprof.units import UNIT_SECONDS
-from hpcprof.yamlfile import Entry
+from hpcprof.yamlfile import YamlValue
 
 _SPAN = re.compile(r"(\d+(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?)")
 _ALIASES = {
@@ -34,18 +34,18 @@ def load_policy(path: Path) -> Policy:
         "exempt": _exemptions,
         "floor_core_hours": _amount,
         "cost_per_core_hour": _amount,
-        "currency": Entry.text,
-        "note_template": Entry.path,
+        "currency": YamlValue.text,
+        "note_template": YamlValue.path,
     }
     return Policy(**_read(yamlfile.load(path), readers))
 
 
-def _read(entry: Entry, readers: Mapping[str, Callable[[Entry], Any]]) -> dict[str, Any]:
+def _read(entry: YamlValue, readers: Mapping[str, Callable[[YamlValue], Any]]) -> dict[str, Any]:
     aliases = {alias: key for alias, key in _ALIASES.items() if key in readers}
     return {key: readers[key](value) for key, value in entry.mapping(readers, aliases).items()}
 
 
-def _thresholds(entry: Entry) -> Thresholds:
+def _thresholds(entry: YamlValue) -> WasteThresholds:
     readers = {
         "cpu_efficiency": _fraction,
         "zero_cpu_cores": _amount,
@@ -58,26 +58,26 @@ def _thresholds(entry: Entry) -> Thresholds:
         "min_elapsed": _span,
         "memory_bound_per_cpu": _size,
     }
-    return Thresholds(**_read(entry, readers))
+    return WasteThresholds(**_read(entry, readers))
 
 
-def _exemptions(entry: Entry) -> Exemptions:
+def _exemptions(entry: YamlValue) -> Exemptions:
     readers = {
         "shorter_than": _span,
-        "gpu_jobs": Entry.flag,
-        "memory_bound_jobs": Entry.flag,
+        "gpu_jobs": YamlValue.flag,
+        "memory_bound_jobs": YamlValue.flag,
         **dict.fromkeys(("users", "accounts", "partitions", "qos"), _names),
     }
     return Exemptions(**_read(entry, readers))
 
 
-def _amount(entry: Entry) -> float:
+def _amount(entry: YamlValue) -> float:
     if entry.number() < 0 or entry.text().strip().endswith("%"):
         raise entry.error(f"expected a number that is 0 or more, not '{entry.text()}'.")
     return entry.number()
 
 
-def _fraction(entry: Entry) -> float:
+def _fraction(entry: YamlValue) -> float:
     """50, 50% and 0.5 are all the same."""
     share = entry.number()
     if share > 1 and "%" not in entry.text():
@@ -87,7 +87,7 @@ def _fraction(entry: Entry) -> float:
     return share
 
 
-def _size(entry: Entry) -> float:
+def _size(entry: YamlValue) -> float:
     word = entry.text().strip()
     size = values.amount(word.encode())
     if not size >= 0 or (size and word[-1].isdigit()):
@@ -95,7 +95,7 @@ def _size(entry: Entry) -> float:
     return size
 
 
-def _span(entry: Entry) -> float:
+def _span(entry: YamlValue) -> float:
     word = entry.text().strip().lower()
     if match := _SPAN.fullmatch(word):
         return float(match[1]) * UNIT_SECONDS[match[2][0]]
@@ -107,5 +107,5 @@ def _span(entry: Entry) -> float:
     raise entry.error(f"expected a time with its unit, such as 10m, 1h or 01:30:00, not '{word}'.")
 
 
-def _names(entry: Entry) -> tuple[str, ...]:
+def _names(entry: YamlValue) -> tuple[str, ...]:
     return tuple(name for item in entry.items() for name in re.findall(r"[^\s,]+", item.text()))

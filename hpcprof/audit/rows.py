@@ -20,15 +20,15 @@ from hpcprof.audit.table import LABELS, Ints, JobTable, Mask, slices
 _EPOCH = datetime(1970, 1, 1)
 
 
-def known(figure: float) -> float | None:
+def float_or_none(figure: float) -> float | None:
     return float(figure) if figure == figure else None
 
 
-def whole(figure: float) -> int | None:
+def int_or_none(figure: float) -> int | None:
     return round(figure) if figure == figure else None
 
 
-def moment(clock: float) -> datetime:
+def local_datetime(clock: float) -> datetime:
     return _EPOCH + timedelta(seconds=clock)
 
 
@@ -37,7 +37,7 @@ class RowMaker:
         self._table, self._rules, self._profiled = table, rules, profiled
 
     def jobs(self, positions: Ints, ranks: Ints) -> Iterator[JobRow]:
-        """A rank of 0 is none."""
+        """A rank of 0 means that the job is unranked."""
         for part in slices(len(positions)):
             columns = self._columns(positions[part])
             columns["rank"] = [rank or None for rank in ranks[part].tolist()]
@@ -62,7 +62,7 @@ class RowMaker:
             cpu_efficiency=usage.cpu_efficiency,
             wasted_core_hours=usage.wasted_core_hours,
             wasted_cost=usage.wasted_cost,
-            peak_memory_bytes=whole(np.fmax.reduce(measures.peak_memory)),
+            peak_memory_bytes=int_or_none(np.fmax.reduce(measures.peak_memory)),
             memory_efficiency=usage.memory_efficiency,
             wasted_gib_hours=usage.wasted_gib_hours,
             time_efficiency=usage.time_efficiency,
@@ -93,11 +93,11 @@ class RowMaker:
             "peak_memory_bytes": measures.peak_memory,
         }
         return {
-            **{name: list(map(known, column.tolist())) for name, column in figures.items()},
-            **{name: list(map(whole, column.tolist())) for name, column in counts.items()},
+            **{name: list(map(float_or_none, column.tolist())) for name, column in figures.items()},
+            **{name: list(map(int_or_none, column.tolist())) for name, column in counts.items()},
             **{name: _pick(labels[name].texts, jobs[name]) for name in (*LABELS, "name")},
             "job_id": [job_id.id_of(key, labels["job_id"]) for key in jobs["key"].tolist()],
-            "start": [moment(t).isoformat() if t else None for t in jobs["start"].tolist()],
+            "start": [local_datetime(t).isoformat() if t else None for t in jobs["start"].tolist()],
             "tasks": [1] * len(jobs),
             "patterns": _names(find_patterns(measures)),
             "flags": _names(measures.flags),

@@ -17,7 +17,7 @@ from hpcprof.audit.dump.dates import from_unix
 from hpcprof.audit.measures import UNKNOWN, Measures, Rules
 from hpcprof.audit.model import Profiled, Skipped
 from hpcprof.audit.policy import Policy
-from hpcprof.audit.rows import known, whole
+from hpcprof.audit.rows import float_or_none, int_or_none
 from hpcprof.audit.sources import Progress
 from hpcprof.audit.table import JobTable, Mask, Records, blank_jobs
 from hpcprof.collect.locate import find_runs
@@ -26,8 +26,8 @@ from hpcprof.collect.run import read_run
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm import states
 
-_TIME_ZONES = 26 * 3600  # the most that two clocks can differ, for one moment
-_AGENT_BYTES = 64 << 20  # at most
+_MOST_ZONE_SECONDS = 26 * 3600  # the widest gap between two time zones
+_AGENT_BYTES = 64 << 20  # an upper bound on hpcprof's own memory in a job
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def _measure(path: Path, thresholds: Mapping[str, float] | None) -> Measured:
 
 
 def distinct(runs: Sequence[Measured]) -> list[Measured]:
-    """One of each: a folder may have been copied, even while its job ran. The longest is last."""
+    """Drops copies of a run folder. A copy made while the job ran loses to a longer record."""
     ordered = sorted(runs, key=lambda run: run.job.elapsed_seconds or 0)
     return list({(r.job.id, r.job.attempt, r.job.started_at): r for r in ordered}.values())
 
@@ -95,7 +95,7 @@ def slurm_ids(runs: Sequence[Measured]) -> list[int]:
 
 
 def join(runs: Sequence[Measured], table: JobTable, usable: Mask) -> dict[int, Profiled]:
-    """By position in the table, where a run that Slurm has no record of is added."""
+    """Maps positions in the table to runs. A run with no record from Slurm is added to it."""
     keys = [_keys(run.job, table) for run in runs]
     positions = defaultdict(list)
     wanted = [key for some in keys for key in some]
@@ -103,13 +103,13 @@ def join(runs: Sequence[Measured], table: JobTable, usable: Mask) -> dict[int, P
         positions[int(table.jobs["key"][position])].append(position)
     rules = Rules(table, Policy())
     pairs, alone = {}, []
-    # Whole jobs choose first, and then the longest of the runs inside an allocation.
+    # Batch jobs are matched first, and then the runs inside an allocation, longest first.
     for run, some in sorted(zip(runs, keys, strict=True), key=lambda p: p[0].job.batch)[::-1]:
-        candidates = [p for key in some for p in positions[key] if _agrees(run.job, table, p)]
+        candidates = [p for key in some for p in positions[key] if _is_same_job(run.job, table, p)]
         free = [position for position in candidates if position not in pairs]
         if free:
             nearest = min(free, key=lambda position: _distance(run.job, table.jobs[position]))
-            pairs[nearest] = run, _beside(run, Measures(table.jobs[[nearest]], rules))
+            pairs[nearest] = run, _with_slurm_figures(run, Measures(table.jobs[[nearest]], rules))
         elif run.job.batch or not candidates:
             alone.append(run)
     joined = {position: profiled for position, (_, profiled) in pairs.items()}
@@ -128,15 +128,15 @@ def _keys(job: Job, table: JobTable) -> list[int]:
     return [job_id.key_of(text, table.labels["job_id"]) for text in ids if text]
 
 
-def _agrees(job: Job, table: JobTable, position: int) -> bool:
-    """Job ids start again, and each cluster has its own."""
+def _is_same_job(job: Job, table: JobTable, position: int) -> bool:
+    """An equal id is not enough, since ids wrap around and each cluster has its own."""
     record = table.jobs[position]
     for field, ours in (("cluster", job.cluster), ("user", job.user)):
         theirs = table.labels[field].texts[record[field]]
         if ours and theirs and ours != theirs and not theirs.endswith("+"):
             return False
     lead = 0 if job.batch else record["elapsed"]
-    return bool(_distance(job, record)[0] <= _TIME_ZONES + lead)
+    return bool(_distance(job, record)[0] <= _MOST_ZONE_SECONDS + lead)
 
 
 def _distance(job: Job, record: Records) -> tuple[float, float]:
@@ -145,7 +145,7 @@ def _distance(job: Job, record: Records) -> tuple[float, float]:
     return apart, abs((job.elapsed_seconds or 0) - record["elapsed"])
 
 
-def _gap(run: Measured, record: Records) -> str | None:
+def _why_partial(run: Measured, record: Records) -> str | None:
     """Why the run is not the whole of Slurm's job, if it is not."""
     if not run.job.batch:
         return "Only one command in the allocation was profiled; Slurm counts all of it."
@@ -157,18 +157,18 @@ def _gap(run: Measured, record: Records) -> str | None:
 
 
 def _covers(run: Measured, table: JobTable, position: int) -> bool:
-    return run.job.state != "RUNNING" and _gap(run, table.jobs[position]) is None
+    return run.job.state != "RUNNING" and _why_partial(run, table.jobs[position]) is None
 
 
-def _beside(run: Measured, slurm: Measures) -> Profiled:
-    peak = whole(slurm.peak_memory[0])
+def _with_slurm_figures(run: Measured, slurm: Measures) -> Profiled:
+    peak = int_or_none(slurm.peak_memory[0])
     reasons = (
         _cpu_difference(run, slurm),
         _memory_difference(run.profiled.peak_memory_bytes, peak),
     )
     return replace(
         run.profiled,
-        slurm_cpu_efficiency=known(slurm.cpu_efficiency[0]),
+        slurm_cpu_efficiency=float_or_none(slurm.cpu_efficiency[0]),
         slurm_peak_memory_bytes=peak,
         difference=" ".join(filter(None, reasons)) or None,
     )
@@ -180,7 +180,7 @@ def _cpu_difference(run: Measured, slurm: Measures) -> str | None:
     ours, theirs = run.cpu.efficiency, slurm.cpu_efficiency[0]
     if ours is not None and abs(ours - theirs) <= 0.05:
         return None
-    if gap := _gap(run, slurm.jobs[0]):
+    if gap := _why_partial(run, slurm.jobs[0]):
         return gap
     if run.cpu.allocated != slurm.cpus[0]:
         return f"Slurm counts {slurm.cpus[0]:.0f} CPUs where the job saw {run.cpu.allocated}."

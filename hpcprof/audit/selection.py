@@ -34,7 +34,7 @@ class Selection:
         return {field: names for field, names in given.items() if names}
 
     def period(self, now: datetime) -> tuple[datetime, datetime]:
-        """What to ask Slurm for."""
+        """The start and end to give sacct, which are by default the last 7 days."""
         until = min(self.until or now, now)
         since = self.since or until - _USUAL_PERIOD
         if since > until:
@@ -60,7 +60,7 @@ class Selection:
         start = np.where(jobs["start"] > 0, jobs["start"], jobs["submit"])
         inside = np.ones(len(jobs), bool)
         if self.since:
-            unfinished = table.labels["state"].where(states.UNFINISHED.__contains__)[jobs["state"]]
+            unfinished = table.in_state(states.UNFINISHED, jobs)
             inside &= unfinished | (start + jobs["elapsed"] >= _clock(self.since))
         if self.until:
             inside &= start <= _clock(self.until)

@@ -1,4 +1,4 @@
-"""Reads files, standard input and Slurm's accounting. A bad source costs only its own jobs."""
+"""Reads files, standard input and Slurm's accounting. A bad source does not stop the others."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from hpcprof.audit.table import Ints, JobTable
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm import sacct
 
-# Hands back the items, and may show how far through them the caller is.
+# Takes items and a label, and yields the items while it shows how many are done.
 Progress = Callable[[Sequence[Any], str], Iterable[Any]]
 
 STDIN = Path("-")
@@ -34,20 +34,20 @@ def read_file(path: Path, table: JobTable, fields: Sequence[str]) -> None:
     table.source = "standard input" if path == STDIN else str(path)
     try:
         if path == STDIN:
-            read_dump(sys.stdin.buffer, table, fields)
+            read_dump(cast(io.BufferedReader, sys.stdin.buffer), table, fields)
             return
         if path.stat().st_size > stream.MAX_BYTES:
             raise stream.too_large()
         with path.open("rb") as file:
             read_dump(file, table, fields)
-    except stream.Unreadable as error:
+    except stream.UnreadableDump as error:
         table.unreadable.append(Skipped(table.source, str(error), None))
     except OSError as error:
         table.unreadable.append(Skipped(table.source, f"cannot be read: {error.strerror}.", None))
 
 
 def read_period(selection: Selection, table: JobTable, progress: Progress) -> Ints:
-    """Returns the positions of jobs from outside the period, which came for sharing an id."""
+    """Returns the positions of jobs outside the period, which sacct gave for a reused id."""
     since, until = selection.period(datetime.now())
     first = len(table)
     filters = [f"--{field}={','.join(names)}" for field, names in selection.names.items()]
@@ -62,11 +62,11 @@ def read_period(selection: Selection, table: JobTable, progress: Progress) -> In
 def read_jobs(ids: Sequence[int], table: JobTable) -> None:
     table.source = "sacct"
     for dump in sacct.dumps(ids):
-        read_dump(io.BytesIO(dump), table)
+        read_dump(io.BufferedReader(io.BytesIO(dump)), table)
 
 
 def look_up(ids: Sequence[int], table: JobTable) -> None:
-    """Slurm's records of some profiled jobs, which an audit can do without."""
+    """Adds Slurm's records of some profiled jobs. The audit goes on if sacct fails."""
     if ids and shutil.which("sacct"):
         try:
             read_jobs(ids, table)

@@ -16,7 +16,7 @@ Terms = Mapping[str, Floats]
 
 
 def terms_of(jobs: Measures) -> Terms:
-    """What each job adds to each sum: nothing, where the figure is unknown."""
+    """What each job adds to each sum, which is 0 where its figure is unknown."""
     limit = jobs.limit_core_hours
     terms = {
         "jobs": np.ones(len(jobs.jobs)),
@@ -51,7 +51,7 @@ class Sums:
             self._sums[name] += np.bincount(codes, term[rows], self._size)
 
     def codes(self) -> list[int]:
-        """Those with any jobs."""
+        """The codes that have any jobs."""
         return np.flatnonzero(self["jobs"]).tolist()
 
     def usage(self, code: int | slice, price: float | None) -> Usage:

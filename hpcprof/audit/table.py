@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ _FIGURES = [
     ("nodes", "f4"),
     ("gpus", "f4"),
 ]
-# What a job's steps say of it: the first two are summed, and the others the highest.
+# Taken from a job's steps. The first two are sums over the steps, and the others are maxima.
 _FROM_STEPS = [
     ("step_cpu_seconds", "f8"),
     ("sampled_cpu_seconds", "f4"),
@@ -126,8 +126,12 @@ class JobTable:
 
     @property
     def jobs(self) -> Records:
-        """A view, which must be let go before more jobs are added."""
+        """A view of the jobs. Drop it before adding more, as a viewed bytearray cannot grow."""
         return np.frombuffer(self._jobs, JOB)
+
+    def in_state(self, names: Collection[str], jobs: Records) -> Mask:
+        found: Mask = self.labels["state"].where(names.__contains__)[jobs["state"]]
+        return found
 
     def add(self, jobs: Records) -> None:
         if len(self) + len(jobs) > MAX_JOBS:
@@ -136,7 +140,7 @@ class JobTable:
         self._jobs += jobs.tobytes()
 
     def add_strays(self, steps: Records) -> None:
-        """Steps that do not follow their job's row, as in a dump that was sorted."""
+        """Keeps steps that do not follow their job's row, as in a dump that was sorted."""
         steps["source"] = self._sources.code(self.source)
         self._strays += steps.tobytes()
 
@@ -153,7 +157,7 @@ class JobTable:
         return (*self.unreadable, *rows)
 
     def adopt_strays(self) -> None:
-        """Give each to the last job before it with its id, or else to the first after it."""
+        """Adds each stray step to the last earlier job with its id, or else the first later one."""
         steps, self._strays = np.frombuffer(self._strays, STEP), bytearray()
         if not len(steps):
             return
@@ -161,7 +165,8 @@ class JobTable:
         keys = np.unique(steps["key"])
         ranks = np.searchsorted(keys, jobs["key"]).clip(max=len(keys) - 1)
         positions = np.flatnonzero(keys[ranks] == jobs["key"])
-        # An id's rank and a position in one number, between two that match no step.
+        # Each number packs an id's rank above a job's position, so one search finds a step's job.
+        # The two appended numbers match no step, and keep that search inside the array.
         places = np.sort(np.append(ranks[positions] << 32 | positions, [-1, len(keys) << 32]))
         for part in slices(len(steps)):
             some = steps[part]
@@ -179,4 +184,4 @@ class JobTable:
 
 
 class TooManyJobs(HpcprofError):
-    """Ends the audit, where a fault in one source would not."""
+    """Ends the whole audit, unlike a fault in one source."""

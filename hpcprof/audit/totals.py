@@ -10,18 +10,18 @@ import numpy as np
 from hpcprof.audit.measures import FLAGS, UNKNOWN, Measures, Rules, exemption_reasons
 from hpcprof.audit.model import GROUPINGS, GroupRow, Pattern, Tally, Usage, Week
 from hpcprof.audit.patterns import KINDS
-from hpcprof.audit.rows import moment
+from hpcprof.audit.rows import local_datetime
 from hpcprof.audit.sums import Sums, terms_of
 from hpcprof.audit.table import JobTable, Mask, slices
 
 _DAY = 86400
-_DAYS = 2**32 // _DAY  # that the table's clock can tell
-_MONDAY = 4  # the first, in days since 1970
+_DAYS = 2**32 // _DAY  # the table holds times as 32-bit seconds
+_MONDAY = 4  # the first Monday of 1970, in days since its start
 _USERS_NAMED = 3
 _TALLIED = ("jobs", "rated", "core_hours", "unrated_core_hours", "wasted")
 
 
-class Totals:
+class AuditTotals:
     def __init__(self, table: JobTable, rules: Rules, included: Mask) -> None:
         self._table, self._policy = table, rules.policy
         self._groups = {field: Sums(len(table.labels[field].texts)) for field in GROUPINGS}
@@ -99,12 +99,12 @@ class Totals:
 
 
 def _waste(usage: Usage) -> float:
-    """For sorting: unknown comes after none, and rounding errors decide nothing."""
+    """A sort key that puts unknown below zero, rounded so that equal wastes tie."""
     return -1 if usage.wasted_core_hours is None else round(usage.wasted_core_hours, 7)
 
 
 def _date(days: float) -> date:
-    return moment(float(days) * _DAY).date()
+    return local_datetime(float(days) * _DAY).date()
 
 
 def _tallies(sums: Sums, reasons: Mapping[str, str]) -> tuple[Tally, ...]:

@@ -17,14 +17,14 @@ from hpcprof.config import load_config
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm import options as sbatch
 from hpcprof.slurm.job import JobSpec
-from hpcprof.slurm.validate import check_memory_options, check_to_pass_on
+from hpcprof.slurm.validate import check_for_any_release, check_memory_options
 from hpcprof.text import did_you_mean
 
 _SBATCH_HELP = """\
 Any option of sbatch, as sbatch spells it: -c 8, --mem=16G, -t 2:00:00, -p NAME,
 -N, -n, --array, --gres, ... They beat the spec, the script and the config.
 Options end at the first other word, or at --."""
-_A_SLIP = 0.87  # how like a known option a word must be to be taken for a misspelling of it
+_MISSPELLING_CUTOFF = 0.87  # a word this similar to a known option is a misspelling of it
 _NOT_FOR_A_JOB = {
     "help": "Write --help in full.",
     "test-only": "`hpcprof check` tests a script without submitting it.",
@@ -60,13 +60,13 @@ def parse_job(parser: Parser, argv: Sequence[str]) -> tuple[JobSpec, argparse.Na
 
     try:
         for name, value in flags.items():
-            check_to_pass_on(name, value)
+            check_for_any_release(name, value)
         check_memory_options(flags)
     except sbatch.OptionError as error:
         raise HpcprofError(str(error)) from None
     if (flags.get("output") or "").endswith((".sbatch", ".slurm", ".sh")):
         tell(f"the job's output will replace {flags['output']}. To save a script, use > for -o.")
-    # The id is always printed, and alone.
+    # hpcprof always prints the job id and nothing else, so these two have no use.
     flags = {name: value for name, value in flags.items() if name not in ("parsable", "quiet")}
     if wrapped := flags.pop("wrap", None):
         words = ["sh", "-c", wrapped, *words]
@@ -149,7 +149,7 @@ def _split(parser: Parser, argv: Sequence[str]) -> tuple[list[str], sbatch.Optio
 
 
 def _value_of_unknown(word: str, words: deque[str], parser: Parser) -> str | None:
-    """An option of a site's plugin or a newer Slurm is passed on. A slip of the hand is not."""
+    """An option of a site's plugin or a newer Slurm is passed on. A misspelling is refused."""
     from hpcprof.slurm.client import site_options
 
     name, equals, value = word[2:].partition("=")
@@ -160,7 +160,11 @@ def _value_of_unknown(word: str, words: deque[str], parser: Parser) -> str | Non
         raise HpcprofError(f"there is no option --{name}. Write `{name}:` in a --spec file.")
     known = [*parser._option_string_actions, *(f"--{known}" for known in sbatch.TAKES_VALUE)]
     fix = did_you_mean(name, {option.lstrip("-"): option for option in known})
-    if equals and name and not difflib.get_close_matches(f"--{name}", known, cutoff=_A_SLIP):
+    if (
+        equals
+        and name
+        and not difflib.get_close_matches(f"--{name}", known, cutoff=_MISSPELLING_CUTOFF)
+    ):
         tell(f"--{name} is unknown to hpcprof, and is passed on to sbatch. {fix}".strip())
         return value
     raise HpcprofError(

@@ -36,7 +36,7 @@ def _distance(result: Agreement) -> tuple[int, bool, float]:
 
 def _array(output: Any) -> NDArray[Any] | None:
     if isinstance(output, list) and output and isinstance(output[0], Mapping):
-        # A classifier's probabilities, as a dictionary a row.
+        # A classifier gives its probabilities as one dictionary for each row.
         output = [[row[label] for label in sorted(row)] for row in output]
     try:
         return None if output is None else np.squeeze(np.asarray(output))

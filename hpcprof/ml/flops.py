@@ -11,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from hpcprof.errors import HpcprofError
-from hpcprof.ml.graphs import Source, source_of
+from hpcprof.ml.graphs import ModelGraph, model_graph
 from hpcprof.ml.model import ModelFlops, Operation, OperationType, Shape
 from hpcprof.ml.nodes import final_nodes, in_order
 from hpcprof.ml.replay import Replay
@@ -29,10 +29,10 @@ def count_flops(
         name, model = str(model), load_model(model)
     if is_keras(model):
         graph, inputs = trace_keras(model, batch_size, input_shapes)
-        _, found = _count(source_of(graph), None, None)
+        _, found = _count(model_graph(graph), None, None)
         parameters = int(model.count_params())
     else:
-        source = model if isinstance(model, Source) else source_of(model)
+        source = model if isinstance(model, ModelGraph) else model_graph(model)
         try:
             inputs, found = _count(source, batch_size, input_shapes)
         except (CycleError, LookupError, RecursionError) as error:
@@ -52,7 +52,7 @@ def count_flops(
 
 
 def _count(
-    source: Source, batch_size: int | None, input_shapes: Shapes | None
+    source: ModelGraph, batch_size: int | None, input_shapes: Shapes | None
 ) -> tuple[dict[str, Shape], list[Operation]]:
     every_node = source.graph_def.node
     nodes = in_order(every_node, source.outputs or final_nodes(every_node))

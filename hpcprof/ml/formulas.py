@@ -33,7 +33,7 @@ _FREE = frozenset(_MOVES_DATA.split())
 
 
 def operation_flops(op: Any) -> int:
-    """Raises Uncounted sooner than guess."""
+    """Raises Uncounted where the count would be a guess."""
     if op.type in _FREE or op.type.startswith(("TensorList", "TensorArray")):
         return 0
     dtypes = [tensor.dtype for tensor in (*op.inputs, *op.outputs)]

@@ -1,4 +1,4 @@
-"""Which framework a file belongs to, and how to tell a user about its troubles."""
+"""Which framework a model file belongs to, and short messages from the frameworks' errors."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _MODULES = {"tensorflow": ("tensorflow",), "onnx": ("onnx", "onnxruntime")}
 
 
 def framework_of(path: Path) -> str:
-    """Told from the name alone, so that a mistake costs no slow import."""
+    """Goes by the name alone, so that a wrong file is refused before any slow import."""
     suffix = path.suffix.lower()
     if not path.exists():
         raise HpcprofError("there is no such file.")
@@ -55,7 +55,7 @@ def about(model: object) -> Iterator[None]:
         raise
 
 
-def gist(error: BaseException) -> str:
+def error_summary(error: BaseException) -> str:
     """The line that matters in a framework's long, coloured message."""
     lines = [line.strip() for line in re.sub(r"\x1b\[\d*m", "", str(error)).splitlines()]
     # TensorFlow's tracer puts the user's stack first, and the error after it.
@@ -64,5 +64,5 @@ def gist(error: BaseException) -> str:
     after = lines[lines.index(raised[0]) :] if raised else lines
     line = next((line for line in after if not noise.match(line)), type(error).__name__)
     line = re.sub(r"^(\w+Error: |\[ONNXRuntimeError\] : \d+ : \w+ : )", "", line)
-    line = line.removesuffix(" in")  # where ONNX goes on to list all that it does have
+    line = line.removesuffix(" in")  # ONNX follows this with a list of every operator that it has
     return line if len(line) <= 300 else line[:300] + "..."

@@ -13,17 +13,17 @@ from hpcprof.errors import HpcprofError
 
 
 @dataclass(frozen=True)
-class Source:
+class ModelGraph:
     graph_def: Any
-    outputs: Sequence[str] = ()  # none means everything
+    outputs: Sequence[str] = ()  # if empty, the whole graph is counted
     input_names: Mapping[str, str] = field(default_factory=dict)  # where not the node's own
-    # Placeholders for what a function closed over, each with a maker of its like.
+    # For each tensor that a function closed over, a function that makes one of its type and shape.
     captures: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
 
 
-def source_of(model: Any) -> Source:
+def model_graph(model: Any) -> ModelGraph:
     if isinstance(model, tf.compat.v1.GraphDef):
-        return Source(model)
+        return ModelGraph(model)
     if getattr(model, "input_signature", None) and hasattr(model, "get_concrete_function"):
         model = model.get_concrete_function()
     graph = getattr(model, "graph", model)
@@ -35,7 +35,7 @@ def source_of(model: Any) -> Source:
     # TensorFlow runs only what a function's results and side effects need.
     results = [*getattr(graph, "outputs", ()), *getattr(graph, "control_outputs", ())]
     outputs = [result.name for result in results]
-    return Source(graph.as_graph_def(add_shapes=True), outputs, captures=_captures(graph))
+    return ModelGraph(graph.as_graph_def(add_shapes=True), outputs, captures=_captures(graph))
 
 
 def _captures(graph: Any) -> dict[str, Callable[[], Any]]:

@@ -16,7 +16,7 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
 from hpcprof.errors import HpcprofError
-from hpcprof.ml.frameworks import gist
+from hpcprof.ml.frameworks import error_summary
 from hpcprof.ml.shapes import OpenShape, Shapes, describe_inputs, pin_shapes
 
 Feeds = dict[str, NDArray[Any]]
@@ -96,7 +96,7 @@ class OnnxModel:
         try:
             return onnxruntime.InferenceSession(self._source, options, ["CPUExecutionProvider"])
         except Exception as error:
-            raise HpcprofError(f"onnxruntime cannot load it: {gist(error)}") from error
+            raise HpcprofError(f"onnxruntime cannot load it: {error_summary(error)}") from error
 
     def reference(self) -> Callable[[None, Feeds], Any]:
         load = onnx.load if isinstance(self._source, str) else onnx.load_from_string

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import statistics
 import tempfile
 import time
 from collections import defaultdict
@@ -28,7 +29,7 @@ def time_operators(
             key = event["name"].removesuffix("_kernel_time"), event["args"]["op_name"]
             calls[key] += 1
             durations[key][index] += own
-    typical = {key: sorted(each)[(len(each) - 1) // 2] for key, each in durations.items()}
+    typical = {key: statistics.median_low(each) for key, each in durations.items()}
     if not (total := sum(typical.values())):
         return ()
     operators = [

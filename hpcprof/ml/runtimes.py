@@ -10,17 +10,17 @@ from typing import Any
 from hpcprof.agent.cpus import usable_cpus
 from hpcprof.errors import HpcprofError
 from hpcprof.ml.agreement import compare_outputs
-from hpcprof.ml.frameworks import gist
+from hpcprof.ml.frameworks import error_summary
 from hpcprof.ml.model import ModelTimes, Runtime
 from hpcprof.ml.onnx_model import Feeds, OnnxModel
 from hpcprof.ml.operators import by_type, time_operators
 from hpcprof.ml.shapes import Shapes, describe_inputs
-from hpcprof.ml.stopwatch import settle, time_calls
+from hpcprof.ml.stopwatch import time_calls, wait_until_quiet
 from hpcprof.ml.verdict import runtime_verdict
 from hpcprof.text import plural
 
 _REFERENCE = "ONNX reference evaluator"
-# It can be far slower than onnxruntime, and cannot be stopped in mid-call.
+# The reference evaluator can be far slower than onnxruntime, and cannot be stopped in mid-call.
 _SLOWEST_FOR_REFERENCE_SECONDS = 0.01
 _MOST_THREADS = 1024
 
@@ -41,14 +41,14 @@ def time_model(
     if not 0 < seconds < math.inf:
         raise HpcprofError(f"the time for each runtime must be above 0 seconds, not {seconds}.")
     model = OnnxModel(source)
-    race = _Race(model, model.feeds(inputs, batch_size, input_shapes), seconds)
-    runtimes = [race.onnxruntime(count) for count in counts]
+    timer = _RuntimeTimer(model, model.feeds(inputs, batch_size, input_shapes), seconds)
+    runtimes = [timer.onnxruntime(count) for count in counts]
     first_seconds = runtimes[0].wall_seconds or 0.0
-    operators = time_operators(model, race.feeds, counts[0], seconds, first_seconds)
+    operators = time_operators(model, timer.feeds, counts[0], seconds, first_seconds)
     too_slow = reference is None and first_seconds > _SLOWEST_FOR_REFERENCE_SECONDS
     if reference is not False and not too_slow:
-        runtimes.append(race.reference())
-    runtimes += [race.other(name, function, inputs) for name, function in (others or {}).items()]
+        runtimes.append(timer.reference())
+    runtimes += [timer.other(name, function, inputs) for name, function in (others or {}).items()]
     notes = {
         "The inputs were random. Give real ones (--input) where the work depends on the values, "
         "as it does in trees and loops.": inputs is None,
@@ -56,12 +56,12 @@ def time_model(
         "--reference, or reference=True, includes it.": too_slow,
         f"This process may use only {plural(cpus, 'CPU')}, so threads beyond that took turns. "
         "Run it in an allocation with more.": max(counts) > cpus,
-        "Other threads of this process were busy, and their CPU time is included.": race.disturbed,
+        "Other threads of this process were busy, and their CPU time is included.": timer.disturbed,
         "onnxruntime's profiler gave no times for this model's operators.": not operators,
     }
     return ModelTimes(
         name=model.name,
-        inputs=race.shapes,
+        inputs=timer.shapes,
         verdict=runtime_verdict(runtimes),
         runtimes=tuple(runtimes),
         types=by_type(operators),
@@ -78,8 +78,8 @@ def _thread_counts(threads: Sequence[int] | None, cpus: int) -> list[int]:
     return sorted(set(threads))
 
 
-class _Race:
-    """Times each runtime on the same inputs, and holds its outputs against the first one's."""
+class _RuntimeTimer:
+    """Times each runtime on the same inputs, and compares its outputs with the first one's."""
 
     def __init__(self, model: OnnxModel, feeds: Feeds, seconds: float) -> None:
         self.feeds = feeds
@@ -89,26 +89,25 @@ class _Race:
         self._expected: Sequence[Any] | None = None
 
     def onnxruntime(self, threads: int) -> Runtime:
-        # Before the session, whose own threads may spin for a long time when they are many.
-        self.disturbed |= not settle()
+        # This comes before the session, since a session's many threads may spin for a long time.
+        self.disturbed |= not wait_until_quiet()
         session = self._model.session(threads)
         name = f"onnxruntime, {plural(threads, 'thread')}"
         try:
             return replace(self._time(name, lambda: session.run(None, self.feeds)), threads=threads)
         except Exception as error:
-            raise HpcprofError(
-                f"onnxruntime cannot run it on {describe_inputs(self.shapes)}: {gist(error)}"
-            ) from error
+            shapes, cause = describe_inputs(self.shapes), error_summary(error)
+            raise HpcprofError(f"onnxruntime cannot run it on {shapes}: {cause}") from error
 
     def reference(self) -> Runtime:
         try:
             run = self._model.reference()
             return self._time(_REFERENCE, lambda: run(None, self.feeds))
         except Exception as error:
-            return Runtime(_REFERENCE, problem=f"it cannot run this model: {gist(error)}")
+            return Runtime(_REFERENCE, problem=f"it cannot run this model: {error_summary(error)}")
 
     def other(self, name: str, function: Callable[..., Any], given: Any) -> Runtime:
-        """It gets the inputs as the user gave them, such as a DataFrame, in the model's order."""
+        """Times a function on the inputs as the user gave them, such as a DataFrame."""
         values = self.feeds if given is None else given
         arguments = (
             [values[each] for each in self.feeds] if isinstance(values, Mapping) else [values]
@@ -121,14 +120,16 @@ class _Race:
             )
             return result if several else [result]
 
-        self.disturbed |= not settle()
+        self.disturbed |= not wait_until_quiet()
         try:
             return self._time(name, call)
         except Exception as error:
-            return Runtime(name, problem=f"it raised {type(error).__name__}: {gist(error)}")
+            return Runtime(
+                name, problem=f"it raised {type(error).__name__}: {error_summary(error)}"
+            )
 
     def _time(self, name: str, call: Callable[[], Sequence[Any]]) -> Runtime:
-        settle()
+        wait_until_quiet()
         outputs = call()
         if self._expected is None:
             self._expected = outputs

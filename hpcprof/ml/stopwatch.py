@@ -29,7 +29,7 @@ def time_calls(name: str, call: Callable[[], object], seconds: float) -> Runtime
     return Runtime(name, None, len(durations), wall, cores_busy * wall, cores_busy)
 
 
-def settle() -> bool:
+def wait_until_quiet() -> bool:
     """Wait until the threads of the last runtime stop spinning. False if some never do."""
     for _ in range(25):
         before = time.process_time()

@@ -12,16 +12,16 @@ from google.protobuf import message, text_format
 from tensorflow.core.protobuf import saved_model_pb2
 
 from hpcprof.errors import HpcprofError
-from hpcprof.ml.frameworks import KERAS_SUFFIXES, gist
-from hpcprof.ml.graphs import Source
+from hpcprof.ml.frameworks import KERAS_SUFFIXES, error_summary
+from hpcprof.ml.graphs import ModelGraph
 from hpcprof.ml.nodes import source_name
 
-# Before this, a crafted file could run code in spite of safe_mode.
+# Before this release, a crafted file could run code in spite of safe_mode.
 _SAFE_KERAS = (3, 11, 3)
 
 
 def load_model(path: Path) -> Any:
-    """A Keras model, or a Source."""
+    """A Keras model, or a ModelGraph."""
     if path.suffix.lower() in KERAS_SUFFIXES:
         return _load_keras(path)
     if path.is_dir():
@@ -29,7 +29,7 @@ def load_model(path: Path) -> Any:
     if path.stem == "saved_model":
         # tf.saved_model.load would run the model's initializers, which can read and write files.
         return _serving_graph(path, _parse(path, saved_model_pb2.SavedModel()))
-    return Source(_parse(path, tf.compat.v1.GraphDef()))
+    return ModelGraph(_parse(path, tf.compat.v1.GraphDef()))
 
 
 def _load_keras(path: Path) -> Any:
@@ -40,7 +40,7 @@ def _load_keras(path: Path) -> Any:
             f"Keras {keras.__version__} cannot open a model file safely. Upgrade it, or load a "
             "model that you trust yourself and pass it to hpcprof.count_flops()."
         )
-    # Keras would say that there is no such file.
+    # For such a file, Keras's own message wrongly says that it does not exist.
     if path.suffix.lower() == ".keras" and path.is_file() and not zipfile.is_zipfile(path):
         raise HpcprofError(
             "it is not the zip archive that Keras 3 saves, or is cut short. Save or copy it again; "
@@ -57,7 +57,7 @@ def _load_keras(path: Path) -> Any:
                 "hpcprof.count_flops()."
             ) from error
         raise HpcprofError(
-            f"Keras cannot read it as a whole model, as model.save() writes: {gist(error)}"
+            f"Keras cannot read it as a whole model, as model.save() writes: {error_summary(error)}"
         ) from error
 
 
@@ -73,12 +73,12 @@ def _parse(path: Path, proto: Any) -> Any:
     return proto
 
 
-def _serving_graph(path: Path, saved: Any) -> Source:
+def _serving_graph(path: Path, saved: Any) -> ModelGraph:
     for graph in saved.meta_graphs:
         names = sorted(name for name in graph.signature_def if not name.startswith("__"))
         if "serving_default" in names or len(names) == 1:
             signature = graph.signature_def["serving_default" if len(names) > 1 else names[0]]
-            return Source(
+            return ModelGraph(
                 graph.graph_def,
                 outputs=[tensor.name for tensor in signature.outputs.values()],
                 input_names={source_name(each.name): key for key, each in signature.inputs.items()},

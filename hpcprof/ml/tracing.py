@@ -8,13 +8,13 @@ from typing import Any
 import tensorflow as tf
 
 from hpcprof.errors import HpcprofError
-from hpcprof.ml.frameworks import gist
+from hpcprof.ml.frameworks import error_summary
 from hpcprof.ml.model import Shape
 from hpcprof.ml.shapes import OpenShape, Shapes, describe_inputs, pin_shapes, shape_list
 
 
 def is_keras(model: Any) -> bool:
-    """Whichever of Keras 3 and tf_keras it came from."""
+    """True for a model of Keras 3 or of tf_keras, which share no base class."""
     return hasattr(model, "count_params") and callable(model)
 
 
@@ -42,7 +42,7 @@ def trace_keras(
         return function.get_concrete_function(arguments).graph, shapes
     except Exception as error:
         raise HpcprofError(
-            f"{model.name} cannot take {describe_inputs(shapes)}: {gist(error)}"
+            f"{model.name} cannot take {describe_inputs(shapes)}: {error_summary(error)}"
         ) from error
 
 

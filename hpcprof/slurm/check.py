@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hpcprof.slurm import client
-from hpcprof.slurm.body import body_problems
+from hpcprof.slurm.body_checks import body_problems
+from hpcprof.slurm.cluster_checks import cluster_refusal
 from hpcprof.slurm.directives import VARIABLE, VARIABLE_FIX, Script, parse_script
 from hpcprof.slurm.options import Options, options_from_environment
 from hpcprof.slurm.problem import Problem
 from hpcprof.slurm.prologue import blank_prologue
-from hpcprof.slurm.refusal import cluster_refusal
 from hpcprof.slurm.scriptfile import read_script
 from hpcprof.slurm.shebang import Shebang
 from hpcprof.slurm.shell import quoted_lines
@@ -58,7 +58,7 @@ def job_problems(script: Script, flags: Options) -> list[Problem]:
     return [
         *_ignored_lines(script),
         *_overruled(script, flags),
-        *_literals(script, request),
+        *_unexpanded_values(script, request),
         *_interpreter(script),
         *body_problems(script, request),
     ]
@@ -130,7 +130,7 @@ def _differ(name: str, one: str | None, other: str | None) -> bool:
         return one != other
 
 
-def _literals(script: Script, request: Options) -> Iterator[Problem]:
+def _unexpanded_values(script: Script, request: Options) -> Iterator[Problem]:
     for index, component in enumerate(script.components):
         for name, directive in component.items():
             value = directive.value or ""

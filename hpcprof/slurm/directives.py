@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from hpcprof.slurm.foreign import foreign_options
 from hpcprof.slurm.options import (
     TAKES_VALUE,
     OptionError,
@@ -18,6 +17,7 @@ from hpcprof.slurm.options import (
     options_from_environment,
     take_options,
 )
+from hpcprof.slurm.pbs_lsf import pbs_lsf_options
 from hpcprof.slurm.problem import Problem
 from hpcprof.slurm.scriptfile import line_at
 from hpcprof.slurm.validate import check_memory_options, check_value
@@ -43,21 +43,20 @@ class Script:
     # One for each part of a heterogeneous job, and the lines that divide them.
     components: list[dict[str, Directive]] = field(default_factory=list)
     dividers: list[int] = field(default_factory=list)
-    foreign: dict[str, Directive] = field(default_factory=dict)
+    pbs_lsf: dict[str, Directive] = field(default_factory=dict)
     # The names of unknown options, by their problem: a site's plugin may supply them.
     unknown: dict[Problem, str] = field(default_factory=dict)
     # An option's name, and the lines where it is set and then set differently.
     repeats: list[tuple[str, int, int]] = field(default_factory=list)
     rejections: list[Problem] = field(default_factory=list)
-    unfamiliar: list[Problem] = field(
-        default_factory=list
-    )  # those that a newer Slurm may not share
+    # The rejections of values that a newer Slurm may accept.
+    unfamiliar: list[Problem] = field(default_factory=list)
 
     @property
     def directives(self) -> dict[str, Directive]:
         """The first component's. #PBS and #BSUB lines beat #SBATCH lines wherever they stand."""
         own = self.components[0]
-        return own if "ignore-pbs" in own else own | self.foreign
+        return own if "ignore-pbs" in own else own | self.pbs_lsf
 
     def request(self, environment: Mapping[str, str], flags: Options) -> Options:
         """What sbatch ends up with: its command line beats SBATCH_*, which beats the script."""
@@ -98,8 +97,8 @@ def parse_script(text: str) -> Script:
             except OptionError as error:
                 script.reject("syntax", number, error.problem, error.fix)
     script.components = [_read_component(script, words) for words in components]
-    script.foreign = {
-        name: Directive(value, number) for name, value, number in foreign_options(script.lines)
+    script.pbs_lsf = {
+        name: Directive(value, number) for name, value, number in pbs_lsf_options(script.lines)
     }
     return script
 

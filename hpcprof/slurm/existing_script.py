@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hpcprof.agent.profile.survey import Survey
 from hpcprof.errors import HpcprofError
-from hpcprof.slurm.body import ACTIVATION
+from hpcprof.slurm.body_checks import ACTIVATION
 from hpcprof.slurm.directives import Script, parse_script
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.options import MEMORY_OPTIONS, Options
@@ -76,7 +76,7 @@ def _with_flags(lines: list[str], script: Script, flags: Options) -> list[str]:
             f"--{asked[0]} cannot be used with the script's --{name} (line "
             f"{script.directives[name].line}). Give --{name}, or edit that line."
         )
-    # With no directives to follow, stay below a Python encoding line.
+    # In a script with no directives, flags go below a Python encoding line, which must be second.
     first = 2 if script.header_length > 1 and "coding" in lines[1] else 1
     ends = [*(line - 1 for line in script.dividers), script.last_directive_line or first]
     lines = list(lines)

@@ -13,7 +13,7 @@ from hpcprof.slurm.options import Options, overridden
 class JobSpec:
     """A command with its surroundings, or (``source``) an existing script with its arguments."""
 
-    # From the config and the spec, and from the command line. Only the flags beat SBATCH_*.
+    # Options come from the config and spec, and flags from the command line, which beats SBATCH_*.
     options: Options = field(default_factory=dict)
     flags: Options = field(default_factory=dict)
     modules: tuple[str, ...] = ()
@@ -22,14 +22,14 @@ class JobSpec:
     python: str | None = None
     env: dict[str, str] = field(default_factory=dict)
     setup: tuple[str, ...] = ()
-    # None leaves it to the request: srun for several tasks or nodes.
+    # With None, srun is used if the job has several tasks or nodes.
     launcher: tuple[str, ...] | None = None
     program: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
     source: Path | None = None
     recording: Recording = field(default_factory=Recording)
     templates: tuple[Path, ...] = ()
-    notes: tuple[str, ...] = ()  # on what its files say that may not be meant
+    notes: tuple[str, ...] = ()  # warnings about the spec and the config
 
     @property
     def request(self) -> Options:

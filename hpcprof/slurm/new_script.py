@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm import interpreter
-from hpcprof.slurm.body import ACTIVATION, LAUNCHERS, most_tasks, passes_environment
+from hpcprof.slurm.body_checks import ACTIVATION, LAUNCHERS, most_tasks, passes_environment
 from hpcprof.slurm.directives import VARIABLE, parse_script
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.options import Options
@@ -149,7 +149,7 @@ def _prepares_itself(job: JobSpec) -> bool:
 
 
 def _unexpanded(job: JobSpec) -> list[str]:
-    """People expect some of these to be expanded, and should not learn otherwise from a job."""
+    """Notes on $NAME and ~, which users may expect to be expanded, before a job fails on them."""
     words = (*job.program, *job.args)
     # The words of `bash -c '...'` are for a shell, which does expand them.
     for_a_shell = "-c" in words and any(os.path.basename(word) in _SHELLS for word in words)

@@ -76,7 +76,7 @@ class OptionError(ValueError):
 
 
 class UnfamiliarValue(OptionError):
-    """One that a newer Slurm may take. `check` reports it, and a job leaves it to sbatch."""
+    """A value that a newer Slurm may take. `check` reports it, and a job leaves it to sbatch."""
 
 
 class UnknownOption(OptionError):
@@ -113,7 +113,7 @@ def options_from_environment(environment: Mapping[str, str]) -> Options:
 
 
 def overridden(base: Options, winners: Options) -> Options:
-    """``base`` under ``winners``. sbatch takes one way of asking for memory, so that is one key."""
+    """``winners`` laid over ``base``. The memory options exclude each other, so count as one."""
     if any(name in winners for name in MEMORY_OPTIONS):
         base = {name: value for name, value in base.items() if name not in MEMORY_OPTIONS}
     return base | winners

@@ -19,13 +19,13 @@ from hpcprof.slurm.values import parse_time_limit
 @dataclass
 class Rendered:
     text: str = ""
-    # What the user should hear before the job queues.
+    # What to tell the user before the job queues.
     notes: list[str] = field(default_factory=list)
     # Files that the job needs and that are not there. They may be by the time it is submitted.
     missing: list[str] = field(default_factory=list)
     # The user's own script, mended, so that line numbers in messages are theirs.
     original: Script | None = None
-    may_seek_own_path: bool = False  # as by `scontrol show job`
+    may_seek_own_path: bool = False  # the script may ask Slurm for its path, as by scontrol
 
 
 def directive_lines(options: Options) -> list[str]:

@@ -10,8 +10,8 @@ from datetime import datetime, timedelta
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm import client
 
-# A job's name may hold bars and line breaks. Late in the row, they can displace no figure of the
-# job's; and with one column after it, a row that goes on to the next line shows as such.
+# A job's name may hold | and line breaks, so JobName comes after the job's figures, where it cannot
+# shift them. It is not last, so that a row that it breaks in two is seen to lack a column.
 FIELDS = (
     "JobID,User,Account,Partition,QOS,Cluster,State,Submit,Start,Elapsed,Timelimit,"
     "AllocCPUS,NNodes,NTasks,AllocTRES,ReqMem,TotalCPU,MaxRSS,JobName,TRESUsageInTot"
@@ -20,12 +20,12 @@ DUMP_COMMAND = f"sacct -a -D -P -S now-7days --format={FIELDS} > jobs.txt"
 
 SLICE = timedelta(days=1)
 _MOST_SLICES = 400
-_IDS_A_CALL = 5000
+_IDS_PER_CALL = 5000
 _TIMEOUT_SECONDS = 600
 
 
 def time_slices(since: datetime, until: datetime) -> list[tuple[datetime, datetime]]:
-    """Short enough to spare the database and to pass a site's MaxQueryTimeRange."""
+    """Periods short enough to spare the database and to pass a site's MaxQueryTimeRange."""
     step = SLICE * -(-(until - since) // (SLICE * _MOST_SLICES)) or SLICE
     count = max(-(-(until - since) // step), 1)
     return [(since + i * step, min(since + (i + 1) * step, until)) for i in range(count)]
@@ -39,12 +39,12 @@ def job_ids(since: datetime, until: datetime, filters: Sequence[str]) -> set[int
 
 
 def dumps(ids: Sequence[int]) -> Iterator[bytes]:
-    """By id, since a query by period leaves out the steps beyond it, and their CPU time."""
+    """Asks by id, since a query by period leaves out the steps beyond it and their CPU time."""
     # sacct escapes nothing. With a delimiter that nobody knows, no job's name can pass for a row.
     delimiter = "|" + "".join(secrets.choice("!#%&*@^~") for _ in range(7))
     options = (f"--format={FIELDS}", f"--delimiter={delimiter}", "--noconvert")
-    for start in range(0, len(ids), _IDS_A_CALL):
-        jobs = ",".join(map(str, ids[start : start + _IDS_A_CALL]))
+    for start in range(0, len(ids), _IDS_PER_CALL):
+        jobs = ",".join(map(str, ids[start : start + _IDS_PER_CALL]))
         yield _sacct(f"--jobs={jobs}", *options).encode()
 
 

@@ -1,7 +1,7 @@
 """The profiled copy that sbatch reads, whose path Slurm shows as Command= for the job's life.
 
 People submit that path again, so once sbatch has read the copy it becomes a link to the user's
-script. Scripts also take their folder from it, so for one that may, it stands in that folder.
+script. Some scripts find their own folder from that path, so theirs is put in that folder.
 """
 
 from __future__ import annotations
@@ -32,19 +32,21 @@ def script_copy(
         path = None
         if original and beside:
             with contextlib.suppress(OSError):
-                path = stack.enter_context(_lent(original.with_name(_PREFIX + name), content, left))
+                path = stack.enter_context(
+                    _reserved_path(original.with_name(_PREFIX + name), content, left)
+                )
         if path is None:
-            with contextlib.suppress(OSError, RuntimeError):  # the latter with no home folder
+            with contextlib.suppress(OSError, RuntimeError):  # RuntimeError: no home folder
                 folder = _cache_folder(os.fsencode(original) if original else content)
-                path = stack.enter_context(_lent(folder / name, content, left))
+                path = stack.enter_context(_reserved_path(folder / name, content, left))
         if path is None:
             _write(path := Path(stack.enter_context(tempfile.TemporaryDirectory()), name), content)
         yield path
 
 
 @contextlib.contextmanager
-def _lent(wanted: Path, content: bytes, afterwards: bytes | Path) -> Iterator[Path]:
-    """One name serves every submission of a script, unless several are under way at once."""
+def _reserved_path(wanted: Path, content: bytes, afterwards: bytes | Path) -> Iterator[Path]:
+    """Holds ``content`` at ``wanted``, or at a numbered name while another submission uses it."""
     for slot in itertools.count(1):
         path = wanted.with_name(f"{wanted.name}.{slot}") if slot > 1 else wanted
         lock = path.with_name(path.name + ".lock")
@@ -75,7 +77,7 @@ def _cache_folder(key: bytes) -> Path:
 
 
 def _write(path: Path, content: bytes | Path) -> None:
-    """A file for the user's eyes alone, or a link; and never through the link that is there."""
+    """Puts a private file or a link at ``path``. Writing in place would follow the old link."""
     partial = path.with_name(f"{_PREFIX}{os.urandom(4).hex()}.tmp")
     try:
         if isinstance(content, Path):

@@ -54,7 +54,7 @@ class Shebang:
         return self.family != "python" and (self.has("[il]") or "--login" in self.options)
 
     def without_startup_files(self) -> str | None:
-        """A first line that starts the same shell bare, or None where none can be written."""
+        """A first line that starts this shell without start-up files, if one can be written."""
         if self.family not in ("zsh", "csh"):
             through_env = f"{self.argv[0]} " if self.argv[0] != self.interpreter else ""
             return f"#!{through_env}{self.interpreter}"

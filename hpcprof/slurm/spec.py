@@ -15,13 +15,13 @@ from hpcprof.record.settings import PROFILERS, SHORTEST_INTERVAL, Recording
 from hpcprof.slurm import options as sbatch
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.options import OptionError, Options
-from hpcprof.slurm.validate import check_memory_options, check_to_pass_on
+from hpcprof.slurm.validate import check_for_any_release, check_memory_options
 from hpcprof.text import did_you_mean
 from hpcprof.units import parse_duration
-from hpcprof.yamlfile import Entry
+from hpcprof.yamlfile import YamlValue
 
 _RECORDING = ("profiler", "interval", "results", "include", "trace-for", "native")
-_SURROUNDINGS = ("modules", "conda", "venv", "python", "env", "setup", "launcher")
+_ENVIRONMENT = ("modules", "conda", "venv", "python", "env", "setup", "launcher")
 # These tell sbatch how to behave, and say nothing about the job.
 _NOT_FOR_FILES = ("help", "usage", "version", "wait", "parsable", "quiet", "test-only", "wrap")
 # `resources` is the name of a section, so that option goes under `sbatch`.
@@ -45,7 +45,7 @@ _OPTION_ALIASES = {
 _PATH_OPTIONS = ("chdir", "error", "input", "output")
 _SHELL_SYNTAX = re.compile(r"((?<!\S)(\|\|?|&&?|<|[12&]?>\S*)|;)(?!\S)")
 
-DEFAULT_KEYS = (*_OPTIONS, "resources", "sbatch", *_SURROUNDINGS, *_RECORDING)
+DEFAULT_KEYS = (*_OPTIONS, "resources", "sbatch", *_ENVIRONMENT, *_RECORDING)
 ALIASES = {
     **_OPTION_ALIASES,
     **dict.fromkeys(("directives", "options", "sbatchoptions", "slurm"), "sbatch"),
@@ -67,7 +67,7 @@ def read_spec(path: Path, defaults: JobSpec) -> JobSpec:
     return replace(job, args=_words(entries["args"])) if "args" in entries else job
 
 
-def apply_defaults(entries: Mapping[str, Entry], job: JobSpec) -> JobSpec:
+def apply_defaults(entries: Mapping[str, YamlValue], job: JobSpec) -> JobSpec:
     """``job`` with the DEFAULT_KEYS among ``entries`` laid over it."""
     job = replace(job, options=_options(entries, job.options))
     job = replace(job, recording=_recording(entries, job.recording))
@@ -95,7 +95,7 @@ def apply_defaults(entries: Mapping[str, Entry], job: JobSpec) -> JobSpec:
     return job
 
 
-def _options(entries: Mapping[str, Entry], base: Options) -> Options:
+def _options(entries: Mapping[str, YamlValue], base: Options) -> Options:
     found = {name: entry for name, entry in entries.items() if name in _OPTIONS}
     typed: Options = {}
     for section in (entries[key] for key in ("resources", "sbatch") if key in entries):
@@ -114,7 +114,7 @@ def _options(entries: Mapping[str, Entry], base: Options) -> Options:
             continue
         typed[name] = None if value is True else value
         try:
-            check_to_pass_on(name, typed[name])
+            check_for_any_release(name, typed[name])
             check_memory_options(typed)
         except OptionError as error:
             raise entry.error(str(error)) from None
@@ -123,7 +123,7 @@ def _options(entries: Mapping[str, Entry], base: Options) -> Options:
     return sbatch.overridden(base, typed)
 
 
-def _option_value(name: str, entry: Entry) -> str | bool:
+def _option_value(name: str, entry: YamlValue) -> str | bool:
     takes_value = sbatch.TAKES_VALUE[name]
     if name == "requeue" and entry.text().strip() == "expedite":
         return "expedite"
@@ -139,7 +139,7 @@ def _option_value(name: str, entry: Entry) -> str | bool:
     return os.path.expanduser(text) if name in _PATH_OPTIONS else text
 
 
-def _typed_options(section: Entry) -> Options:
+def _typed_options(section: YamlValue) -> Options:
     """Options as they are typed for sbatch. A site's own ones pass unchecked."""
     options: Options = {}
     for item in section.items():
@@ -150,7 +150,7 @@ def _typed_options(section: Entry) -> Options:
                 raise item.error(f"'{word}' is not an option. Write each as --name=value.")
             try:
                 for name, value in sbatch.take_options(words):
-                    check_to_pass_on(name, value)
+                    check_for_any_release(name, value)
                     options[name] = value
             except sbatch.UnknownOption as unknown:
                 options[unknown.name] = word.partition("=")[2] or None
@@ -159,7 +159,7 @@ def _typed_options(section: Entry) -> Options:
     return options
 
 
-def _recording(entries: Mapping[str, Entry], recording: Recording) -> Recording:
+def _recording(entries: Mapping[str, YamlValue], recording: Recording) -> Recording:
     if entry := entries.get("profiler"):
         profiler = entry.text().strip().lower()
         if profiler not in PROFILERS:
@@ -182,7 +182,7 @@ def _recording(entries: Mapping[str, Entry], recording: Recording) -> Recording:
     return recording
 
 
-def _seconds(entry: Entry) -> float:
+def _seconds(entry: YamlValue) -> float:
     try:
         seconds = parse_duration(entry.text())
     except ValueError as error:
@@ -192,7 +192,7 @@ def _seconds(entry: Entry) -> float:
     return seconds
 
 
-def _variables(section: Entry) -> dict[str, str]:
+def _variables(section: YamlValue) -> dict[str, str]:
     variables = {}
     for item in section.items():
         if item.is_mapping or "=" not in item.text():
@@ -209,14 +209,14 @@ def _variables(section: Entry) -> dict[str, str]:
     return variables
 
 
-def _assignment(text: str, entry: Entry) -> tuple[str, str]:
+def _assignment(text: str, entry: YamlValue) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
         raise entry.error(f"'{text}' has no value. Write each variable as `NAME: value`.")
     return name, value
 
 
-def _modules(entry: Entry) -> tuple[str, ...]:
+def _modules(entry: YamlValue) -> tuple[str, ...]:
     names = re.sub(r"(?<!\S)(module (load|add)|ml load) ", "", " ".join(_names(entry))).split()
     for name in names:
         if name == "module":
@@ -226,7 +226,7 @@ def _modules(entry: Entry) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _script(entry: Entry, job: JobSpec) -> tuple[str, ...]:
+def _script(entry: YamlValue, job: JobSpec) -> tuple[str, ...]:
     found = _find(entry, job)
     if re.search(r"\.py\s", found) and not found.endswith(".py"):
         raise entry.error("this is a file's name alone. Use args for the rest, or command for all.")
@@ -238,18 +238,18 @@ def _script(entry: Entry, job: JobSpec) -> tuple[str, ...]:
     return (f"./{found}" if is_bare else found,)
 
 
-def _command(entry: Entry) -> tuple[str, ...]:
+def _command(entry: YamlValue) -> tuple[str, ...]:
     lines = "" if entry.is_list else entry.text()
     if re.search(r"\S\s*\n\s*[^\s-]", _without_quotes(lines.replace("\\\n", " "))):
         raise entry.error("a job has one command, on one line. Put any others under setup.")
     return _words(entry)
 
 
-def _names(entry: Entry) -> tuple[str, ...]:
+def _names(entry: YamlValue) -> tuple[str, ...]:
     return tuple(name for item in entry.items() for name in item.text().replace(",", " ").split())
 
 
-def _words(entry: Entry) -> tuple[str, ...]:
+def _words(entry: YamlValue) -> tuple[str, ...]:
     """A list's items as they stand, or one line split at spaces outside quotes."""
     if entry.is_list:
         return tuple(item.text() for item in entry.items())
@@ -270,7 +270,7 @@ def _without_quotes(text: str) -> str:
     return re.sub(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", "_", text)
 
 
-def _find(entry: Entry, job: JobSpec) -> str:
+def _find(entry: YamlValue, job: JobSpec) -> str:
     """A path as the job's working folder has it, or else beside the file that names it."""
     path = os.path.expanduser(entry.text())
     here = Path(job.request.get("chdir") or ".", path)

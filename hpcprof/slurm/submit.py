@@ -21,8 +21,8 @@ from hpcprof.slurm.scriptfile import to_bytes
 
 
 def submit(job: JobSpec, tell: Callable[[str], None]) -> Submitted:
-    """Submit ``job``, giving ``tell`` each thing that the user should hear."""
-    # Given to sbatch, a script's arguments do not reach a job that it submits with `sbatch $0`.
+    """Submit ``job``, and call ``tell`` with each note for the user."""
+    # Arguments go to sbatch, and not into the copy, or `sbatch $0` in the script would repeat them.
     args = job.args if job.source else ()
     rendered = render(replace(job, args=()) if args else job)
     if rendered.missing and not job.setup:
@@ -40,21 +40,23 @@ def submit(job: JobSpec, tell: Callable[[str], None]) -> Submitted:
             flags["job-name"] = job.source.name
         afterwards = _named_copy(script, job.source.name)
     _make_output_folders(request | flags, tell)
-    # On the command line too, where they beat SBATCH_* variables and #PBS lines.
+    # The flags also go on sbatch's command line, where they beat SBATCH_* variables and #PBS lines.
     content, beside = to_bytes(rendered.text), rendered.may_seek_own_path
     with script_copy(content, job.source, beside=beside, afterwards=afterwards) as path:
         submitted = client.sbatch(path, as_words(flags), args)
     for line in submitted.remarks.splitlines():
         tell(line)
-    # So that `report --follow` has something to watch. The job warns if it cannot be made.
+    # `report --follow` needs the results folder at once. If it cannot be made, the job warns.
     with contextlib.suppress(OSError):
         os.makedirs(job.recording.results, exist_ok=True)
     return submitted
 
 
 def _named_copy(script: Script, name: str) -> bytes | None:
-    """A job that a script submits by Command= would take the link's name, and so slip past
-    --dependency=singleton. Such a script is left a copy of itself that states the name."""
+    """A copy that states the job's name, for a script that may submit its Command= path again.
+
+    The new job would otherwise be named after the link, and escape --dependency=singleton.
+    """
     if script.line_of("job-name") or not re.search(r"Command|%o\b", "\n".join(script.lines)):
         return None
     at = max(script.last_directive_line, 1)

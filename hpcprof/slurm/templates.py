@@ -28,7 +28,7 @@ def fill(name: str, folders: Sequence[Path], **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
-        # Jinja's usual comment mark is in shell's ${#array[@]}.
+        # Jinja's usual comment mark, {#, also occurs in bash's ${#array[@]}.
         comment_start_string="{##",
         comment_end_string="##}",
     )

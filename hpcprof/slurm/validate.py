@@ -34,11 +34,11 @@ _PATTERNS = {
     "profile": (r".*(all|none|energy|task|lustre|network).*", "task or all, or use --profiler"),
     "signal": (rf"([RB]{{1,2}}:)?(\d+|(sig)?({_SIGNALS}))(@\d*)?", "a signal such as B:USR1@60"),
 }
-# Releases add to the words that these take.
+# New releases of Slurm add values to these options.
 _OPEN_ENDED = ("distribution", "exclusive", "mail-type", "open-mode", "signal")
 
 
-def check_to_pass_on(name: str, value: str | None) -> None:
+def check_for_any_release(name: str, value: str | None) -> None:
     """Raise OptionError only if no release of sbatch could take this value."""
     with contextlib.suppress(UnfamiliarValue):
         check_value(name, value)

@@ -4,7 +4,7 @@ import itertools
 import json
 from pathlib import Path
 
-from hpcprof.audit.build import Options, audit
+from hpcprof.audit.build import AuditOptions, audit
 from hpcprof.audit.policy_file import load_policy
 from hpcprof.report.audit.data import as_json
 from tests.support import DATA, write
@@ -61,7 +61,7 @@ def saved(content):
 
 def audited(*contents, **options):
     options.setdefault("ask_sacct", False)
-    return audit([saved(content) for content in contents], Options(**options))
+    return audit([saved(content) for content in contents], AuditOptions(**options))
 
 
 def only_job(*contents, **options):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hpcprof.audit import job_id
 from hpcprof.audit.dump import cells, ids, values
 from hpcprof.audit.dump.dates import DateReader
-from hpcprof.audit.dump.delimited import Block
+from hpcprof.audit.dump.delimited import RowBatch
 from hpcprof.audit.selection import parse_moment
 from hpcprof.audit.table import Labels
 from hpcprof.hostlist import expand_hostlist
@@ -21,7 +21,7 @@ quick = settings(max_examples=60)
 
 
 def column(words):
-    return Block.of(["jobid"], [[word.encode()] for word in words], None).cells["jobid"]
+    return RowBatch.of(["jobid"], [[word.encode()] for word in words], None).cells["jobid"]
 
 
 def near(*shapes):

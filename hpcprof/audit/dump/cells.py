@@ -46,12 +46,12 @@ class Cells:
         return self.ends > self.starts
 
     def strings(self) -> NDArray[np.bytes_]:
-        """Each cell, or the start of a very long one."""
+        """Each cell as bytes, cut at _WIDEST."""
         words = self._words()
         return words.view(f"S{8 * words.shape[1]}")[:, 0]
 
     def _words(self) -> NDArray[np.uint64]:
-        """A row for each cell, filled out with zeros."""
+        """Each cell's bytes as a row of 64-bit numbers, padded with zeros."""
         lengths = (self.ends - self.starts).clip(max=_WIDEST)
         count = (int(lengths.max(initial=1)) + 7) // 8
         anywhere = np.ndarray(len(self.data) - 7, "<u8", self.data, strides=(1,))
@@ -62,9 +62,9 @@ class Cells:
         return words
 
     def distinct(self, parse: Callable[[bytes], Value]) -> tuple[list[Value], Ints]:
-        """Each different cell parsed once, and for each row its place among them."""
+        """Parses each distinct cell once. Returns the results, and each row's index into them."""
         words = self._words()
-        # Numbers sort much faster than texts.
+        # np.unique sorts, and it sorts hashes much faster than texts.
         hashes = words @ _HASH_FACTORS[: words.shape[1]]
         unique, places = np.unique(hashes, return_inverse=True)
         examples = np.zeros(len(unique), np.int64)
@@ -92,7 +92,7 @@ class Cells:
 
 
 class Scanner:
-    """Steps through every cell together. What follows a cell is a separator, which stops it."""
+    """Steps through all cells at once. The separator after each cell keeps it inside the cell."""
 
     def __init__(self, cells: Cells) -> None:
         self._cells = cells

@@ -19,10 +19,10 @@ _OPTIONAL = """
     User Account Partition QOS Cluster State JobName Submit Start End SystemCPU Timelimit
     TimelimitRaw NNodes AllocNodes NodeList NTasks ReqMem ReqTRES AllocGRES MaxRSS TRESUsageInTot
 """
-# From the name as it is compared to the name as sacct spells it.
+# Maps each column's lower-case name to sacct's spelling of it.
 READ = {name.lower(): name for name in " ".join((*_NEEDED, _OPTIONAL)).split()}
 
-# What users type, which may hold a line break or any delimiter.
+# Columns that users fill, which may hold a line break or any delimiter.
 FREE_TEXT = frozenset(
     re.findall(
         r"\w+",

@@ -17,16 +17,18 @@ _BREAKS = bytes.maketrans(b"\n" + SEPARATOR, b"  ")
 
 
 @dataclass(frozen=True)
-class Block:
+class RowBatch:
     """Some rows of a dump, by column."""
 
     cells: dict[str, Cells]
     lines: Ints | None  # each row's line number, where it has one
 
     @classmethod
-    def of(cls, names: Sequence[str], rows: Iterable[Sequence[bytes]], lines: Ints | None) -> Block:
+    def of(
+        cls, names: Sequence[str], rows: Iterable[Sequence[bytes]], lines: Ints | None
+    ) -> RowBatch:
         content = b"".join(map(joined, rows))
-        return cls(Split(content, names).cells(), lines)
+        return cls(CellOffsets(content, names).cells(), lines)
 
 
 def joined(row: Sequence[bytes]) -> bytes:
@@ -36,7 +38,7 @@ def joined(row: Sequence[bytes]) -> bytes:
     return line + b"\n"
 
 
-class Split:
+class CellOffsets:
     """Where the lines of ``content`` and their cells start and end."""
 
     def __init__(self, content: bytes, names: Sequence[str], separator: bytes = SEPARATOR) -> None:
@@ -45,16 +47,16 @@ class Split:
         self._ends = np.flatnonzero((self._data == ord(separator)) | (self._data == ord("\n")))
         self._starts = np.zeros(len(self._ends) + 1, np.int64)
         np.add(self._ends, 1, out=self._starts[1:])
-        # The first cell of each line, and the one that would follow the last line.
+        # The index of each line's first cell, and then the number of cells in all.
         self._firsts = np.append(0, np.flatnonzero(self._data.take(self._ends) == ord("\n")) + 1)
 
     @cached_property
     def line_starts(self) -> Ints:
-        """With the end of the last line too."""
+        """The offset of each line's start, and then of the last line's end."""
         return self._starts.take(self._firsts)
 
     def regular(self) -> Mask:
-        """The lines with a cell a column, a job id in its place, and no quotes or padding."""
+        """The lines that have one cell for each column, a job id, and no quotes or padding."""
         regular: Mask = np.diff(self._firsts) == len(self._names)
         place = self._names.index(columns.id_column(self._names))
         id_starts = self._starts.take(self._firsts[:-1] + place, mode="clip")
@@ -66,7 +68,7 @@ class Split:
         return regular
 
     def cells(self, lines: Mask | None = None) -> dict[str, Cells]:
-        """The columns that an audit reads, from ``lines`` or else from all, which are regular."""
+        """The columns that an audit reads, from ``lines`` or else all. They must be regular."""
         starts, ends, width = self._starts[:-1], self._ends, len(self._names)
         if lines is not None:
             chosen = np.repeat(lines, np.diff(self._firsts))

@@ -74,7 +74,7 @@ class FixedWidth:
         return cells
 
     def whole_row(self, lines: Sequence[bytes], index: int) -> tuple[bytes, int]:
-        """This line with those that a line break in a text cut from it, and the next to read."""
+        """Rejoins a row that a line break in a text split. Also returns the next line's index."""
         row, end, width = lines[index], index + 1, self.ends[-1] + 1
         # The break takes the place of one character in its cell.
         while end < len(lines) and len(row) + len(lines[end]) < width:

@@ -19,8 +19,8 @@ class Ids(NamedTuple):
     keys: Ints
     readable: Mask
     step: Mask
-    srun: Mask  # a numbered step, where "batch" and "extern" are not
-    cut: Mask
+    srun: Mask  # a numbered step, as opposed to "batch" and "extern"
+    cut: Mask  # the id was cut short by a narrow column
 
 
 def read_ids(cells: Mapping[str, Cells], others: Labels, previous_key: int) -> Ids:

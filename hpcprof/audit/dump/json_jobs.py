@@ -11,8 +11,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from hpcprof.audit.dump.delimited import Block
-from hpcprof.audit.dump.stream import Unreadable
+from hpcprof.audit.dump.delimited import RowBatch
+from hpcprof.audit.dump.stream import UnreadableDump
 from hpcprof.audit.table import JobTable
 
 MAX_JOB_CHARACTERS = 256 << 20
@@ -23,14 +23,14 @@ _NAMES = re.findall(
     """jobid user account partition qos cluster state jobname submit start elapsedraw timelimitraw
     reqcpus allocnodes alloctres reqtres totalcpu tresusageintot""",
 )
-_ROWS_A_BLOCK = 20_000
+_ROWS_PER_BATCH = 20_000
 # The list of jobs, or else a job by itself, as `jq '.jobs[]'` prints them.
 _JOBS = re.compile(r'"jobs"\s*:\s*\[|(?=\{\s*"account"\s*:)', re.IGNORECASE)
 _BETWEEN = re.compile(r"[\s,]*")
 _UNSET = 0xFFFFFFFE
 
 
-def blocks(pieces: Iterator[bytes], table: JobTable) -> Iterator[Block]:
+def batches(pieces: Iterator[bytes], table: JobTable) -> Iterator[RowBatch]:
     rows: list[list[bytes]] = []
     try:
         for job in _Document(pieces).jobs():
@@ -41,13 +41,13 @@ def blocks(pieces: Iterator[bytes], table: JobTable) -> Iterator[Block]:
                 ]
             except (AttributeError, KeyError, OverflowError, OSError, TypeError, ValueError):
                 table.skip("not a job as sacct --json describes one")
-            if len(rows) >= _ROWS_A_BLOCK:
-                yield Block.of(_NAMES, rows, None)
+            if len(rows) >= _ROWS_PER_BATCH:
+                yield RowBatch.of(_NAMES, rows, None)
                 rows = []
-    except Unreadable:
-        yield Block.of(_NAMES, rows, None)
+    except UnreadableDump:
+        yield RowBatch.of(_NAMES, rows, None)
         raise
-    yield Block.of(_NAMES, rows, None)
+    yield RowBatch.of(_NAMES, rows, None)
 
 
 class _Document:
@@ -65,7 +65,7 @@ class _Document:
             while self._next_character() == "{":
                 yield self._value()
         if not found:
-            raise Unreadable("is JSON, but has no list of jobs as `sacct --json` prints.")
+            raise UnreadableDump("is JSON, but has no list of jobs as `sacct --json` prints.")
 
     def _more(self, keep_from: int, pieces: int = 1) -> bool:
         more = "".join(itertools.islice(self._pieces, pieces))
@@ -94,11 +94,13 @@ class _Document:
             except (ValueError, RecursionError) as error:
                 if len(self._text) - self._at > MAX_JOB_CHARACTERS:
                     limit = MAX_JOB_CHARACTERS >> 20
-                    raise Unreadable(f"has a job over the limit of {limit} MiB.") from None
-                # A fault far from the end is not one that more text would mend.
+                    raise UnreadableDump(f"has a job over the limit of {limit} MiB.") from None
+                # An error near the end may only mean that the rest of the job is not read yet.
                 broken = getattr(error, "pos", 0) < len(self._text) - (1 << 20)
                 if not self._more(self._at, 1 << doubling) or (broken and doubling):
-                    raise Unreadable("is damaged or cut short. Copy or dump it again.") from None
+                    raise UnreadableDump(
+                        "is damaged or cut short. Copy or dump it again."
+                    ) from None
 
 
 def _rows(job: Any) -> Iterator[dict[str, Any]]:

@@ -13,7 +13,7 @@ from hpcprof.audit.dump.fixed import FixedWidth, default_widths
 
 _LONGEST_HEADER = 1 << 14
 _KNOWN_NAME = re.compile("|".join(sorted(columns.READ, key=len, reverse=True)).encode(), re.I)
-# Rules, code fences, comments, the line that names Excel's separator, and shell prompts.
+# Lines of dashes, code fences, comments, the line that names Excel's separator, and shell prompts.
 _DECORATION = re.compile(
     rb"[\s\-=+:|,;\"\x1a\0]*$|```|#|sep=|(\(\S+\) )?(\[[^]]+\]|\S+@\S+|\S*sh[-\d.]*)? ?[$#%>]( |$)"
 )
@@ -23,7 +23,7 @@ _DECORATION = re.compile(
 class Delimited:
     names: tuple[str, ...]
     delimiter: bytes
-    # What a spreadsheet added to each line, having split the dump at commas and not at its bars.
+    # A spreadsheet that splits a |-delimited dump at commas pads each line with this character.
     padding: bytes = b""
 
     def separated(self, content: bytes) -> bytes:
@@ -64,9 +64,9 @@ def from_header(line: bytes, following: Sequence[bytes]) -> Layout | None:
         padding = bare[-1:] if bare[-1:] in b",;" and bare[-1:] not in delimiter else b""
         layout = Delimited(_names(bare.rstrip(padding).split(delimiter)), delimiter, padding)
     else:
-        layout = _spaced(line, following)
+        layout = _space_separated(line, following)
     if not columns.id_column(layout.names) or sum(n in columns.READ for n in layout.names) < 2:
-        return _worded(bare)
+        return _with_word_delimiter(bare)
     return None if any(name[:1].isdigit() for name in layout.names) else layout
 
 
@@ -84,7 +84,7 @@ def from_fields(fields: Sequence[str], line: bytes) -> Layout | None:
     return next((layout for layout in candidates if layout.is_row(line)), None)
 
 
-def _worded(header: bytes) -> Layout | None:
+def _with_word_delimiter(header: bytes) -> Layout | None:
     """A delimiter such as ``_SEP_`` shows only as what stands between the names."""
     gaps = Counter(filter(None, _KNOWN_NAME.split(header)))
     if not gaps or b" " in (delimiter := gaps.most_common(1)[0][0]):
@@ -93,7 +93,7 @@ def _worded(header: bytes) -> Layout | None:
     return None if columns.lacking(names) else Delimited(names, delimiter)
 
 
-def _spaced(header: bytes, following: Sequence[bytes]) -> Layout:
+def _space_separated(header: bytes, following: Sequence[bytes]) -> Layout:
     words = list(re.finditer(rb"\S+", header))
     names = _names([word[0] for word in words])
     dashes = following[0].split() if following and not following[0].strip(b"- ") else []

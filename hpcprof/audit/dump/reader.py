@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import io
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from typing import IO
 
 import numpy as np
 
 from hpcprof.audit.dump import columns, json_jobs, stream
-from hpcprof.audit.dump.decode import Decoder
-from hpcprof.audit.dump.delimited import Block
+from hpcprof.audit.dump.delimited import RowBatch
 from hpcprof.audit.dump.fixed import FixedWidth
+from hpcprof.audit.dump.job_records import JobRecordBuilder
 from hpcprof.audit.dump.layout import Layout, from_fields, from_header, is_decoration
 from hpcprof.audit.dump.repair import MAX_ROW_LINES, split_rows
-from hpcprof.audit.dump.stream import Unreadable
+from hpcprof.audit.dump.stream import UnreadableDump
 from hpcprof.audit.table import JobTable
 from hpcprof.slurm.sacct import DUMP_COMMAND
 
@@ -23,26 +23,26 @@ MAX_TITLE_LINES = 1000
 _JOB_ID = re.compile(rb"job[ _]?id")
 
 
-def read_dump(file: IO[bytes], table: JobTable, fields: Sequence[str] = ()) -> None:
-    """Raises Unreadable where it can go no further; the jobs before that stay in the table."""
+def read_dump(file: io.BufferedReader, table: JobTable, fields: Sequence[str] = ()) -> None:
+    """Raises UnreadableDump at a fault. The jobs before the fault stay in the table."""
     pieces = stream.text_pieces(file)
     head = next(pieces)
     pieces = itertools.chain([head], pieces)
     start = json_jobs.START.search(head)
     if start and not next(_headers(head[: start.start()]), None):
-        blocks = json_jobs.blocks(pieces, table)
+        batches = json_jobs.batches(pieces, table)
     else:
-        blocks = _Text(table, fields).blocks(stream.whole_lines(pieces))
-    decoder = Decoder(table)
+        batches = _TextDump(table, fields).batches(stream.whole_lines(pieces))
+    builder = JobRecordBuilder(table)
     try:
-        for block in blocks:
-            decoder.add(block)
+        for batch in batches:
+            builder.add(batch)
     finally:
-        decoder.finish()
+        builder.finish()
 
 
 def _headers(content: bytes) -> Iterator[tuple[int, int, Layout]]:
-    """Where each header line starts and ends, and what it announces."""
+    """Where each header line starts and ends, and the layout of the rows below it."""
     end = 0
     for match in _JOB_ID.finditer(content.lower()):
         if match.start() < end:
@@ -55,20 +55,20 @@ def _headers(content: bytes) -> Iterator[tuple[int, int, Layout]]:
             yield start, end, layout
 
 
-class _Text:
+class _TextDump:
     def __init__(self, table: JobTable, fields: Sequence[str]) -> None:
         self._table, self._fields = table, fields
         self._layout: Layout | None = None
         self._held = b""
         self._line = 1  # the number of the first line that has not been read
 
-    def blocks(self, pieces: Iterator[bytes]) -> Iterator[Block]:
+    def batches(self, pieces: Iterator[bytes]) -> Iterator[RowBatch]:
         while True:
             try:
                 piece = next(pieces)
             except StopIteration:
                 break
-            except Unreadable:
+            except UnreadableDump:
                 yield from self._rows(self._held)
                 raise
             yield from self._sections(self._held + piece)
@@ -76,12 +76,12 @@ class _Text:
             raise self._no_header(self._held)
         yield from self._rows(self._held)
 
-    def _sections(self, content: bytes) -> Iterator[Block]:
+    def _sections(self, content: bytes) -> Iterator[RowBatch]:
         """Holds the last row back, since the next piece may have more of it."""
         section, done = [], 0
         for start, end, layout in _headers(content):
             self._use_fields(content[done:start])
-            # What is left out leaves an empty line, so that the others keep their numbers.
+            # Headers and titles become empty lines, so that the rows keep their line numbers.
             section += [self._without_titles(content[done:start], layout), b"\n"]
             done = end
             if layout != self._layout:
@@ -117,7 +117,7 @@ class _Text:
             end = start
         return content[:end] + b"\n" * content.count(b"\n", end)
 
-    def _rows(self, content: bytes) -> Iterator[Block]:
+    def _rows(self, content: bytes) -> Iterator[RowBatch]:
         if self._layout is None or content.isspace() or not content:
             pass
         elif isinstance(self._layout, FixedWidth):
@@ -126,7 +126,7 @@ class _Text:
             yield split_rows(content, self._line, self._layout, self._table)
         self._line += content.count(b"\n")
 
-    def _fixed_rows(self, content: bytes, layout: FixedWidth) -> Block:
+    def _fixed_rows(self, content: bytes, layout: FixedWidth) -> RowBatch:
         rows, numbers = [], []
         place = layout.names.index(columns.id_column(layout.names))
         lines, index = content.split(b"\n")[:-1], 0
@@ -140,18 +140,18 @@ class _Text:
                 numbers.append(number)
             elif not is_decoration(line):
                 self._table.skip("not lined up with the columns", line=number)
-        return Block.of(layout.names, rows, np.array(numbers, np.int64))
+        return RowBatch.of(layout.names, rows, np.array(numbers, np.int64))
 
-    def _no_header(self, content: bytes) -> Unreadable:
+    def _no_header(self, content: bytes) -> UnreadableDump:
         if self._fields:
-            return Unreadable(
+            return UnreadableDump(
                 f"has no row with the {len(self._fields)} columns of --fields. "
                 "Give the list that sacct's --format had, in the same order and with any widths, "
                 "as in JobName%30."
             )
         if not content.strip():
-            return Unreadable(f"is empty. Dump the jobs with:\n  {DUMP_COMMAND}")
-        return Unreadable(
+            return UnreadableDump(f"is empty. Dump the jobs with:\n  {DUMP_COMMAND}")
+        return UnreadableDump(
             "has no header with a JobID column. If sacct ran with -n, name the columns, as in "
             f"--fields JobID,User,State,AllocCPUS,Elapsed,TotalCPU. Or dump it again with:\n"
             f"  {DUMP_COMMAND}"
@@ -160,12 +160,12 @@ class _Text:
 
 def _checked(layout: Layout) -> Layout:
     if problem := columns.lacking(layout.names):
-        raise Unreadable(problem)
+        raise UnreadableDump(problem)
     return layout
 
 
 def _last_lines(content: bytes) -> Iterator[tuple[int, bytes]]:
-    """From the end backwards, as far as a row can reach: where each line starts, and the line."""
+    """The last MAX_ROW_LINES lines, the last one first, each with the offset of its start."""
     end = len(content) - 1
     for _ in range(MAX_ROW_LINES):
         if end < 0:

@@ -14,7 +14,7 @@ from functools import cache
 import numpy as np
 
 from hpcprof.audit.dump import columns, values
-from hpcprof.audit.dump.delimited import SEPARATOR, Block, Split, joined
+from hpcprof.audit.dump.delimited import SEPARATOR, CellOffsets, RowBatch, joined
 from hpcprof.audit.dump.layout import Delimited, is_decoration
 from hpcprof.audit.table import JobTable
 
@@ -25,14 +25,14 @@ _NOT_A_ROW = "not a row of the table"
 _WRONG_WIDTH = "more or fewer cells than there are columns"
 
 
-def split_rows(content: bytes, first_line: int, layout: Delimited, table: JobTable) -> Block:
+def split_rows(content: bytes, first_line: int, layout: Delimited, table: JobTable) -> RowBatch:
     if len(layout.delimiter) == 1 and not layout.padding:
-        split = Split(content, layout.names, layout.delimiter)
+        split = CellOffsets(content, layout.names, layout.delimiter)
     else:
-        split = Split(layout.separated(content), layout.names)
+        split = CellOffsets(layout.separated(content), layout.names)
     regular = split.regular()
     if regular.all():
-        return Block(split.cells(), np.arange(len(regular)) + first_line)
+        return RowBatch(split.cells(), np.arange(len(regular)) + first_line)
 
     @cache
     def seen(name: str) -> set[bytes]:
@@ -40,7 +40,7 @@ def split_rows(content: bytes, first_line: int, layout: Delimited, table: JobTab
 
     content = layout.separated(content)
     lines = content.split(b"\n")[:-1]
-    rows = _Rows(layout, lines, regular.tolist(), seen)
+    rows = _RowMender(layout, lines, regular.tolist(), seen)
     kept, parts, done = regular.copy(), [], 0
     for index in np.flatnonzero(~regular).tolist():
         if index < done:
@@ -60,10 +60,12 @@ def split_rows(content: bytes, first_line: int, layout: Delimited, table: JobTab
         else:
             table.skip(_NOT_A_ROW, line=first_line + index)
     parts.append(content[split.line_starts[done] :])
-    return Block(Split(b"".join(parts), layout.names).cells(), np.flatnonzero(kept) + first_line)
+    return RowBatch(
+        CellOffsets(b"".join(parts), layout.names).cells(), np.flatnonzero(kept) + first_line
+    )
 
 
-class _Rows:
+class _RowMender:
     def __init__(
         self,
         layout: Delimited,
@@ -75,8 +77,8 @@ class _Rows:
         self._lines, self._regular, self._seen = lines, regular, seen
         self._id = self._names.index(columns.id_column(self._names))
         self._free = [i for i, name in enumerate(self._names) if name in columns.FREE_TEXT]
-        # The columns that may hold the delimiter.
-        self._elastic = [
+        # The columns that may hold the delimiter, and so be split at it.
+        self._splittable = [
             i
             for i, name in enumerate(self._names)
             if i in self._free or self._delimiter in columns.PUNCTUATION.get(name, b"")
@@ -100,7 +102,7 @@ class _Rows:
         end = index + 1
         # Lines put together may have the right number of cells by chance.
         while not (row := self._fitted(cells)) or (end > index + 1 and not self._all_fit(row)):
-            # A row goes on only from inside a text, and never takes in a good row.
+            # Only a free-text cell can hold a line break, and a whole row is never part of one.
             if not self._free or len(cells) <= self._free[0] or not self._may_go_on(index, end):
                 return None, index + 1
             more = self._lines[end].split(SEPARATOR)
@@ -153,7 +155,7 @@ class _Rows:
     def _fitted(self, cells: Row) -> Row | None:
         if self._delimiter == b"," and len(cells) > len(self._names):
             cells = _rejoin_lists(cells)
-        if len(cells) <= len(self._names) or not self._elastic:
+        if len(cells) <= len(self._names) or not self._splittable:
             return self._as_is(cells)
         early, late = self._placed(cells, late=False), self._placed(cells, late=True)
         if not early or not late:
@@ -161,7 +163,7 @@ class _Rows:
         disputed = [
             i
             for i, name in enumerate(self._names)
-            if early[i] != late[i] and name in columns.READ and i not in self._elastic
+            if early[i] != late[i] and name in columns.READ and i not in self._splittable
         ]
         # Either of two texts could hold the delimiter. The other rows show which reading is real.
         early_score, late_score = (
@@ -172,17 +174,17 @@ class _Rows:
         return early if early_score > late_score else late
 
     def _placed(self, cells: Row, *, late: bool) -> Row | None:
-        """Shares the spare cells among the elastic columns, so that every other cell fits.
+        """Gives the spare cells to columns that may hold the delimiter, so that all cells fit.
 
-        The columns between two elastic ones go as early, or as late, as they can.
+        The columns between two such columns go as early, or as late, as they can.
         """
         step = -1 if late else 1
         names, cells = self._names[::step], cells[::step]
-        elastic = sorted(len(names) - 1 - i if late else i for i in self._elastic)
-        if not all(map(columns.fits, names[: elastic[0]], cells)):
+        splittable = sorted(len(names) - 1 - i if late else i for i in self._splittable)
+        if not all(map(columns.fits, names[: splittable[0]], cells)):
             return None
-        row, spare, shift = cells[: elastic[0]], len(cells) - len(names), 0
-        for column, end in zip(elastic, [*elastic[1:], len(names)], strict=True):
+        row, spare, shift = cells[: splittable[0]], len(cells) - len(names), 0
+        for column, end in zip(splittable, [*splittable[1:], len(names)], strict=True):
             start, rigid = column + shift, names[column + 1 : end]
             for shift in range(spare if end == len(names) else shift, spare + 1):  # noqa: B020
                 following = cells[column + 1 + shift : end + shift]
@@ -197,7 +199,7 @@ class _Rows:
 
 
 def _rejoin_lists(cells: Row) -> Row:
-    """Undoes the split at commas in ``n[1,3]`` and in ``cpu=1,mem=2G``, whose names ascend."""
+    """Undoes the split at commas in ``n[1,3]`` and ``cpu=1,mem=2G``. Slurm sorts those names."""
     rejoined: Row = []
     last_name = None
     for cell in cells:

@@ -11,7 +11,7 @@ import lzma
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import Any
 
 import webencodings
 
@@ -36,15 +36,15 @@ _NOT_TEXT = "is not text: it holds NUL bytes. Give a file that sacct printed, or
 _TERMINAL_CODES = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]|\x1b\][^\x07\n]*\x07")
 
 
-class Unreadable(HpcprofError):
-    """The rest of a source cannot be read. The message reads on from the source's name."""
+class UnreadableDump(HpcprofError):
+    """The rest of a source cannot be read. The message is printed after the source's name."""
 
 
-def too_large() -> Unreadable:
-    return Unreadable(f"is over the limit of {MAX_BYTES >> 30} GiB. Dump a shorter period.")
+def too_large() -> UnreadableDump:
+    return UnreadableDump(f"is over the limit of {MAX_BYTES >> 30} GiB. Dump a shorter period.")
 
 
-def text_pieces(file: IO[bytes]) -> Iterator[bytes]:
+def text_pieces(file: io.BufferedReader) -> Iterator[bytes]:
     """The dump as UTF-8, in pieces that may end in the middle of a line.
 
     A byte that is not UTF-8 is passed on as it is, since sacct's fixed widths count bytes.
@@ -53,17 +53,19 @@ def text_pieces(file: IO[bytes]) -> Iterator[bytes]:
     head = next(pieces, b"")
     for magic, what in _REFUSED.items():
         if head.startswith(magic):
-            raise Unreadable(f"is {what}.")
+            raise UnreadableDump(f"is {what}.")
     decode = webencodings.IncrementalDecoder("utf-8", "surrogateescape").decode
     try:
         first = decode(head)
         if first.count("\0", 0, 4096) > 8:
-            raise Unreadable(_NOT_TEXT)
+            raise UnreadableDump(_NOT_TEXT)
         for text in itertools.chain([first], map(decode, pieces)):
             yield text.encode(errors="surrogateescape")
         yield decode(b"", final=True).encode(errors="surrogateescape")
     except UnicodeDecodeError:
-        raise Unreadable("is UTF-16, and is damaged or cut short. Copy or dump it again.") from None
+        raise UnreadableDump(
+            "is UTF-16, and is damaged or cut short. Copy or dump it again."
+        ) from None
 
 
 def whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
@@ -74,7 +76,7 @@ def whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
         end = max(content.rfind(b"\n"), content.rfind(b"\r", 0, len(content) - 1)) + 1
         rest = content[end:]
         if len(rest) > MAX_LINE_BYTES:
-            raise Unreadable(f"has a line over the limit of {MAX_LINE_BYTES >> 20} MiB.")
+            raise UnreadableDump(f"has a line over the limit of {MAX_LINE_BYTES >> 20} MiB.")
         if end:
             yield _cleaned(content[:end])
     if rest:
@@ -91,15 +93,15 @@ def _cleaned(lines: bytes) -> bytes:
     return _TERMINAL_CODES.sub(b"", lines) if b"\x1b" in lines else lines
 
 
-def _unpacked(file: IO[bytes]) -> Iterator[bytes]:
-    head = file.read(8)
-    stream: Any = io.BufferedReader(_Rewound(head, file))
+def _unpacked(file: io.BufferedReader) -> Iterator[bytes]:
+    head = file.peek(8)
+    stream: Any = file
     for magic, unpack in _UNPACKERS.items():
         if head.startswith(magic):
             stream = unpack(stream)
     size, piece = 0, bytearray()
     try:
-        # read1 gives up what comes before a fault, where read would lose it.
+        # read1 returns the bytes before a fault in a packed file, which read would discard.
         while part := stream.read1(PIECE_BYTES - len(piece)):
             piece += part
             size += len(part)
@@ -110,21 +112,5 @@ def _unpacked(file: IO[bytes]) -> Iterator[bytes]:
                 piece.clear()
     except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
         yield bytes(piece)
-        raise Unreadable(f"is damaged or cut short ({error}). Copy or dump it again.") from None
+        raise UnreadableDump(f"is damaged or cut short ({error}). Copy or dump it again.") from None
     yield bytes(piece)
-
-
-class _Rewound(io.RawIOBase):
-    """A stream with its first bytes put back, since a pipe cannot seek."""
-
-    def __init__(self, head: bytes, file: IO[bytes]) -> None:
-        self._head, self._file = head, file
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        content = self._head[: len(buffer)] or self._file.read(len(buffer))
-        self._head = self._head[len(buffer) :]
-        buffer[: len(content)] = content
-        return len(content)

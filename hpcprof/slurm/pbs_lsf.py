@@ -5,16 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+_IN_BOTH = {"q": "partition", "o": "output", "e": "error"}
 _LETTERS = {
-    "PBS": {"N": "job-name", "q": "partition", "o": "output", "e": "error", "J": "array"},
-    "BSUB": {"J": "job-name", "q": "partition", "o": "output", "e": "error", "W": "time"},
+    "PBS": {**_IN_BOTH, "N": "job-name", "J": "array", "t": "array"},
+    "BSUB": {**_IN_BOTH, "J": "job-name", "W": "time", "n": "ntasks"},
 }
-_LETTERS["PBS"]["t"] = "array"
-_LETTERS["BSUB"]["n"] = "ntasks"
 
 
-def foreign_options(lines: Sequence[str]) -> Iterator[tuple[str, str, int]]:
-    """Names, values and line numbers. sbatch looks past commands, for the first kind it meets."""
+def pbs_lsf_options(lines: Sequence[str]) -> Iterator[tuple[str, str, int]]:
+    """Names, values and line numbers. sbatch reads the whole script, but only the first kind."""
     kind = None
     for number, line in enumerate(lines, start=1):
         match = re.match("#(PBS|BSUB)([^#]*)", line)

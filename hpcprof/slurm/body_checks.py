@@ -93,7 +93,7 @@ def passes_environment(export: str | None) -> bool:
 def body_problems(script: Script, request: Options) -> Iterator[Problem]:
     lines = enumerate(map(without_comments, script.lines), start=1)
     body = {number: line.strip() for number, line in lines if number > script.header_length}
-    # Text that the script prints or writes may excuse it, but is never blamed.
+    # Printed or quoted text gets no warning, though an srun in it still counts as a launcher.
     quoted = quoted_lines(script.lines)
     commands = {n: line for n, line in body.items() if n not in quoted and not _PRINTS.match(line)}
     text = "\n".join(body.values())
@@ -106,7 +106,7 @@ def body_problems(script: Script, request: Options) -> Iterator[Problem]:
 
 def _no_launcher(script: Script, request: Options, text: str) -> Iterator[Problem]:
     tasks, nodes = most_tasks(request), most_nodes(request)
-    if count(request, "nodes") == 1 and tasks == nodes:  # as with 1-4, which may well be one
+    if count(request, "nodes") == 1 and tasks == nodes:  # a range such as 1-4 may get one node
         return
     if tasks == 1 or LAUNCHERS.search(text) or _OTHER_LAUNCH.search(text):
         return

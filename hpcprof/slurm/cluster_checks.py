@@ -14,12 +14,12 @@ from hpcprof.slurm.problem import Problem
 from hpcprof.slurm.scriptfile import to_bytes
 from hpcprof.slurm.values import format_memory, parse_memory
 
-# Refusals that may not hold in an hour's time.
-_PASSING = re.compile("not available|dependency|limit|policy|temporarily|busy", re.IGNORECASE)
+# Words of a refusal whose cause may be gone in an hour.
+_TEMPORARY = re.compile("not available|dependency|limit|policy|temporarily|busy", re.IGNORECASE)
 _SIZES = "`sinfo -o '%P %D %c %m %G %f'` shows each partition's nodes."
 _ACCOUNTS = "`sacctmgr show assoc user=$USER` shows what you may use."
 # Words of a refusal, the options that it may be about, and where to find the right value.
-_BLAME = (
+_CAUSES = (
     ("time limit", "time", "`sinfo -o '%P %l'` shows each partition's limit."),
     ("account", "account", _ACCOUNTS),
     ("qos", "qos", _ACCOUNTS),
@@ -37,7 +37,7 @@ _BLAME = (
 
 
 def cluster_refusal(text: str, script: Script) -> Iterator[Problem]:
-    """Nothing is submitted."""
+    """Asks `sbatch --test-only`, which submits nothing."""
     try:
         client.call("sbatch", "--test-only", stdin=to_bytes(text), timeout=10)
     except client.Unreachable:
@@ -49,8 +49,8 @@ def cluster_refusal(text: str, script: Script) -> Iterator[Problem]:
         if "configuration is not available" in said and (problem := _too_large(script)):
             yield problem
             return
-        name, fix = _blame(said, script)
-        if _PASSING.search(said) and name != "time":
+        name, fix = _option_and_fix(said, script)
+        if _TEMPORARY.search(said) and name != "time":
             message = f"This cluster cannot run the job now: {said}."
             yield Problem("refused", "warning", script.line_of(name), message, fix)
         else:
@@ -93,8 +93,8 @@ def _node_sizes(partitions: str | None) -> list[tuple[int, int]]:
     ]
 
 
-def _blame(said: str, script: Script) -> tuple[str, str]:
-    for words, names, fix in _BLAME:
+def _option_and_fix(said: str, script: Script) -> tuple[str, str]:
+    for words, names, fix in _CAUSES:
         if re.search(words, said, re.IGNORECASE):
             written = [name for name in names.split() if name in script.directives]
             return (written or names.split())[0], fix

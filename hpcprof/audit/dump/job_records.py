@@ -1,4 +1,4 @@
-"""Turns blocks of cells into job records, with each job's steps folded in."""
+"""Turns batches of cells into job records, with each job's steps folded in."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from hpcprof.audit.dump import columns, values
 from hpcprof.audit.dump.cells import Cells, amounts, durations
 from hpcprof.audit.dump.dates import DateReader
-from hpcprof.audit.dump.delimited import Block
+from hpcprof.audit.dump.delimited import RowBatch
 from hpcprof.audit.dump.ids import read_ids
 from hpcprof.audit.table import (
     LABELS,
@@ -32,8 +32,8 @@ _resources = lru_cache(1 << 14)(values.resources)
 _text = lru_cache(1 << 14)(values.text)
 
 
-class Decoder:
-    """Reads the blocks of one source, in order."""
+class JobRecordBuilder:
+    """Reads the batches of one source, in order."""
 
     def __init__(self, table: JobTable) -> None:
         self._table = table
@@ -42,32 +42,32 @@ class Decoder:
         self._previous_key = 0
         self._saw_steps = False
 
-    def add(self, block: Block) -> None:
+    def add(self, batch: RowBatch) -> None:
         table = self._table
-        if not len(next(iter(block.cells.values()))):
+        if not len(next(iter(batch.cells.values()))):
             return
-        ids = read_ids(block.cells, table.labels["job_id"], self._previous_key)
+        ids = read_ids(batch.cells, table.labels["job_id"], self._previous_key)
         self._previous_key = int(ids.keys[-1])
-        self._skip(block, np.flatnonzero(~ids.readable), "JobID")
+        self._skip(batch, np.flatnonzero(~ids.readable), "JobID")
         if (ids.cut & ~ids.step).any():
             table.note("Some job ids are cut short, so repeats of those jobs cannot be told.")
         job_rows = np.flatnonzero(ids.readable & ~ids.step)
-        jobs, sound = self._jobs(_Rows(block, job_rows, table))
+        jobs, usable = self._jobs(_BatchRows(batch, job_rows, table))
         jobs["key"] = ids.keys[job_rows]
-        if not sound.all():
-            jobs, job_rows = jobs[sound], job_rows[sound]
+        if not usable.all():
+            jobs, job_rows = jobs[usable], job_rows[usable]
 
         step_rows = np.flatnonzero(ids.step)
         self._saw_steps |= bool(len(step_rows))
         is_job = np.zeros(len(ids.keys), bool)
         is_job[job_rows] = True
         owners = np.cumsum(is_job)[step_rows] - 1
-        # The values appended are for a step with no job before it in this block.
+        # The values appended are for a step with no job before it in this batch.
         follows = np.append(jobs["key"], ~ids.keys[0])[owners] == ids.keys[step_rows]
         follows &= owners >= 0
-        killed = table.labels["state"].where(states.KILLED.__contains__)[jobs["state"]]
-        doubted = np.append(killed | ~(jobs["cpu_seconds"] >= 0.5), True)[owners] | ~follows
-        steps = _steps(_Rows(block, step_rows, table), doubted)
+        killed = table.in_state(states.KILLED, jobs)
+        needs_cpu_time = np.append(killed | ~(jobs["cpu_seconds"] >= 0.5), True)[owners] | ~follows
+        steps = _steps(_BatchRows(batch, step_rows, table), needs_cpu_time)
         steps["key"], steps["has_srun"] = ids.keys[step_rows], ids.srun[step_rows]
         if not follows.all():
             steps["jobs_before"] = len(table) + owners + 1
@@ -77,22 +77,22 @@ class Decoder:
         table.add(jobs)
 
     def finish(self) -> None:
-        """Marks what can be told only from the source as a whole."""
+        """Marks the jobs of a source that has no step rows, or no CPU time at all."""
         jobs = self._table.jobs[self._first :]
-        completed = self._table.labels["state"].where("COMPLETED".__eq__)[jobs["state"]]
+        completed = self._table.in_state({"COMPLETED"}, jobs)
         used_cpu = jobs["cpu_seconds"] > 0
         if not self._saw_steps and used_cpu.any():
             jobs["steps_filtered"] = True
         elif not used_cpu.any() and completed.sum() >= _MANY_JOBS:
             jobs["source_without_cpu"] = True
 
-    def _skip(self, block: Block, rows: Ints, column: str) -> None:
+    def _skip(self, batch: RowBatch, rows: Ints, column: str) -> None:
         if len(rows):
-            line = None if block.lines is None else int(block.lines[rows[0]])
+            line = None if batch.lines is None else int(batch.lines[rows[0]])
             self._table.skip(f"no readable {column}", len(rows), line)
 
-    def _jobs(self, rows: _Rows) -> tuple[Records, Mask]:
-        """The records, and which of them have the figures that no job can do without."""
+    def _jobs(self, rows: _BatchRows) -> tuple[Records, Mask]:
+        """The records, and which of them have a readable Elapsed, AllocCPUS and TotalCPU."""
         jobs = blank_jobs(len(rows.index))
         for name in LABELS:
             self._label(jobs, name, rows, name)
@@ -107,31 +107,31 @@ class Decoder:
         if "alloctres" in rows:
             cpus[np.isnan(cpus) & (elapsed == 0)] = 0
         cpu_seconds = _cpu_seconds(rows)
-        sound = np.ones(len(jobs), bool)
+        usable = np.ones(len(jobs), bool)
         checks = {
             "Elapsed": ~(elapsed >= 0),
-            # 1.024 is a spreadsheet's thousand, where 1.02K is sacct's own rounding.
+            # A small fraction is a spreadsheet's 1.024 for 1024. sacct's rounded 1.02K is fine.
             "AllocCPUS": ~(cpus >= 0) | ((cpus < 1000) & (cpus != np.floor(cpus))),
             "TotalCPU": cpu_seconds < 0,
         }
         for column, faulty in checks.items():
-            self._skip(rows.block, rows.index[faulty & sound], column)
-            sound &= ~faulty
-        rows.sound = sound
-        _note_short_times(rows.where(sound))
+            self._skip(rows.batch, rows.index[faulty & usable], column)
+            usable &= ~faulty
+        rows.usable = usable
+        _note_short_times(rows.where(usable))
         jobs["elapsed"], jobs["cpu_seconds"] = elapsed, cpu_seconds
         jobs["cpus"] = cpus.clip(max=_MOST_SECONDS)
         _read_request(jobs, rows, allocated)
         self._read_dates(jobs, rows)
         jobs["peak_memory"] = np.nan_to_num(rows.optional("maxrss", amounts))
-        return jobs, sound
+        return jobs, usable
 
-    def _label(self, jobs: Records, field: str, rows: _Rows, column: str) -> None:
+    def _label(self, jobs: Records, field: str, rows: _BatchRows, column: str) -> None:
         if column in rows:
             code, read = self._table.labels[field].code, values.state if field == "state" else _text
             jobs[field] = rows[column].each(lambda cell: code(read(cell)), np.int32)
 
-    def _read_dates(self, jobs: Records, rows: _Rows) -> None:
+    def _read_dates(self, jobs: Records, rows: _BatchRows) -> None:
         start = rows.optional("start", self._dates.read)
         if "start" not in rows:
             start = (rows.optional("end", self._dates.read) - jobs["elapsed"]).clip(min=0)
@@ -139,21 +139,21 @@ class Decoder:
         jobs["submit"] = np.nan_to_num(rows.optional("submit", self._dates.read))
 
 
-class _Rows:
-    """Some rows of a block."""
+class _BatchRows:
+    """Some rows of a batch."""
 
-    def __init__(self, block: Block, index: Ints, table: JobTable) -> None:
-        self.block, self.index, self.table = block, index, table
-        self.sound: Mask | bool = True  # a row that is skipped needs no second complaint
+    def __init__(self, batch: RowBatch, index: Ints, table: JobTable) -> None:
+        self.batch, self.index, self.table = batch, index, table
+        self.usable: Mask | bool = True  # a skipped row gets no note on its other cells
 
     def __contains__(self, column: str) -> bool:
-        return column in self.block.cells
+        return column in self.batch.cells
 
     def __getitem__(self, column: str) -> Cells:
-        return self.block.cells[column][self.index]
+        return self.batch.cells[column][self.index]
 
-    def where(self, chosen: Mask) -> _Rows:
-        return _Rows(self.block, self.index[chosen], self.table)
+    def where(self, chosen: Mask) -> _BatchRows:
+        return _BatchRows(self.batch, self.index[chosen], self.table)
 
     def unknown(self) -> Floats:
         return np.full(len(self.index), np.nan)
@@ -175,7 +175,7 @@ class _Rows:
 
     def checked(self, column: str, figures: Floats) -> Floats:
         unreadable = (figures < 0) | (figures > 1e18)
-        if (unreadable & self.sound).any():
+        if (unreadable & self.usable).any():
             dates = " Write dates as 2026-01-31T09:00:00." * (column in ("submit", "start", "end"))
             name = columns.READ[column]
             self.table.note(f"Some values of {name} are unclear, and count as unknown.{dates}")
@@ -194,8 +194,8 @@ def _otherwise(figures: Floats, fallback: Callable[[], Floats]) -> Floats:
     return np.where(lacking, fallback(), figures) if lacking.any() else figures
 
 
-def _note_short_times(rows: _Rows) -> None:
-    """sacct writes none, but a spreadsheet drops seconds, and so does a file that is cut short."""
+def _note_short_times(rows: _BatchRows) -> None:
+    """Warns of times such as 10:00. sacct writes none, so a spreadsheet or a cut shortened them."""
     for column in filter(rows.__contains__, ("elapsed", "totalcpu")):
         cells = rows[column]
         if (durations(cells[cells.ends - cells.starts <= len("MM:SS")]) > 0).any():
@@ -205,7 +205,7 @@ def _note_short_times(rows: _Rows) -> None:
             )
 
 
-def _cpu_seconds(rows: _Rows) -> Floats:
+def _cpu_seconds(rows: _BatchRows) -> Floats:
     if "totalcpu" in rows:
         return durations(rows["totalcpu"])
     user = durations(rows["usercpu"])
@@ -216,7 +216,7 @@ def _cpu_seconds(rows: _Rows) -> Floats:
     return np.where((user < 0) | (system < 0), values.UNREADABLE, user + system)
 
 
-def _read_request(jobs: Records, rows: _Rows, allocated: Floats) -> None:
+def _read_request(jobs: Records, rows: _BatchRows, allocated: Floats) -> None:
     _, nodes, memory, gpus = allocated
     nodes = _otherwise(nodes, lambda: rows.optional("nnodes", amounts))
     nodes = _otherwise(nodes, lambda: rows.optional("allocnodes", amounts))
@@ -241,35 +241,35 @@ def _node_counts(cells: Cells) -> Floats:
     return cells.each(values.node_count)
 
 
-def _requested_memory(rows: _Rows, cpus: Floats, nodes: Floats) -> Floats:
+def _requested_memory(rows: _BatchRows, cpus: Floats, nodes: Floats) -> Floats:
     if "reqmem" not in rows:
         return rows.unknown()
     size, per_cpu, per_node = rows["reqmem"].each(values.requested_memory).reshape(-1, 3).T
     return rows.checked("reqmem", size) * np.select([per_cpu > 0, per_node > 0], [cpus, nodes], 1)
 
 
-def _steps(rows: _Rows, doubted: Mask) -> Records:
-    """CPU time is read only for ``doubted`` steps, whose job's own total may not do."""
+def _steps(rows: _BatchRows, needs_cpu_time: Mask) -> Records:
+    """To save time, CPU time is read only for steps whose job's own total may be incomplete."""
     steps = np.zeros(len(rows.index), STEP)
     steps["has_steps"] = True
     steps["peak_memory"] = np.nan_to_num(_peak_memory(rows))
-    if not doubted.any():
+    if not needs_cpu_time.any():
         return steps
-    rows = rows.where(doubted)
-    steps["step_cpu_seconds"][doubted] = np.nan_to_num(_cpu_seconds(rows)).clip(min=0)
+    rows = rows.where(needs_cpu_time)
+    steps["step_cpu_seconds"][needs_cpu_time] = np.nan_to_num(_cpu_seconds(rows)).clip(min=0)
     if "state" in rows:
         killed = rows["state"].each(lambda cell: values.state(cell) in states.KILLED, bool)
-        steps["step_killed"][doubted] = killed
+        steps["step_killed"][needs_cpu_time] = killed
     if "tresusageintot" in rows:
         sampled = durations(rows["tresusageintot"].item(b"cpu"))
-        steps["sampled_cpu_seconds"][doubted] = np.nan_to_num(sampled).clip(0, _MOST_SECONDS)
-        steps["sampled"][doubted] = sampled >= 0
+        steps["sampled_cpu_seconds"][needs_cpu_time] = np.nan_to_num(sampled).clip(0, _MOST_SECONDS)
+        steps["sampled"][needs_cpu_time] = sampled >= 0
     steps["gathered"] = steps["sampled"] | ("tresusageintot" not in rows)
     return steps
 
 
-def _peak_memory(rows: _Rows) -> Floats:
-    """As seff has it: the total over a step's tasks, or else its largest task's times all."""
+def _peak_memory(rows: _BatchRows) -> Floats:
+    """As in seff: the total over a step's tasks, or else MaxRSS times NTasks."""
     peak = rows.unknown()
     if "tresusageintot" in rows:
         peak = amounts(rows["tresusageintot"].item(b"mem"))
