@@ -32,20 +32,18 @@ def script_copy(
         path = None
         if original and beside:
             with contextlib.suppress(OSError):
-                path = stack.enter_context(
-                    _reserved_path(original.with_name(_PREFIX + name), content, left)
-                )
+                path = stack.enter_context(_hold(original.with_name(_PREFIX + name), content, left))
         if path is None:
             with contextlib.suppress(OSError, RuntimeError):  # RuntimeError: no home folder
                 folder = _cache_folder(os.fsencode(original) if original else content)
-                path = stack.enter_context(_reserved_path(folder / name, content, left))
+                path = stack.enter_context(_hold(folder / name, content, left))
         if path is None:
             _write(path := Path(stack.enter_context(tempfile.TemporaryDirectory()), name), content)
         yield path
 
 
 @contextlib.contextmanager
-def _reserved_path(wanted: Path, content: bytes, afterwards: bytes | Path) -> Iterator[Path]:
+def _hold(wanted: Path, content: bytes, afterwards: bytes | Path) -> Iterator[Path]:
     """Holds ``content`` at ``wanted``, or at a numbered name while another submission uses it."""
     for slot in itertools.count(1):
         path = wanted.with_name(f"{wanted.name}.{slot}") if slot > 1 else wanted

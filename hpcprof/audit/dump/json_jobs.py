@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hpcprof.audit.dump.delimited import RowBatch
-from hpcprof.audit.dump.stream import UnreadableDump
+from hpcprof.audit.dump.stream import UnreadableDump, damaged
 from hpcprof.audit.table import JobTable
 
 MAX_JOB_CHARACTERS = 256 << 20
@@ -98,9 +98,7 @@ class _Document:
                 # An error near the end may only mean that the rest of the job is not read yet.
                 broken = getattr(error, "pos", 0) < len(self._text) - (1 << 20)
                 if not self._more(self._at, 1 << doubling) or (broken and doubling):
-                    raise UnreadableDump(
-                        "is damaged or cut short. Copy or dump it again."
-                    ) from None
+                    raise damaged("broken JSON") from None
 
 
 def _rows(job: Any) -> Iterator[dict[str, Any]]:

@@ -40,6 +40,10 @@ class UnreadableDump(HpcprofError):
     """The rest of a source cannot be read. The message is printed after the source's name."""
 
 
+def damaged(cause: object) -> UnreadableDump:
+    return UnreadableDump(f"is damaged or cut short ({cause}). Copy or dump it again.")
+
+
 def too_large() -> UnreadableDump:
     return UnreadableDump(f"is over the limit of {MAX_BYTES >> 30} GiB. Dump a shorter period.")
 
@@ -63,9 +67,7 @@ def text_pieces(file: io.BufferedReader) -> Iterator[bytes]:
             yield text.encode(errors="surrogateescape")
         yield decode(b"", final=True).encode(errors="surrogateescape")
     except UnicodeDecodeError:
-        raise UnreadableDump(
-            "is UTF-16, and is damaged or cut short. Copy or dump it again."
-        ) from None
+        raise damaged("broken UTF-16") from None
 
 
 def whole_lines(pieces: Iterator[bytes]) -> Iterator[bytes]:
@@ -112,5 +114,5 @@ def _unpacked(file: io.BufferedReader) -> Iterator[bytes]:
                 piece.clear()
     except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
         yield bytes(piece)
-        raise UnreadableDump(f"is damaged or cut short ({error}). Copy or dump it again.") from None
+        raise damaged(error) from None
     yield bytes(piece)
