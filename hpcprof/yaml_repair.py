@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate, groupby
 
 import yaml
 
@@ -33,10 +34,15 @@ def _repaired(written: list[str]) -> list[str]:
     if _is_valid(written) or len(changed) > _MOST_MENDED_LINES:
         return list(written)
     _undo_harmful_repairs(lines, written)
-    for at in changed:
-        for lesser in (written[at], _indented(written[at])):
-            if _is_valid([*lines[:at], lesser, *lines[at + 1 :]]):
-                lines[at] = lesser
+    # Two lines of one value can each look like a key beside the other, so sections go first.
+    sections = list(accumulate(bool(re.match(r"[^\s#]", line)) for line in written))
+    indented = [at for at in changed if _indentation(written[at])]
+    groups = [list(group) for _, group in groupby(indented, sections.__getitem__)]
+    for group in (*groups, *([at] for at in changed)):
+        for lesser in (str, _indented):  # as written, or with only its tabs mended
+            trial = [lesser(written[at]) if at in group else line for at, line in enumerate(lines)]
+            if _is_valid(trial):
+                lines = trial
                 break
     for span, style in _continuation_lines(lines):
         is_block = style in ("|", ">")

@@ -116,6 +116,7 @@ def test_lines_under_a_key_are_joined_as_yaml_says():
         'setup:\n  - "rsync -a\n    store:/data ."',
         "setup:\n  - rsync -a\n    store:/data .",
         "setup:\n  store:/data",
+        "args:\n  store:/a\n  backup:/b",
         'setup: "cut -d\t#1"',
         "setup: |\n  cat <<-END\n  \tkey:value  \n  END\n  - *.csv",
         "args: [a,\n  store:/data]",
