@@ -16,6 +16,7 @@ from hpcprof.agent.plan import Plan, Scope, srun_step
 from hpcprof.hostlist import expand_hostlist
 from hpcprof.masking import masked_words
 from hpcprof.record import layout
+from hpcprof.record.job_files import JobRow, Manifest, NodeRow, RecordingRow, RequestRow
 from hpcprof.units import MIB
 
 # With one of these, the job is told of fewer CPUs than it is charged for.
@@ -31,7 +32,7 @@ class Allocation:
     def complete_from_slurm(self, orders: int) -> bool:
         """Most jobs need not trouble the controller. True if anything was learnt."""
         environ = self._plan.environ
-        knows_memory = any(self._request.get(f"memory_per_{u}_bytes") for u in ("node", "cpu"))
+        knows_memory = self._request.memory_per_node_bytes or self._request.memory_per_cpu_bytes
         if self._plan.scope is not Scope.PROCESS and (
             not knows_memory
             or any(name in environ for name in _LEAVES_THREADS_UNUSED)
@@ -40,27 +41,29 @@ class Allocation:
             self.grant = ask_slurm(environ, orders)
         return self.grant != UNKNOWN
 
-    def manifest(self) -> dict[str, object]:
+    def manifest(self) -> Manifest:
         charged_per_cpu = max((self.grant.cpus or 0) / sum(self.cpus.values()), 1)
         shares = self.grant.nodes
         nodes = [
-            {
-                "name": name,
-                "allocated_cpus": round(cpus * charged_per_cpu),
-                "offered_cpus": cpus,
-                "memory_bytes": shares[name].memory_bytes if name in shares else None,
-            }
+            NodeRow(
+                name=name,
+                allocated_cpus=round(cpus * charged_per_cpu),
+                offered_cpus=cpus,
+                memory_bytes=shares[name].memory_bytes if name in shares else None,
+            )
             for name, cpus in self.cpus.items()
         ]
         recording = self._plan.recording
-        return {
-            "format_version": layout.FORMAT_VERSION,
-            "hpcprof_version": __version__,
-            "job": _job(self._plan),
-            "request": self._request,
-            "nodes": nodes,
-            "recording": {"profiler": recording.profiler, "interval_seconds": recording.interval},
-        }
+        return Manifest(
+            format_version=layout.FORMAT_VERSION,
+            hpcprof_version=__version__,
+            job=_job(self._plan),
+            request=self._request,
+            nodes=nodes,
+            recording=RecordingRow(
+                profiler=recording.profiler, interval_seconds=recording.interval
+            ),
+        )
 
 
 def _told_cpus(plan: Plan) -> dict[str, int]:
@@ -80,32 +83,32 @@ def _told_cpus(plan: Plan) -> dict[str, int]:
     return {plan.node: allocated[plan.node]} | allocated
 
 
-def _job(plan: Plan) -> dict[str, object]:
+def _job(plan: Plan) -> JobRow:
     environ, batch = plan.environ, plan.scope is Scope.BATCH_JOB
     array = environ if plan.array_task else {}
-    return {
-        "id": plan.job_id,
-        "name": (batch and environ.get("SLURM_JOB_NAME")) or _program_name(plan.command),
-        "started_at": round(plan.started_at, 3),
-        "command": masked_words(plan.command),
-        "workdir": os.getcwd(),
-        "user": environ.get("SLURM_JOB_USER") or _user_name(),
-        "slurm_job_id": environ.get("SLURM_JOB_ID"),
-        "batch": batch,
-        "cluster": environ.get("SLURM_CLUSTER_NAME"),
-        "account": environ.get("SLURM_JOB_ACCOUNT"),
-        "partition": environ.get("SLURM_JOB_PARTITION"),
-        "array_job_id": array.get("SLURM_ARRAY_JOB_ID"),
-        "array_task_id": _integer(array, "SLURM_ARRAY_TASK_ID"),
-        "array_task_count": _integer(array, "SLURM_ARRAY_TASK_COUNT"),
-        "attempt": plan.attempt,
-        "components": _integer(environ, "SLURM_HET_SIZE") if batch else None,
-    }
+    return JobRow(
+        id=plan.job_id,
+        name=(batch and environ.get("SLURM_JOB_NAME")) or _program_name(plan.command),
+        started_at=round(plan.started_at, 3),
+        command=tuple(masked_words(plan.command)),
+        workdir=os.getcwd(),
+        user=environ.get("SLURM_JOB_USER") or _user_name(),
+        slurm_job_id=environ.get("SLURM_JOB_ID"),
+        batch=batch,
+        cluster=environ.get("SLURM_CLUSTER_NAME"),
+        account=environ.get("SLURM_JOB_ACCOUNT"),
+        partition=environ.get("SLURM_JOB_PARTITION"),
+        array_job_id=array.get("SLURM_ARRAY_JOB_ID"),
+        array_task_id=_integer(array, "SLURM_ARRAY_TASK_ID"),
+        array_task_count=_integer(array, "SLURM_ARRAY_TASK_COUNT"),
+        attempt=plan.attempt,
+        components=_integer(environ, "SLURM_HET_SIZE") if batch else None,
+    )
 
 
-def _request(plan: Plan, node_count: int) -> dict[str, float | None]:
+def _request(plan: Plan, node_count: int) -> RequestRow:
     if plan.scope is Scope.PROCESS:
-        return {"cpus": plan.cpus, "cpus_per_task": plan.cpus, "tasks": 1}
+        return RequestRow(cpus=plan.cpus, cpus_per_task=plan.cpus, tasks=1)
     environ = _first_component(plan.environ)
     per_task = _integer(environ, "SLURM_CPUS_PER_TASK")
     per_node = _integer(environ, "SLURM_NTASKS_PER_NODE")
@@ -113,23 +116,22 @@ def _request(plan: Plan, node_count: int) -> dict[str, float | None]:
     gpus = environ.get("SLURM_JOB_GPUS")
     units = ("NODE", "CPU", "GPU")
     by_node, by_cpu, by_gpu = (_integer(environ, f"SLURM_MEM_PER_{unit}") or 0 for unit in units)
-    if (
-        bool(by_node) + bool(by_cpu) + bool(by_gpu) > 1
-    ):  # one is left over from the job that submitted this one
+    # Slurm sets only one of them, so any other is left over from the job that submitted this one.
+    if bool(by_node) + bool(by_cpu) + bool(by_gpu) > 1:
         directives = _directives(plan.command)
         by_node *= bool(re.search(rb"--mem[=\s]", directives))
         by_cpu *= b"--mem-per-cpu" in directives
         by_gpu *= b"--mem-per-gpu" in directives
-    return {
-        "cpus": tasks * (per_task or 1),
-        "cpus_per_task": per_task,
-        "tasks": tasks,
-        "memory_per_node_bytes": by_node * MIB or None,
-        "memory_per_cpu_bytes": by_cpu * MIB or None,
-        "memory_per_gpu_bytes": by_gpu * MIB or None,
-        "time_limit_seconds": plan.recording.time_limit if plan.scope is Scope.BATCH_JOB else None,
-        "gpus": len(gpus.split(",")) if gpus else _integer(environ, "SLURM_GPUS_ON_NODE"),
-    }
+    return RequestRow(
+        cpus=tasks * (per_task or 1),
+        cpus_per_task=per_task,
+        tasks=tasks,
+        memory_per_node_bytes=by_node * MIB or None,
+        memory_per_cpu_bytes=by_cpu * MIB or None,
+        memory_per_gpu_bytes=by_gpu * MIB or None,
+        time_limit_seconds=plan.recording.time_limit if plan.scope is Scope.BATCH_JOB else None,
+        gpus=len(gpus.split(",")) if gpus else _integer(environ, "SLURM_GPUS_ON_NODE"),
+    )
 
 
 def _directives(command: Sequence[str]) -> bytes:

@@ -19,6 +19,7 @@ from hpcprof.agent.node import NodeRecord
 from hpcprof.agent.notices import Notices
 from hpcprof.agent.plan import Plan, Scope, srun_step
 from hpcprof.record import layout
+from hpcprof.record.profilers import profiler_named
 
 if TYPE_CHECKING:
     from hpcprof.agent.profile.recorder import ProfileRecorder
@@ -71,7 +72,7 @@ def build_logger(
             recorder.tables.add_note(plan.probe_note)
         return recorder
 
-    if plan.recording.profiler != "none":
+    if profiler_named(plan.recording.profiler).samples:
         logger.record_lines(start_lines)
     return logger
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 
 from hpcprof.agent.procfs import number_after, read, read_all
+from hpcprof.record.node_files import CgroupRow
 
 # Version 1 writes "no limit" as the largest multiple of a page.
 _NO_LIMIT = 1 << 62
@@ -39,26 +40,26 @@ class JobCgroup:
                 for controller in set(controllers.split(",")) & mounts.keys():
                     mounted, place = mounts[controller]
                     self._folders[controller] = root + place + job_path.removeprefix(mounted)
-        is_first = "memory" in self._folders or "cpuacct" in self._folders
-        self._version = 1 if is_first else 2 if "" in self._folders else None
+        is_version_1 = "memory" in self._folders or "cpuacct" in self._folders
+        self._version = 1 if is_version_1 else 2 if "" in self._folders else None
 
     def holds(self, pid: int) -> bool:
         groups = (read(f"{self._root}/proc/{pid}/cgroup") or b"").replace(b"\n", b"/\n")
         return any(membership in groups for membership in self._memberships)
 
-    def counters(self) -> dict[str, float | None] | None:
+    def counters(self, helper_seconds: float | None, unseen_seconds: float) -> CgroupRow | None:
         if not self._version:
             return None
-        peak = self._number("memory", "memory.max_usage_in_bytes") or self._number(
-            "", "memory.peak"
+        return CgroupRow(
+            version=self._version,
+            cpu_seconds=self.cpu_seconds(),
+            memory_peak_bytes=self._number("memory", "memory.max_usage_in_bytes")
+            or self._number("", "memory.peak"),
+            memory_limit_bytes=self.memory_limit_bytes(),
+            oom_kills=self.oom_kills(),
+            helper_cpu_seconds=helper_seconds,
+            unseen_cpu_seconds=round(unseen_seconds, 3),
         )
-        return {
-            "version": self._version,
-            "cpu_seconds": self.cpu_seconds(),
-            "memory_peak_bytes": peak,
-            "memory_limit_bytes": self.memory_limit_bytes(),
-            "oom_kills": self.oom_kills(),
-        }
 
     def cpu_seconds(self) -> float | None:
         if self._version == 1:

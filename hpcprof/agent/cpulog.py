@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
-from hpcprof.record.layout import PEAK_COLUMNS
+from hpcprof.record.node_files import GAUGES
 
 Reading = Mapping[str, float | None]
 
 _ROWS_AT_FULL_RATE = 1200
-_MEANS = ("running_threads", "blocked_threads", "gpu_busy")
-_GAUGES = frozenset(("cores_min", *PEAK_COLUMNS, *_MEANS))
+_MERGE: dict[str, Callable[[list[float]], float]] = {
+    "min": min,
+    "max": max,
+    "mean": lambda values: sum(values) / len(values),
+}
 
 
 class CpuLog:
@@ -27,7 +30,7 @@ class CpuLog:
         if not self._last:
             self._unwritten = ",".join(reading).encode() + b"\n"
         self._last = reading
-        for name in _GAUGES:
+        for name in GAUGES:
             if (value := reading.get(name)) is not None:
                 self._gauges.setdefault(name, []).append(value)
         seconds = reading["seconds"] or 0.0
@@ -42,10 +45,7 @@ class CpuLog:
         """The row that would be written now."""
         row = dict(self._last)
         for name, values in self._gauges.items():
-            if name in _MEANS:
-                row[name] = sum(values) / len(values)
-            else:
-                row[name] = max(values) if name in PEAK_COLUMNS else min(values)
+            row[name] = _MERGE[GAUGES[name]](values)
         return {name: value and round(value, 3) for name, value in row.items()}
 
     def flush(self) -> None:

@@ -54,20 +54,20 @@ def write_end(
     peer_problem: str | None = None,
 ) -> None:
     """``state`` is the cause, where the exit status alone does not tell it."""
-    import json
+    from hpcprof.record.job_files import End
 
-    returncode, ended = ending[:2]
+    returncode = ending.returncode
     if state is None and plan.scope is not Scope.BATCH_JOB and -returncode in _STOPPED_BY_USER:
         state = "CANCELLED"
-    record = {
-        "state": state or ("FAILED" if returncode else "COMPLETED"),
-        "exit_code": returncode if returncode >= 0 else 128 - returncode,
-        "signal": -returncode if returncode < 0 else None,
-        "elapsed_seconds": round(clock.job_time(ended) - plan.origin, 3),
-        "logger_problem": logger_problem,
-        "peer_problem": peer_problem,
-    }
-    atomic.replace_file(os.path.join(plan.folder, layout.END), json.dumps(record).encode())
+    record = End(
+        state=state or ("FAILED" if returncode else "COMPLETED"),
+        exit_code=returncode if returncode >= 0 else 128 - returncode,
+        signal=-returncode if returncode < 0 else None,
+        elapsed_seconds=round(clock.job_time(ending.ended) - plan.origin, 3),
+        logger_problem=logger_problem,
+        peer_problem=peer_problem,
+    )
+    atomic.replace_file(os.path.join(plan.folder, layout.END), record.to_json())
 
 
 class Termination:

@@ -13,6 +13,7 @@ from hpcprof.cpulist import format_cpu_list
 from hpcprof.masking import masked_line
 from hpcprof.probe.ranks import MPI_RANK_VARIABLES, find_rank
 from hpcprof.probe.spool import THREAD_NAME
+from hpcprof.record.node_files import AffinityRow, ProcessRow
 
 # An environment holds secrets, so only these are ever recorded.
 RECORDED_VARIABLES = (
@@ -57,10 +58,12 @@ class Evidence:
         self._ended_thread_cpu: list[float] = []
         self._switches: dict[int, int] = {}
         self._switch_total: int | None = None
-        self._affinity: list[tuple[float, str]] = []
+        self._affinity: list[AffinityRow] = []
         self._cpus: frozenset[int] = frozenset()
         self._program: tuple[str, bool] | None = None
-        self._identity: dict[str, object] = {}
+        self._command = ""
+        self._step: str | None = None
+        self._variables: dict[str, str] = {}
         self._mpi: bool | None = None
 
     def tick(self, now: float) -> None:
@@ -83,13 +86,10 @@ class Evidence:
         environ = processes.environment(process.pid) or {}
         if environ or self._ticks > 1:
             self._program = (process.stat.name, process.stat.forked)
-        step = srun_step(environ)
-        process.rank = find_rank(environ, in_step=step is not None)
-        self._identity = {
-            "command": masked_line(processes.command_line(process.pid) or (), 200),
-            "step": step,
-            "variables": {n: environ[n][:100] for n in RECORDED_VARIABLES if n in environ},
-        }
+        self._step = srun_step(environ)
+        process.rank = find_rank(environ, in_step=self._step is not None)
+        self._command = masked_line(processes.command_line(process.pid) or (), 200)
+        self._variables = {n: environ[n][:100] for n in RECORDED_VARIABLES if n in environ}
 
     @property
     def thread_count(self) -> int:
@@ -107,7 +107,7 @@ class Evidence:
         if (totals := procfs.totals(pid)).peak_rss_bytes is None:
             return
         self.totals = totals
-        for index, total in enumerate(totals[1:3]):
+        for index, total in enumerate((totals.read_bytes, totals.write_bytes)):
             if total is not None:
                 self.own_io[index] = max(total - self.inherited_io[index], self.own_io[index] or 0)
         tids = [pid] if self.process.stat.threads == 1 else procfs.thread_ids(pid)
@@ -157,39 +157,43 @@ class Evidence:
         if cpus and cpus != self._cpus:
             since = now if self._affinity else max(self.process.started, self._origin)
             del self._affinity[_MAX_AFFINITY_CHANGES - 1 :]
-            self._affinity.append((round(since - self._origin, 2), format_cpu_list(cpus)))
+            self._affinity.append(
+                AffinityRow(round(since - self._origin, 2), format_cpu_list(cpus))
+            )
             self._cpus = cpus
 
-    def record(self, *, exited: bool) -> dict[str, object]:
+    def record(self, *, exited: bool) -> ProcessRow:
         process, stat, ticks = self.process, self.process.stat, max(self._ticks, 1)
         running, blocked = self._state_sums["R"], self._state_sums["D"]
         sleeping = sum(self._state_sums.values()) - running - blocked - self._state_sums["Z"]
         read, written = self.own_io
-        return {
-            "pid": process.pid,
-            "parent_pid": process.parent_pid,
-            "name": stat.name,
-            **self._identity,
-            "start_seconds": round(max(process.started - self._origin, 0.0), 2),
-            "end_seconds": round(max(self.seen_at, process.clocked_at) - self._origin, 2),
-            "exited": exited or stat.state == "Z",
-            "forked": stat.forked,
-            "outside": process.outside,
-            "unread": self.is_unread,
-            "rank": process.rank,
-            "mpi": self._mpi,
-            "cpu_seconds": round(process.cpu_seconds, 3),
-            "inspected_cpu_seconds": round(max(self._inspected_cpu, 0.0), 3),
-            "system_seconds": stat.system_seconds,
-            "wait_seconds": None if self.wait_seconds is None else round(self.wait_seconds, 3),
-            "read_bytes": read,
-            "write_bytes": written,
-            "peak_rss_bytes": self.totals.peak_rss_bytes,
-            "max_threads": self._max_threads,
-            "running_threads": round(running / ticks, 2),
-            "sleeping_threads": round(sleeping / ticks, 2),
-            "blocked_threads": round(blocked / ticks, 2),
-            "thread_cpu_seconds": self._busiest_threads(),
-            "voluntary_switches": self._switch_total,
-            "affinity": self._affinity,
-        }
+        return ProcessRow(
+            pid=process.pid,
+            parent_pid=process.parent_pid,
+            name=stat.name,
+            command=self._command,
+            step=self._step,
+            variables=self._variables,
+            start_seconds=round(max(process.started - self._origin, 0.0), 2),
+            end_seconds=round(max(self.seen_at, process.clocked_at) - self._origin, 2),
+            exited=exited or stat.state == "Z",
+            forked=stat.forked,
+            outside=process.outside,
+            unread=self.is_unread,
+            rank=process.rank,
+            mpi=self._mpi,
+            cpu_seconds=round(process.cpu_seconds, 3),
+            inspected_cpu_seconds=round(max(self._inspected_cpu, 0.0), 3),
+            system_seconds=stat.system_seconds,
+            wait_seconds=None if self.wait_seconds is None else round(self.wait_seconds, 3),
+            read_bytes=read,
+            write_bytes=written,
+            peak_rss_bytes=self.totals.peak_rss_bytes,
+            max_threads=self._max_threads,
+            running_threads=round(running / ticks, 2),
+            sleeping_threads=round(sleeping / ticks, 2),
+            blocked_threads=round(blocked / ticks, 2),
+            thread_cpu_seconds=tuple(self._busiest_threads()),
+            voluntary_switches=self._switch_total,
+            affinity=self._affinity,
+        )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import signal
 import sys
@@ -14,6 +13,8 @@ from hpcprof.agent.ending import Ending, Termination, write_end
 from hpcprof.agent.notices import Notices
 from hpcprof.agent.plan import Plan, Scope
 from hpcprof.record import atomic, layout
+from hpcprof.record.job_files import Manifest
+from hpcprof.record.node_files import NodeState
 
 if TYPE_CHECKING:
     from hpcprof.agent.logger import Logger
@@ -76,9 +77,9 @@ class _Head:
 
         return build_logger(plan, self, self.notices, self._supervisor, self._reaped_before[:2])
 
-    def _write_manifest(self, manifest: dict[str, object]) -> None:
+    def _write_manifest(self, manifest: Manifest) -> None:
         path = os.path.join(self._plan.folder, layout.MANIFEST)
-        atomic.replace_file(path, json.dumps(manifest, indent=1).encode())
+        atomic.replace_file(path, manifest.to_json(indent=1))
 
     def finish(self, logger: Logger | None, ending: Ending | None) -> None:
         self._is_finishing = True
@@ -92,7 +93,8 @@ class _Head:
             if not state and logger.record.ran_out_of_memory(ending.returncode):
                 state = "OUT_OF_MEMORY"
             ended, largest = clock.job_time(ending.ended), self._largest_rss(ending)
-            logger.finish(ended, complete=True, reaped=ending[2:4], largest_rss=largest)
+            reaped = ending.reaped_cpu_seconds, ending.reaped_system_seconds
+            logger.finish(ended, complete=True, reaped=reaped, largest_rss=largest)
         elif logger:
             logger.finish(clock.now(), complete=False)
         problem = None
@@ -113,14 +115,13 @@ class _Head:
         floor = max(self._reaped_before[2], own.rss_bytes if own else 0)
         return ending.largest_rss_bytes if ending.largest_rss_bytes > floor else 0
 
-    def about_job(self, now: float) -> dict[str, object]:
+    def about_job(self, now: float) -> NodeState:
         self._termination.learn_limit(now)
         if self._peers and not (self.notices.terminated or self._is_finishing):
             self._peers.retry_if_refused()
-        return {
-            "ending": self._termination.state,
-            "time_limit_seconds": self._termination.time_limit,
-        }
+        return NodeState(
+            ending=self._termination.state, time_limit_seconds=self._termination.time_limit
+        )
 
     def keep_sources(self, paths: set[str]) -> None:
         self._sources.add(paths | (self._peers.source_paths() if self._peers else set()))

@@ -1,4 +1,4 @@
-"""Command lines that start hpcprof itself and the user's script."""
+"""Finds the programs that hpcprof starts: itself, the user's script, profilers and Slurm's."""
 
 from __future__ import annotations
 
@@ -32,6 +32,27 @@ def _found_when_isolated() -> bool:
     ):
         return False
     return os.path.dirname(hpcprof.__path__[0]) in sys.path
+
+
+def find_program(name: str) -> str | None:
+    """One that is installed beside hpcprof, or else on PATH."""
+    from shutil import which
+
+    return which(name, path=os.path.dirname(sys.executable)) or which(name)
+
+
+def slurm_release(program: str) -> tuple[int, ...]:
+    """The release of one of Slurm's commands, such as (22, 5), or () where it does not say."""
+    import re
+    import subprocess
+
+    try:
+        version = subprocess.check_output(
+            [program, "--version"], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=5
+        )
+    except (OSError, subprocess.SubprocessError):
+        return ()
+    return tuple(map(int, re.findall(rb"\d+", version)[:2]))
 
 
 def python_command(words: Sequence[str], python: str = "python") -> list[str]:

@@ -11,6 +11,7 @@ from hpcprof.agent import clock, messages
 from hpcprof.agent.node import NodeRecord
 from hpcprof.agent.notices import Notices
 from hpcprof.agent.steps import StepWatch
+from hpcprof.record.node_files import NodeState
 
 if TYPE_CHECKING:
     from hpcprof.agent.profile.recorder import ProfileRecorder
@@ -21,7 +22,7 @@ FLUSH_SECONDS = 5.0
 class Role(Protocol):
     """What differs between the logger beside the script and those on the other nodes."""
 
-    def about_job(self, now: float) -> dict[str, object]: ...
+    def about_job(self, now: float) -> NodeState: ...
     def keep_sources(self, paths: set[str]) -> None: ...
     def warn(self, problem: str) -> None: ...
 
@@ -114,7 +115,7 @@ class Logger:
         except Exception as error:
             self._give_up_lines(error)
         try:
-            self.record.write(complete=complete, **self._role.about_job(now))
+            self.record.write(self._role.about_job(now), complete=complete)
         except OSError as error:
             self._role.warn(f"cannot write to {self.record.folder} ({error.strerror})")
         clock.now()  # a disk that hung is no suspension

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import signal
 import time
@@ -17,11 +16,18 @@ from hpcprof.agent.memory import MemoryMeter
 from hpcprof.agent.process_table import ProcessTable
 from hpcprof.agent.tmpfs import MemoryFiles
 from hpcprof.record import atomic, layout
+from hpcprof.record.node_files import (
+    NEAR_MEMORY_LIMIT,
+    PER_CPU_COLUMN,
+    LogColumns,
+    LoggerRow,
+    NodeState,
+)
 
 # Over less than this, the kernel's rounding of CPU time would show as a false peak.
 _SHORTEST_RATE_SECONDS = 0.2
-# Shares of the memory limit: from where a job may soon be killed, and a rise worth writing at once.
-_NEAR_LIMIT, _NOTABLE_RISE = 0.6, 0.05
+# Near the memory limit, a rise of this share of the limit is written at once.
+_NOTABLE_RISE = 0.05
 
 
 class NodeRecord:
@@ -54,17 +60,17 @@ class NodeRecord:
         self._rate_from = (origin, 0.0)
         self._killed_for_memory: int | None = None
         own = processes.stat(os.getpid())
-        self._machine = {
-            "watched_from_seconds": round(clock.now() - origin, 2),
-            "machine_cpus": os.cpu_count(),
-            "cpu_ids": self._cpu_ids,
-            "smt_siblings": [core for core in cpus.cores(self._cpu_ids) if len(core) > 1],
-            "logger": {
-                "host": os.uname().nodename,
-                "pid": os.getpid(),
-                "started_at": own and round(own.started + time.time() - time.monotonic(), 2),
-            },
-        }
+        self._machine = NodeState(
+            watched_from_seconds=round(clock.now() - origin, 2),
+            machine_cpus=os.cpu_count(),
+            cpu_ids=self._cpu_ids,
+            smt_siblings=tuple(tuple(core) for core in cpus.cores(self._cpu_ids) if len(core) > 1),
+            logger=LoggerRow(
+                host=os.uname().nodename,
+                pid=os.getpid(),
+                started_at=own and round(own.started + time.time() - time.monotonic(), 2),
+            ),
+        )
         os.makedirs(folder, exist_ok=True)
 
     def count_cpu(self, now: float) -> None:
@@ -87,7 +93,8 @@ class NodeRecord:
         """The kernel may kill the logger with the job, so what it knows should be written."""
         limit, peak = self._memory_limit, self.memory.peak_bytes
         return bool(
-            limit and peak > max(_NEAR_LIMIT * limit, self._written_peak + _NOTABLE_RISE * limit)
+            limit
+            and peak > max(NEAR_MEMORY_LIMIT * limit, self._written_peak + _NOTABLE_RISE * limit)
         )
 
     def tick(self, now: float, *, last: bool = False, largest_rss: int = 0) -> None:
@@ -112,26 +119,26 @@ class NodeRecord:
             self.memory.peak_bytes = largest_rss
         gpu_busy, gpu_memory = self._gpus.read(ledger.living)
         cores = self._cores_busy(now)
-        reading = {
-            "seconds": now - self.origin,
-            "cpu_seconds": ledger.cpu_seconds,
-            "system_seconds": ledger.system_seconds,
-            "wait_seconds": wait,
-            "read_bytes": read,
-            "write_bytes": written,
-            "cores_min": cores,
-            "cores_max": cores,
-            "memory_bytes": memory,
-            "processes": len(living),
-            "threads": sum(each.thread_count for each in living),
-            "running_threads": sum(each.states.get("R", 0) for each in living) if living else None,
-            "blocked_threads": sum(each.states.get("D", 0) for each in living) if living else None,
-            "unread_processes": table.unread,
-            "gpu_busy": gpu_busy,
-            "gpu_memory_bytes": gpu_memory,
-            **{f"cpu{cpu}_seconds": seconds for cpu, seconds in self._per_cpu.seconds.items()},
-        }
-        self._log.add(reading, last=last)
+        reading: LogColumns[float | None] = LogColumns(
+            seconds=now - self.origin,
+            cpu_seconds=ledger.cpu_seconds,
+            system_seconds=ledger.system_seconds,
+            wait_seconds=wait,
+            read_bytes=read,
+            write_bytes=written,
+            cores_min=cores,
+            cores_max=cores,
+            memory_bytes=memory,
+            processes=len(living),
+            threads=sum(each.thread_count for each in living),
+            running_threads=sum(each.states.get("R", 0) for each in living) if living else None,
+            blocked_threads=sum(each.states.get("D", 0) for each in living) if living else None,
+            unread_processes=table.unread,
+            gpu_busy=gpu_busy,
+            gpu_memory_bytes=gpu_memory,
+        )
+        per_cpu = {PER_CPU_COLUMN.format(cpu): s for cpu, s in self._per_cpu.seconds.items()}
+        self._log.add(vars(reading) | per_cpu, last=last)
 
     def _held_memory(self, now: float, written: float | None) -> tuple[int, int | None]:
         """The job's shared memory with its tmpfs files, and all that its cgroup holds for it."""
@@ -174,34 +181,31 @@ class NodeRecord:
             self._killed_for_memory = 1
         return 0 if now == before else self._killed_for_memory
 
-    def write(self, *, complete: bool, **about_job: object) -> None:
+    def write(self, about_job: NodeState, *, complete: bool) -> None:
         notes = [*self.notes, *self._gpus.notes()]
-        if counters := self._cgroup.counters() if self._cgroup else None:
-            counters["helper_cpu_seconds"] = self._helper_seconds
-            counters["unseen_cpu_seconds"] = round(self.ledger.unseen_seconds, 3)
+        unseen = self.ledger.unseen_seconds
+        counters = self._cgroup.counters(self._helper_seconds, unseen) if self._cgroup else None
         self._written_peak = self.memory.peak_bytes
         if self.memory.too_large_to_sweep:
             notes.append(
                 "The job mapped too much memory to count exactly; its peak is an estimate."
             )
-        state = {
-            "written_at": round(time.time(), 3),
-            "complete": complete,
-            **about_job,
-            "suspended_seconds": round(clock.suspended_seconds(), 1),
-            "latest": self._log.latest(),
-            **self._machine,
-            "peak_memory_bytes": self.memory.peak_bytes or None,
-            "oom_kills": self.oom_kills(),
-            "cgroup": counters,
-            "gpus": self._gpus.records(),
-            "omitted_processes": self._table.omitted,
-            "logger_cpu_seconds": round(time.process_time(), 4),
-            "agent_memory_bytes": self._footprint.memory_bytes,
-            "notes": notes,
-            "processes": self._table.records(),
-        }
-        self._log.flush()
-        atomic.replace_file(
-            os.path.join(self.folder, layout.NODE_STATE), json.dumps(state).encode()
+        state = NodeState(
+            written_at=round(time.time(), 3),
+            complete=complete,
+            **vars(about_job),
+            suspended_seconds=round(clock.suspended_seconds(), 1),
+            latest=self._log.latest(),
+            **vars(self._machine),
+            peak_memory_bytes=self.memory.peak_bytes or None,
+            oom_kills=self.oom_kills(),
+            cgroup=counters,
+            gpus=self._gpus.records(),
+            omitted_processes=self._table.omitted,
+            logger_cpu_seconds=round(time.process_time(), 4),
+            agent_memory_bytes=self._footprint.memory_bytes,
+            notes=notes,
+            processes=self._table.records(),
         )
+        self._log.flush()
+        atomic.replace_file(os.path.join(self.folder, layout.NODE_STATE), state.to_json())

@@ -9,6 +9,7 @@ import os
 from hpcprof.agent import clock, messages, signals, spool, title
 from hpcprof.agent.notices import Notices
 from hpcprof.agent.plan import Plan, Scope
+from hpcprof.record.node_files import NodeState
 from hpcprof.record.settings import Recording
 
 _NO_GPUS = "GPU use was not recorded on every node, because Slurm gave the loggers' step no GPUs."
@@ -18,8 +19,8 @@ class _Peer:
     def __init__(self) -> None:
         self._named: set[str] = set()
 
-    def about_job(self, now: float) -> dict[str, object]:
-        return {}
+    def about_job(self, now: float) -> NodeState:
+        return NodeState()
 
     def keep_sources(self, paths: set[str]) -> None:
         for path in paths - self._named:

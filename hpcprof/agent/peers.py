@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import re
 import shlex
 import shutil
 import subprocess
@@ -19,7 +18,7 @@ from collections.abc import Mapping, Sequence
 
 from hpcprof.agent import messages, title
 from hpcprof.agent.grant import Grant
-from hpcprof.agent.launch import hpcprof_command
+from hpcprof.agent.launch import hpcprof_command, slurm_release
 from hpcprof.agent.placement import would_crowd
 from hpcprof.agent.plan import Plan
 
@@ -114,7 +113,7 @@ class Peers:
     def __init__(self, plan: Plan, others: Sequence[str], grant: Grant) -> None:
         self._steps: list[_Step] = []
         self._held_back = False
-        if (release := _release()) >= _HAS_LAUNCHER_STEPS:
+        if (release := slurm_release("srun")) >= _HAS_LAUNCHER_STEPS:
             has_gpus = "SLURM_GPUS_ON_NODE" in plan.environ
             self._steps.append(_Step(plan, others, _AS_LAUNCHER, has_gpus=has_gpus))
         elif would_crowd(plan.farmed_steps, plan.environ):
@@ -165,14 +164,6 @@ def _device_option(devices: Mapping[str, int]) -> str:
     if devices.get("gpu"):
         return f"--gpus-per-node={devices['gpu']}"
     return f"--gres=shard:{devices['shard']}" if devices.get("shard") else _NO_DEVICES
-
-
-def _release() -> tuple[int, ...]:
-    try:
-        version = subprocess.run(["srun", "--version"], capture_output=True, timeout=5).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return ()
-    return tuple(map(int, re.findall(rb"\d+", version)[:2]))
 
 
 def _srun(plan: Plan) -> str:

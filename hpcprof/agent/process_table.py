@@ -8,6 +8,7 @@ from operator import attrgetter
 from hpcprof.agent.budget import Budget
 from hpcprof.agent.evidence import Evidence
 from hpcprof.agent.ledger import Tracked
+from hpcprof.record.node_files import ProcessRow
 
 _MAX_ENDED = 500
 
@@ -20,7 +21,7 @@ class ProcessTable:
         self.omitted = 0
         self.unread = 0  # that had run, but for which the last reading's budget had no room
         self._origin = origin
-        self._ended: list[tuple[float, dict[str, object]]] = []
+        self._ended: list[ProcessRow] = []
         self._ended_sums: list[float | None] = [None, None, None]
         # The state of a process with one thread comes with every reading, so it can wait longer.
         self._budgets = {
@@ -66,18 +67,19 @@ class ProcessTable:
         """Run-queue wait, bytes read and bytes written, over all processes ever seen."""
         return _add(self._ended_sums, self.living.values())
 
-    def records(self) -> list[dict[str, object]]:
+    def records(self) -> list[ProcessRow]:
         living = [evidence.record(exited=False) for evidence in self.living.values()]
-        return [record for _, record in self._ended] + living
+        return self._ended + living
 
     def _retire(self, evidence: Evidence) -> None:
         self._ended_sums = _add(self._ended_sums, [evidence])
         if parent := self.living.get(evidence.process.stat.parent_pid):
-            for index, total in enumerate(evidence.totals[1:3]):
+            totals = evidence.totals
+            for index, total in enumerate((totals.read_bytes, totals.write_bytes)):
                 parent.inherited_io[index] += total or 0
-        self._ended.append((evidence.process.cpu_seconds, evidence.record(exited=True)))
+        self._ended.append(evidence.record(exited=True))
         if len(self._ended) > _MAX_ENDED:
-            self._ended.remove(min(self._ended, key=lambda entry: entry[0]))
+            self._ended.remove(min(self._ended, key=attrgetter("cpu_seconds")))
             self.omitted += 1
 
 

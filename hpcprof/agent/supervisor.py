@@ -20,6 +20,7 @@ from hpcprof.agent.plan import Plan, Scope
 from hpcprof.agent.profile.environment import job_environment, survey_job
 from hpcprof.agent.relay import Relay
 from hpcprof.agent.stacks.access import Access, Ancestor, find_access
+from hpcprof.record.profilers import profiler_named
 
 _PR_SET_CHILD_SUBREAPER = 36
 _LOGGER_PATIENCE_SECONDS, _DISK_PATIENCE_SECONDS = 10.0, 2.0
@@ -66,7 +67,7 @@ def _reaped() -> tuple[float, float, int]:
 class _Supervisor:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        access = Access.OWN if plan.recording.profiler == "none" else find_access()
+        access = find_access() if profiler_named(plan.recording.profiler).samples else Access.OWN
         plan.ancestor = Ancestor() if access is Access.DESCENDANTS else None
         self._reaped_before = _reaped()
         survey = survey_job(plan.command, plan.environ)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from hpcprof.record.settings import DEFAULT_RESULTS, PROFILERS, SHORTEST_INTERVAL, Recording
+from hpcprof.record.profilers import PROFILERS
+from hpcprof.record.settings import DEFAULT_RESULTS, SHORTEST_INTERVAL, Recording
 from hpcprof.units import parse_duration
 
 

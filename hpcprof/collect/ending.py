@@ -7,40 +7,40 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hpcprof.collect.files import Fields
 from hpcprof.collect.model import Job, Node
+from hpcprof.record.job_files import End
+from hpcprof.record.node_files import NEAR_MEMORY_LIMIT, LoggerRow, NodeState
 from hpcprof.slurm.accounts import Account, Accounts
 from hpcprof.units import format_bytes, format_duration
 
 # A logger writes every 5 s, and NFS may show a login node what it wrote a minute ago.
 _SILENT_FOR_DEAD_SECONDS = 90.0
-_NEAR_LIMIT = 0.6
 
 
-def with_ending(job: Job, end: Fields, head: Fields, nodes: Sequence[Node]) -> Job:
-    """By the record alone. ``head`` is the first node's state."""
-    elapsed = end.number("elapsed_seconds")
+def with_ending(job: Job, end: End, first_node: NodeState, nodes: Sequence[Node]) -> Job:
+    """By the record alone, without asking Slurm."""
+    elapsed = end.elapsed_seconds
     if elapsed is None:
         elapsed = max((float(n.samples.seconds[-1]) for n in nodes if n.samples), default=None)
     return replace(
         job,
-        state=end.text("state") or _state_without_end(head, job.started_at),
-        exit_code=end.integer("exit_code"),
-        signal=end.integer("signal"),
+        state=end.state or _state_without_end(first_node, job.started_at),
+        exit_code=end.exit_code,
+        signal=end.signal,
         elapsed_seconds=elapsed,
     )
 
 
-def find_account(job: Job, end: Fields, head: Fields, accounts: Accounts) -> Account | None:
+def find_account(job: Job, end: End, first_node: NodeState, accounts: Accounts) -> Account | None:
     if not (job.batch and job.slurm_job_id and job.started_at):
         return None
-    if not end.raw and _is_alive_here(head.child("logger")):
+    if not end and _is_alive_here(first_node.logger):
         return None
     ids = job.slurm_job_id, job.array_job_id, job.cluster
-    return accounts.find(*ids, job.started_at, queue=not end.raw)
+    return accounts.find(*ids, job.started_at, queue=not end)
 
 
-def as_slurm_says(job: Job, end: Fields, account: Account, notes: list[str]) -> Job:
+def as_slurm_says(job: Job, end: End, account: Account, notes: list[str]) -> Job:
     if not account.has_ended:
         if job.state != "INTERRUPTED":
             return job
@@ -50,7 +50,7 @@ def as_slurm_says(job: Job, end: Fields, account: Account, notes: list[str]) -> 
             else "Slurm says that the job still runs, but its logger has stopped writing."
         )
         return replace(job, state="RUNNING")
-    if end.raw:
+    if end:
         if account.state != job.state:
             notes.append(f"The state is Slurm's. From inside the job it looked like {job.state}.")
         return replace(job, state=account.state)
@@ -67,9 +67,9 @@ def as_slurm_says(job: Job, end: Fields, account: Account, notes: list[str]) -> 
     )
 
 
-def notes_on_gaps(job: Job, end: Fields, nodes: Sequence[Node]) -> list[str]:
+def notes_on_gaps(job: Job, end: End, nodes: Sequence[Node]) -> list[str]:
     notes = []
-    if (problem := end.text("peer_problem")) and not all(node.samples for node in nodes):
+    if (problem := end.peer_problem) and not all(node.samples for node in nodes):
         notes.append(f"The loggers on the other nodes are missing: {problem}")
     if job.attempt > 1:
         notes.append(
@@ -86,7 +86,7 @@ def notes_on_gaps(job: Job, end: Fields, nodes: Sequence[Node]) -> list[str]:
             notes.append(
                 f"The record of node {node.name} stops after {format_duration(recorded)} of the "
                 f"job's {format_duration(elapsed)}; its figures cover that part. "
-                + _why_it_stops(job, end.text("logger_problem") if is_first else None)
+                + _why_it_stops(job, end.logger_problem if is_first else None)
             )
     if job.state == "INTERRUPTED":
         notes.append(_why_interrupted(job, nodes[0]))
@@ -101,12 +101,15 @@ def _why_it_stops(job: Job, problem: str | None) -> str:
     return "Its logger was most likely killed with the job."
 
 
-def _why_interrupted(job: Job, head: Node) -> str:
+def _why_interrupted(job: Job, first_node: Node) -> str:
     note = "The record has no end: the logger was killed, or could no longer write."
     if job.batch:
         note += " Where sacct knows the job, the report takes its ending from there."
-    limit, peak = head.cgroup and head.cgroup.memory_limit_bytes, head.peak_memory_bytes
-    if limit and peak and peak > _NEAR_LIMIT * limit:
+    limit, peak = (
+        first_node.cgroup and first_node.cgroup.memory_limit_bytes,
+        first_node.peak_memory_bytes,
+    )
+    if limit and peak and peak > NEAR_MEMORY_LIMIT * limit:
         note += (
             f" It may have run out of memory: it had reached {format_bytes(peak)} of its "
             f"{format_bytes(limit)}."
@@ -114,19 +117,19 @@ def _why_interrupted(job: Job, head: Node) -> str:
     return note
 
 
-def _state_without_end(head: Fields, started_at: float | None) -> str:
-    silence = time.time() - (head.number("written_at") or started_at or 0.0)
-    is_alive = _is_alive_here(head.child("logger"))
+def _state_without_end(first_node: NodeState, started_at: float | None) -> str:
+    silence = time.time() - (first_node.written_at or started_at or 0.0)
+    is_alive = _is_alive_here(first_node.logger)
     if is_alive or (is_alive is None and silence < _SILENT_FOR_DEAD_SECONDS):
         return "RUNNING"
     # Slurm's KILL follows its TERM, or the kernel's out-of-memory killer took the whole job.
-    return head.text("ending") or ("OUT_OF_MEMORY" if head.integer("oom_kills") else "INTERRUPTED")
+    return first_node.ending or ("OUT_OF_MEMORY" if first_node.oom_kills else "INTERRUPTED")
 
 
-def _is_alive_here(logger: Fields) -> bool | None:
+def _is_alive_here(logger: LoggerRow) -> bool | None:
     """None for a logger on another machine."""
-    pid, started_at = logger.integer("pid"), logger.number("started_at")
-    if not (pid and pid < 2**31 and started_at and logger.text("host") == os.uname().nodename):
+    pid, started_at = logger.pid, logger.started_at
+    if not (pid and pid < 2**31 and started_at and logger.host == os.uname().nodename):
         return None
     import psutil
 

@@ -5,14 +5,16 @@ from __future__ import annotations
 import json
 import os
 import stat
-from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
+from hpcprof.collect.rows import reader_of
 from hpcprof.errors import HpcprofError
+from hpcprof.record.row import Row
 from hpcprof.units import MIB, format_bytes
 
 LARGEST_FILE_BYTES = 256 * MIB
+AnyRow = TypeVar("AnyRow", bound=Row)
 
 
 def read_bytes(folder: Path, *parts: str, limit: int = LARGEST_FILE_BYTES) -> bytes | None:
@@ -44,10 +46,13 @@ def read_bytes(folder: Path, *parts: str, limit: int = LARGEST_FILE_BYTES) -> by
         raise HpcprofError(f"cannot read {path}: {error.strerror}.") from None
 
 
-def read_json(folder: Path, *parts: str, limit: int = LARGEST_FILE_BYTES) -> dict[str, Any] | None:
+def read_json(
+    kind: type[AnyRow], folder: Path, *parts: str, limit: int = LARGEST_FILE_BYTES
+) -> AnyRow:
+    """An empty row, which is false, when there is no such file."""
     content = read_bytes(folder, *parts, limit=limit)
     if content is None:
-        return None
+        return kind()
     try:
         value = json.loads(content)
     except (ValueError, RecursionError):
@@ -55,46 +60,5 @@ def read_json(folder: Path, *parts: str, limit: int = LARGEST_FILE_BYTES) -> dic
     if not isinstance(value, dict):
         problem = "damaged" if content.strip() else "empty"
         raise HpcprofError(f"{folder.joinpath(*parts)} is {problem}; was it copied whole?")
-    return value
-
-
-class Fields:
-    """A JSON object whose missing or ill-typed values read as unknown."""
-
-    def __init__(self, value: object) -> None:
-        self.raw: Mapping[str, object] = value if isinstance(value, dict) else {}
-
-    def number(self, key: str) -> float | None:
-        return as_number(self.raw.get(key))
-
-    def integer(self, key: str) -> int | None:
-        number = self.number(key)
-        return None if number is None else int(number)
-
-    def text(self, key: str) -> str | None:
-        value = self.raw.get(key)
-        return value if isinstance(value, str) else None
-
-    def flag(self, key: str) -> bool | None:
-        value = self.raw.get(key)
-        return value if isinstance(value, bool) else None
-
-    def items(self, key: str) -> list[object]:
-        value = self.raw.get(key)
-        return value if isinstance(value, list) else []
-
-    def texts(self, key: str) -> tuple[str, ...]:
-        return tuple(item for item in self.items(key) if isinstance(item, str))
-
-    def child(self, key: str) -> Fields:
-        return Fields(self.raw.get(key))
-
-    def children(self, key: str) -> Iterator[Fields]:
-        return (Fields(item) for item in self.items(key) if isinstance(item, dict))
-
-
-def as_number(value: object) -> float | None:
-    """Every figure in a run folder is finite and not negative."""
-    if type(value) is float or type(value) is int:
-        return value if 0 <= value < 2**63 else None  # NaN fails the comparison too
-    return None
+    row: AnyRow = reader_of(kind)(value)
+    return row

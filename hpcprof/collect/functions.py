@@ -5,30 +5,28 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from hpcprof.collect.files import Fields, read_json
+from hpcprof.collect.files import read_json
 from hpcprof.collect.profile_model import CountedFunction
 from hpcprof.errors import HpcprofError
 from hpcprof.record import layout
+from hpcprof.record.profile_files import FunctionsFile
 
 
 def read_functions(
     run_folder: Path, node_names: Sequence[str], notes: list[str]
 ) -> tuple[CountedFunction, ...]:
     """Summed over the nodes. What cannot be read is explained in ``notes``."""
-    functions = []
+    functions: list[CountedFunction] = []
     for node in node_names:
         try:
-            data = Fields(read_json(run_folder, layout.NODES, node, layout.FUNCTIONS))
+            table = read_json(FunctionsFile, run_folder, *layout.node_file(node, layout.FUNCTIONS))
         except HpcprofError as error:
             notes.append(f"The functions of node {node} are left out: {error}")
             continue
-        for row in data.children("functions"):
-            file, name, calls = row.text("file"), row.text("function"), row.integer("calls")
-            own, total = row.number("self_seconds"), row.number("seconds")
-            if file is None or name is None or own is None or total is None:
-                continue
-            line = row.integer("line") or 0
-            functions.append(CountedFunction(file, line, name, calls, own, total))
+        functions += (
+            CountedFunction(f.file, f.line or 0, f.function, f.calls, f.self_seconds, f.seconds)
+            for f in table.functions
+        )
     return merge_counted(functions)
 
 

@@ -9,14 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hpcprof.collect.files import Fields, read_json
+from hpcprof.collect.files import read_json
 from hpcprof.errors import HpcprofError
 from hpcprof.record import layout
+from hpcprof.record.job_files import JobRow, Manifest
 from hpcprof.units import MIB
 
-_JOB_FOLDER = re.compile(
-    r"(?P<id>(?P<job>\d+)(?:_(?P<task>\d+))?)(?:\.attempt(?P<attempt>\d+))?(?:\.run(?P<run>\d+))?"
-)
+_JOB_FOLDER = re.compile(layout.RUN_NAME)
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ def _looks_like_run(folder: Path) -> bool:
     if (folder / layout.NODES).is_dir() or (folder / layout.END).exists():
         return True
     try:
-        return "hpcprof_version" in (read_json(folder, layout.MANIFEST, limit=MIB) or ())
+        return read_json(Manifest, folder, layout.MANIFEST, limit=MIB).hpcprof_version is not None
     except HpcprofError:
         return bool(_JOB_FOLDER.fullmatch(folder.name))
 
@@ -141,14 +140,14 @@ def _newest(results: Path) -> Target:
 
 def _started_at(target: RunFolder | StudyFolder) -> float:
     """From the manifest, since copying a results folder changes its files' times."""
-    return _job_in(target).number("started_at") or target.path.stat().st_mtime
+    return _job_in(target).started_at or target.path.stat().st_mtime
 
 
-def _job_in(target: RunFolder | StudyFolder) -> Fields:
+def _job_in(target: RunFolder | StudyFolder) -> JobRow:
     try:
-        return Fields(read_json(target.path, layout.MANIFEST, limit=16 * MIB)).child("job")
+        return read_json(Manifest, target.path, layout.MANIFEST, limit=16 * MIB).job
     except HpcprofError:
-        return Fields(None)
+        return JobRow()
 
 
 def _by_job_id(job_id: str, results: Path) -> RunFolder | ArrayFolders | None:
@@ -165,5 +164,5 @@ def _by_job_id(job_id: str, results: Path) -> RunFolder | ArrayFolders | None:
     if matches:
         return RunFolder(matches[-1][1])
     # An array task has a plain id too, which %j and SLURM_JOB_ID give.
-    tasks = [t for t in _recorded_in(results) if _job_in(t).text("slurm_job_id") == job_id]
+    tasks = [t for t in _recorded_in(results) if _job_in(t).slurm_job_id == job_id]
     return RunFolder(max(tasks, key=_started_at).path) if tasks else None

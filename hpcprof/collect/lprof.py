@@ -7,11 +7,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from hpcprof.collect.files import LARGEST_FILE_BYTES, as_number
+from hpcprof.collect.files import LARGEST_FILE_BYTES
 from hpcprof.collect.functions import merge_counted
 from hpcprof.collect.loose_sources import SourceFinder
 from hpcprof.collect.model import Job, Run
 from hpcprof.collect.profile_model import CountedFunction, Profile, TracedFunction, TracedLine
+from hpcprof.collect.rows import as_number
 from hpcprof.collect.untrusted import Truncated, Unexpected, load_line_stats, load_marshal
 from hpcprof.errors import HpcprofError
 from hpcprof.textfile import read_limited

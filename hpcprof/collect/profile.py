@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from hpcprof.collect.files import Fields, as_number, read_bytes, read_json
+from hpcprof.collect.files import read_bytes, read_json
 from hpcprof.collect.functions import read_functions
 from hpcprof.collect.lprof import merge_traced, parse_lprof
 from hpcprof.collect.profile_model import (
     NodeProfile,
     Profile,
-    SampledFrame,
     SampledProcess,
     SampledRegion,
     SampledStack,
@@ -22,6 +21,7 @@ from hpcprof.collect.profile_model import (
 )
 from hpcprof.errors import HpcprofError
 from hpcprof.record import layout
+from hpcprof.record.profile_files import Frame, ProfileFile, StackRow, TimeOn
 
 T = TypeVar("T")
 
@@ -32,13 +32,13 @@ def read_profile(run_folder: Path, node_names: Sequence[str]) -> Profile:
     notes: list[str] = []
     for name in node_names:
         try:
-            if (data := read_json(run_folder, layout.NODES, name, layout.PROFILE)) is not None:
-                nodes.append(_node(name, Fields(data)))
-                notes += Fields(data).texts("notes")
+            if data := read_json(ProfileFile, run_folder, *layout.node_file(name, layout.PROFILE)):
+                nodes.append(_node(name, data))
+                notes += data.notes
         except HpcprofError as error:
             notes.append(f"The sampled lines of node {name} are left out: {error}")
         try:
-            parts = (layout.NODES, name, layout.LPROF)
+            parts = layout.node_file(name, layout.LPROF)
             if (content := read_bytes(run_folder, *parts)) is not None:
                 traced += parse_lprof(content, run_folder.joinpath(*parts))
         except HpcprofError as error:
@@ -47,80 +47,54 @@ def read_profile(run_folder: Path, node_names: Sequence[str]) -> Profile:
     return Profile(tuple(nodes), merge_traced(traced), counted, notes=tuple(dict.fromkeys(notes)))
 
 
-def _node(name: str, data: Fields) -> NodeProfile:
-    frames = [_frame(Fields(item)) for item in data.items("frames")]
-    stacks = [_stack(Fields(item), frames) for item in data.items("stacks")]
-    windows = (
-        SampledWindow(start, end, tuple(_shares(window.items("stacks"), stacks)))
-        for window in data.children("windows")
-        if (start := window.number("start_seconds")) is not None
-        and (end := window.number("end_seconds") or 0) > start
-    )
-    processes = (
-        SampledProcess(pid, process.integer("rank"), tuple(_shares(process.items("lines"), frames)))
-        for process in data.children("processes")
-        if (pid := process.integer("pid")) is not None
-    )
-    regions = (
-        SampledRegion(
-            label, region.integer("count") or 0, _usage(region, "wall_seconds", "node_cpu_seconds")
-        )
-        for region in data.children("regions")
-        if (label := region.text("name")) is not None
-    )
+def _node(name: str, data: ProfileFile) -> NodeProfile:
+    frames = [f and f._replace(first_line=f.first_line or f.line) for f in data.frames]
+    stacks = [_stack(row, frames) if row else None for row in data.stacks]
     return NodeProfile(
         node=name,
         stacks=tuple(filter(None, stacks)),
-        windows=tuple(windows),
-        processes=tuple(processes),
-        regions=tuple(regions),
-        tracing_seconds=data.number("tracing_seconds") or 0.0,
-        unfinished_lines=_unfinished_lines(data),
+        windows=tuple(
+            SampledWindow(row.start_seconds, row.end_seconds, _times(row.stacks, stacks))
+            for row in data.windows
+            if row.end_seconds > row.start_seconds
+        ),
+        processes=tuple(
+            SampledProcess(row.pid, row.rank, _times(row.lines, frames)) for row in data.processes
+        ),
+        regions=tuple(
+            SampledRegion(row.name, row.count, Usage(row.wall_seconds, row.node_cpu_seconds))
+            for row in data.regions
+        ),
+        tracing_seconds=data.tracing_seconds,
+        unfinished_lines=frozenset(data.unfinished_lines)
+        if data.tracing_stopped is False
+        else None,
     )
 
 
-def _unfinished_lines(data: Fields) -> frozenset[tuple[str, int]] | None:
-    if data.flag("tracing_stopped") is not False:
-        return None
-    rows = (row for row in data.items("unfinished_lines") if isinstance(row, list))
-    return frozenset((row[0], row[1]) for row in rows if list(map(type, row)) == [str, int])
-
-
-def _frame(data: Fields) -> SampledFrame | None:
-    file, line, function = data.text("file"), data.integer("line"), data.text("function")
-    if file is None or line is None or function is None:
-        return None
-    first_line = data.integer("first_line") or line
-    return SampledFrame(file, line, function, first_line, data.flag("own") is not False)
-
-
-def _stack(data: Fields, frames: Sequence[SampledFrame | None]) -> SampledStack | None:
-    path = tuple(filter(None, (_at(frames, index) for index in data.items("frames"))))
+def _stack(row: StackRow, frames: Sequence[Frame | None]) -> SampledStack | None:
+    path = tuple(filter(None, (_at(frames, position) for position in row.frames)))
     innermost = next((frame for frame in reversed(path) if frame.own), None)
     if innermost is None:
         return None
     return SampledStack(
         frames=path,
         innermost=innermost,
-        sampled=_usage(data, "seconds", "cpu_seconds"),
-        leading=_usage(data, "wall_seconds", "node_cpu_seconds"),
-        waiting=_usage(data, "waiting_seconds", "waiting_cpu_seconds"),
-        samples=data.integer("samples"),
-        running_seconds=data.number("running_seconds"),
+        sampled=Usage(row.seconds, row.cpu_seconds),
+        leading=Usage(row.wall_seconds, row.node_cpu_seconds),
+        waiting=Usage(row.waiting_seconds, row.waiting_cpu_seconds),
+        samples=row.samples,
+        running_seconds=row.running_seconds,
     )
 
 
-def _usage(data: Fields, seconds: str, cpu_seconds: str) -> Usage:
-    return Usage(data.number(seconds) or 0.0, data.number(cpu_seconds) or 0.0)
+def _times(rows: Sequence[TimeOn], table: Sequence[T | None]) -> tuple[tuple[T, Usage], ...]:
+    return tuple(
+        (item, Usage(row.seconds, row.cpu_seconds))
+        for row in rows
+        if (item := _at(table, row.position)) is not None
+    )
 
 
-def _shares(rows: list[object], table: Sequence[T | None]) -> Iterator[tuple[T, Usage]]:
-    for row in rows:
-        if isinstance(row, list) and len(row) >= 3:
-            item, seconds, cpu = _at(table, row[0]), as_number(row[1]), as_number(row[2])
-            if item is not None and seconds is not None and cpu is not None:
-                yield item, Usage(seconds, cpu)
-
-
-def _at(table: Sequence[T], index: object) -> T | None:
-    return table[index] if isinstance(index, int) and 0 <= index < len(table) else None
+def _at(table: Sequence[T], position: int) -> T | None:
+    return table[position] if position < len(table) else None

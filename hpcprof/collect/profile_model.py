@@ -5,13 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from hpcprof.record.profile_files import Frame
 
-class SampledFrame(NamedTuple):
-    file: str
-    line: int
-    function: str
-    first_line: int
-    own: bool  # the user's code, not a library function that it called
+SampledFrame = Frame
 
 
 class Usage(NamedTuple):

@@ -7,15 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from hpcprof.collect import ending
-from hpcprof.collect.files import Fields, read_json
+from hpcprof.collect.files import read_json
 from hpcprof.collect.model import Job, Node, Request, Run
 from hpcprof.collect.node import read_node
 from hpcprof.collect.profile import read_profile
 from hpcprof.collect.sources import read_sources
-from hpcprof.collect.steps import less_blind_nodes
+from hpcprof.collect.steps import account_for_unseen_steps
 from hpcprof.errors import HpcprofError
 from hpcprof.masking import masked_text, masked_words
 from hpcprof.record import layout
+from hpcprof.record.job_files import End, JobRow, Manifest, RequestRow
+from hpcprof.record.node_files import NodeState
 from hpcprof.record.profilers import profiler_named
 from hpcprof.slurm.accounts import Account, Accounts
 from hpcprof.units import MIB, format_duration
@@ -23,9 +25,9 @@ from hpcprof.units import MIB, format_duration
 _MOST_CPUS_ON_A_NODE = 65_535  # as in Slurm
 
 
-def read_manifest(folder: Path) -> Fields:
-    manifest = Fields(read_json(folder, layout.MANIFEST, limit=16 * MIB))
-    version = manifest.integer("format_version")
+def read_manifest(folder: Path) -> Manifest:
+    manifest = read_json(Manifest, folder, layout.MANIFEST, limit=16 * MIB)
+    version = manifest.format_version
     if version is None:
         raise HpcprofError(
             f"{folder} is not a run folder: it has no {layout.MANIFEST} of hpcprof's. "
@@ -46,47 +48,46 @@ def read_run(folder: Path, accounts: Accounts | None = None) -> Run:
     # Read first: once it exists, so does everything that was written before it.
     end = _read_end(folder, notes)
     read = [
-        read_node(folder, name, cpus, entry, notes)
-        for entry in manifest.children("nodes")
-        if (name := entry.text("name")) and (cpus := entry.integer("allocated_cpus"))
-        if cpus <= _MOST_CPUS_ON_A_NODE
+        read_node(folder, listed, notes)
+        for listed in manifest.nodes
+        if listed.name and 0 < listed.allocated_cpus <= _MOST_CPUS_ON_A_NODE
     ]
     if not read:
         raise HpcprofError(f"{folder / layout.MANIFEST} is damaged: it lists no nodes.")
-    nodes, head = tuple(node for node, _ in read), read[0][1]
-    job = ending.with_ending(_job(manifest.child("job")), end, head, nodes)
-    if account := accounts and ending.find_account(job, end, head, accounts):
+    nodes, first_node = tuple(node for node, _ in read), read[0][1]
+    job = ending.with_ending(_job(manifest.job), end, first_node, nodes)
+    if account := accounts and ending.find_account(job, end, first_node, accounts):
         job = ending.as_slurm_says(job, end, account, notes)
         nodes = _as_charged(nodes, account)
     notes += ending.notes_on_gaps(job, end, nodes)
-    began = [state.number("watched_from_seconds") or 0.0 for _, state in read]
-    nodes, unseen_step_seconds = less_blind_nodes(job, nodes, began, notes)
-    if suspended := head.number("suspended_seconds"):
+    began = [state.watched_from_seconds for _, state in read]
+    nodes, unseen_step_seconds = account_for_unseen_steps(job, nodes, began, notes)
+    if suspended := first_node.suspended_seconds:
         notes.append(
             f"The job was suspended for {format_duration(suspended)}. As in Slurm's accounts, that "
             "is not part of its elapsed time; a traced line's time does include it."
         )
-    if (components := manifest.child("job").integer("components") or 1) > 1:
+    if (components := job.components or 1) > 1:
         notes.append(
             f"This is a heterogeneous job, and only the first of its {components} components "
             "was recorded. The figures and the advice are for that one alone."
         )
     try:
-        sources = read_sources(folder)
+        sources = read_sources(folder, notes)
     except HpcprofError as error:
         sources = {}
         notes.append(f"The source lines cannot be shown: {error}")
-    recording = manifest.child("recording")
+    recording = manifest.recording
     return Run(
         job=job,
-        request=_request(manifest.child("request"), head, nodes),
+        request=_request(manifest.request, first_node, nodes),
         nodes=nodes,
         profile=read_profile(folder, [node.name for node in nodes]),
         sources=sources,
-        profiler=recording.text("profiler"),
-        interval_seconds=recording.number("interval_seconds"),
+        profiler=recording.profiler,
+        interval_seconds=recording.interval_seconds,
         path=folder,
-        profiler_file=_profiler_file(folder, recording.text("profiler")),
+        profiler_file=_profiler_file(folder, recording.profiler),
         unseen_step_seconds=unseen_step_seconds,
         notes=tuple(dict.fromkeys(notes)),
     )
@@ -97,32 +98,18 @@ def _profiler_file(folder: Path, profiler: str | None) -> Path | None:
     return min(folder.glob(f"{layout.NODES}/*/{name}"), default=None) if name else None
 
 
-def _read_end(folder: Path, notes: list[str]) -> Fields:
+def _read_end(folder: Path, notes: list[str]) -> End:
     try:
-        return Fields(read_json(folder, layout.END, limit=MIB))
+        return read_json(End, folder, layout.END, limit=MIB)
     except HpcprofError as error:
         notes.append(f"How the job ended is unknown: {error}")
-        return Fields(None)
+        return End()
 
 
-def _job(fields: Fields) -> Job:
-    return Job(
-        id=fields.text("id"),
-        name=(name := fields.text("name")) and masked_text(name),
-        started_at=fields.number("started_at"),
-        command=tuple(masked_words(fields.texts("command"))),
-        workdir=fields.text("workdir"),
-        user=fields.text("user"),
-        slurm_job_id=fields.text("slurm_job_id"),
-        batch=bool(fields.flag("batch")),
-        cluster=fields.text("cluster"),
-        account=fields.text("account"),
-        partition=fields.text("partition"),
-        array_job_id=fields.text("array_job_id"),
-        array_task_id=fields.integer("array_task_id"),
-        array_task_count=fields.integer("array_task_count"),
-        attempt=fields.integer("attempt") or 1,
-    )
+def _job(row: JobRow) -> Job:
+    """Records from before the agent masked secrets are masked here."""
+    name, command = row.name and masked_text(row.name), tuple(masked_words(row.command))
+    return replace(Job(**vars(row)), name=name, command=command)
 
 
 def _as_charged(nodes: tuple[Node, ...], account: Account) -> tuple[Node, ...]:
@@ -135,23 +122,13 @@ def _as_charged(nodes: tuple[Node, ...], account: Account) -> tuple[Node, ...]:
     return tuple(replace(node, memory_bytes=node.memory_bytes or each) for node in nodes)
 
 
-def _request(fields: Fields, head: Fields, nodes: Sequence[Node]) -> Request:
-    per_node = fields.integer("memory_per_node_bytes")
-    per_cpu = fields.integer("memory_per_cpu_bytes")
+def _request(row: RequestRow, first_node: NodeState, nodes: Sequence[Node]) -> Request:
+    per_node, per_cpu = row.memory_per_node_bytes, row.memory_per_cpu_bytes or 0
     memory = [
-        per_node or (per_cpu or 0) * (node.offered_cpus or 0) or node.memory_bytes or 0
-        for node in nodes
+        per_node or per_cpu * (node.offered_cpus or 0) or node.memory_bytes or 0 for node in nodes
     ]
-    # What the job learnt from Slurm beats what its script asked for.
-    limit = head if "time_limit_seconds" in head.raw else fields
-    return Request(
-        cpus=fields.integer("cpus"),
-        cpus_per_task=fields.integer("cpus_per_task"),
-        tasks=fields.integer("tasks"),
-        memory_bytes=sum(memory) if all(memory) else None,
-        memory_per_node_bytes=per_node,
-        memory_per_cpu_bytes=per_cpu,
-        memory_per_gpu_bytes=fields.integer("memory_per_gpu_bytes"),
-        time_limit_seconds=limit.number("time_limit_seconds"),
-        gpus=fields.integer("gpus"),
-    )
+    request = Request(**vars(row), memory_bytes=sum(memory) if all(memory) else None)
+    # The limit that the job learnt from Slurm, even "none", overrules what its script asked for.
+    if "time_limit_seconds" in vars(first_node):
+        return replace(request, time_limit_seconds=first_node.time_limit_seconds)
+    return request

@@ -13,11 +13,13 @@ _WORTH_SAYING = 0.1  # of the job's time
 _SLACK_SECONDS = 5.0
 
 
-def less_blind_nodes(
+def account_for_unseen_steps(
     job: Job, read: Sequence[Node], watched_from: Sequence[float], notes: list[str]
 ) -> tuple[tuple[Node, ...], float]:
-    """The nodes, with those whose logger missed much of the work made unobserved, and for how long
-    srun's tasks were out of sight."""
+    """Marks as unobserved each node whose logger missed much of the work.
+
+    Returns the nodes, and for how many seconds srun ran with none of its tasks in sight.
+    """
     nodes = list(read)
     if all(node.cgroup and node.cgroup.unseen_cpu_seconds is not None for node in nodes):
         return tuple(nodes), 0.0  # a cgroup misses nothing

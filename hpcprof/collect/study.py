@@ -2,32 +2,27 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
-from hpcprof.collect.files import Fields, read_json
+from hpcprof.collect.files import read_json
 from hpcprof.collect.locate import find_runs
 from hpcprof.collect.model import Run
 from hpcprof.collect.run import read_run
 from hpcprof.errors import HpcprofError
 from hpcprof.record import atomic, layout
+from hpcprof.record.job_files import StudyFile, TrialRow
 from hpcprof.units import MIB
 
 
 @dataclass(frozen=True)
-class Trial:
+class Trial(TrialRow):
     """One run that the study asked for."""
-
-    cpus: int
-    repeat: int
-    job_id: str | None = None
-    problem: str | None = None  # why it did not run, or cannot be read
 
     @property
     def folder_name(self) -> str:
-        return f"cpus{self.cpus}-run{self.repeat}"
+        return layout.trial_name(self.cpus, self.repeat)
 
 
 @dataclass(frozen=True)
@@ -37,28 +32,18 @@ class StudyRecord:
 
 
 def write_study(folder: Path, name: str, trials: Sequence[Trial]) -> None:
-    content = {
-        "format_version": layout.FORMAT_VERSION,
-        "name": name,
-        "runs": [asdict(trial) for trial in trials],
-    }
-    atomic.replace_file(str(folder / layout.STUDY), json.dumps(content, indent=1).encode())
+    study = StudyFile(format_version=layout.FORMAT_VERSION, name=name, runs=trials)
+    atomic.replace_file(str(folder / layout.STUDY), study.to_json(indent=1))
 
 
 def read_study(folder: Path, read: Callable[[Path], Run] = read_run) -> StudyRecord:
-    study = Fields(read_json(folder, layout.STUDY, limit=MIB))
-    if (study.integer("format_version") or 0) > layout.FORMAT_VERSION:
+    study = read_json(StudyFile, folder, layout.STUDY, limit=MIB)
+    if study.format_version > layout.FORMAT_VERSION:
         raise HpcprofError(f"{folder} was made by a newer hpcprof. Upgrade hpcprof to open it.")
-    trials = [
-        Trial(cpus, entry.integer("repeat") or 1, entry.text("job_id"), entry.text("problem"))
-        for entry in study.children("runs")
-        if (cpus := entry.integer("cpus"))
-    ]
+    trials = [Trial(**vars(row)) for row in study.runs if row.cpus]
     if not trials:
         raise HpcprofError(f"{folder / layout.STUDY} lists no runs; was it copied whole?")
-    return StudyRecord(
-        study.text("name") or folder.name, tuple(_read(folder, t, read) for t in trials)
-    )
+    return StudyRecord(study.name or folder.name, tuple(_read(folder, t, read) for t in trials))
 
 
 def _read(study: Path, trial: Trial, read: Callable[[Path], Run]) -> tuple[Trial, Run | None]:

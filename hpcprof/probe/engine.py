@@ -11,10 +11,9 @@ from .positions import file_of, function_name, line_of, thread_positions
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType
-    from typing import Any, Dict, Tuple
+    from typing import Any
 
-    # (file, first line, function, line) -> (hits, nanoseconds). Line 0 stands for the function.
-    Counts = Dict[Tuple[str, int, str, int], Tuple[int, int]]
+    from .message import Counts
 
 _MONITORING_TOOL = 4  # not the profilers' own, which the user's cProfile may want
 

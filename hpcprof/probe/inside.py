@@ -23,14 +23,15 @@ _PACKAGE_PREFIX = "package-"
 
 
 class Inside:
-    def __init__(self, folder: str, profiler: str, cached: ContextManager[None]) -> None:
-        self._profiler, self._cached = profiler, cached
+    def __init__(self, folder: str, cached: ContextManager[None]) -> None:
+        self._cached = cached
         self._spool = Spool(folder)
         self._starting = RLock()
         self._reporter: Reporter | None = None
 
-    def watch_code(self) -> None:
-        profiler, entry = self._profiler, own_entry()
+    def watch_code(self, traces: str) -> None:
+        """``traces`` is the profiler's property of that name in record/profilers.py."""
+        entry = own_entry()
         published = self._spool.published() if entry.worker else []
         # An installed program's package is the user's code, in its workers too.
         packages = [n[len(_PACKAGE_PREFIX) :] for n in published if n.startswith(_PACKAGE_PREFIX)]
@@ -39,19 +40,19 @@ class Inside:
             self._spool.publish(_PACKAGE_PREFIX + entry.package)
         included = os.environ.get("HPCPROF_INCLUDE", "").split()
         self._ownership = Ownership(entry, included, packages, sys.path)
-        if entry.program == "kernprof" and profiler in ("auto", "kernprof", "sample"):
+        if entry.program == "kernprof" and traces.endswith("-lines"):
             if self._has_gil():
                 self._tracer().follow_kernprof()
             return
-        traces = profiler in ("auto", "kernprof") and self._has_gil()
-        marks = Marks(self._ownership, self._tracer if traces else None)
+        traces_lines = traces in ("marked-lines", "all-lines") and self._has_gil()
+        marks = Marks(self._ownership, self._tracer if traces_lines else None)
         marks.scan(entry.source)
         marks.watch_imports()
-        if profiler in ("cprofile", "pyinstrument") and self._has_gil():
+        if traces == "calls" and self._has_gil():
             self._profile_functions()
-        elif traces and MARKED in published:
+        elif traces_lines and MARKED in published:
             self._tracer()  # marked functions may arrive pickled, with no source to look at
-        elif traces and profiler == "kernprof":
+        elif traces_lines and traces == "all-lines":
             marks.trace_imports = self._tracer().traces_everything = True
 
     def sample(self) -> None:
@@ -103,16 +104,10 @@ class Inside:
     def _profile_functions(self) -> None:
         if b".resource_tracker import main" in read_source("/proc/self/cmdline"):
             return  # a pool's helper, whose waiting would head the table
-        reporter, name = self._start_reporter(), self._profiler
+        reporter, name = self._start_reporter(), os.environ["HPCPROF_PROFILER"]
         try:
-            if name == "cprofile":
-                from .functions.cprofile import CProfile
-
-                reporter.tracer = CProfile(reporter, self._spool, self._ownership)
-            else:
-                from .functions.pyinstrument import Pyinstrument
-
-                reporter.tracer = Pyinstrument(reporter, self._spool, self._ownership)
+            module = __import__(f"{__package__}.functions.{name}", fromlist=["Profiler"])
+            reporter.tracer = module.Profiler(reporter, self._spool, self._ownership)
         except Exception as error:
             self._note(_why_not_started(name, error))
 

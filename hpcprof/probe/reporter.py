@@ -7,21 +7,26 @@ from __future__ import annotations
 
 import gc
 import sys
+from _signal import SIGKILL, SIGTERM  # type: ignore[import-not-found]
 from _thread import RLock, get_ident
 from posix import getpid
 from time import CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID, CLOCK_THREAD_CPUTIME_ID, clock_gettime
 
 from .background import Background
 from .entry import is_embedded
+from .handshake import Handshake
 from .positions import thread_positions
 from .spool import own_identity
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .functions.base import FunctionProfiler
+    from typing import Any
+
+    from .message import Message
+    from .ownership import Ownership
+    from .positions import Threads
     from .sampler import Sampler
     from .spool import Spool
-    from .tracer import Tracer
 
 _PERIOD = 0.0125
 _MAX_COST = 0.01  # of one core
@@ -35,10 +40,47 @@ _OBJECTS_A_TICK = 100
 _MOST_TICKS_PUT_OFF = 3
 
 
+class Instrument:
+    """The line tracer or a function profiler, as the reporter drives it."""
+
+    depth: int | None = None  # how much of each stack `observe` needs
+
+    def __init__(self, reporter: Reporter, spool: Spool, ownership: Ownership) -> None:
+        self._reporter, self._spool, self._ownership = reporter, spool, ownership
+        self._handshake = Handshake(spool)
+
+    def observe(self, cpu: float, interpreting: bool, threads: Threads) -> None:
+        """Called with each tick."""
+
+    def attend(self, now: float) -> bool:
+        """Called with each tick. True when another process is waiting for the figures."""
+        return self._handshake.is_asked()
+
+    def collect(self, exact: bool) -> Message:
+        """What has been counted since the last call. Unless ``exact``, it may be put off."""
+        raise NotImplementedError
+
+    def after_fork(self) -> None:
+        raise NotImplementedError
+
+    def answer(self) -> None:
+        self._handshake.answer()
+
+    def finish(self) -> None:
+        self._handshake.withdraw()
+
+    def _report_before_end(self, event: str, args: tuple[Any, ...]) -> None:
+        """For the audit events os.exec and os.kill, which lose a process's unsent figures."""
+        if event == "os.exec" or (args[1] in (SIGTERM, SIGKILL) and args[0] == getpid()):
+            self._reporter.flush()
+        elif args[1] in (SIGTERM, SIGKILL):
+            self._handshake.ask(args[0])
+
+
 class Reporter:
     def __init__(self, spool: Spool) -> None:
         self.lock = RLock()
-        self.tracer: Tracer | FunctionProfiler | None = None
+        self.tracer: Instrument | None = None
         self.sampler: Sampler | None = None
         self._spool = spool
         # A host may fork without telling Python, and the child would wait for our thread for ever.
@@ -160,7 +202,7 @@ class Reporter:
 
     def _send(self, exact: bool) -> None:
         self._sent = clock_gettime(CLOCK_MONOTONIC)
-        record: dict[str, object] = self.tracer.collect(exact) if self.tracer else {}
+        record: Message = self.tracer.collect(exact) if self.tracer else {}
         if self.sampler and (samples := self.sampler.take()):
             record["samples"] = samples
         if self._notes:

@@ -14,14 +14,8 @@ from .positions import file_of, function_name, line_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Dict, Optional, Tuple
-
+    from .message import Sample, Stack
     from .positions import Position, Threads
-
-    # File, function, its first line, and the line. Outermost first.
-    Stack = Tuple[Tuple[str, str, int, int], ...]
-    # Each thread's stack, and its CPU seconds unless it is the main one.
-    Sample = Tuple[float, Dict[int, Tuple[Stack, Optional[float]]]]
 
 _SHORT_SWITCH = 0.0003
 _SHORT_SWITCH_SAMPLES = 25
@@ -58,9 +52,9 @@ class Sampler:
     def _stack(self, positions: list[Position]) -> Stack:
         """Equal stacks are one object, which marshal writes once."""
         stack = tuple(
-            (file_of(code, each[3]), function_name(code), code.co_firstlineno, line_of(each))
+            ((file_of(code, namespace), code.co_firstlineno, function_name(code)), line_of(each))
             for each in reversed(positions)
-            for code in each[:1]
+            for code, _, _, namespace in [each]
         )
         return self._stacks.setdefault(stack, stack)
 

@@ -15,6 +15,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from .message import Message
+
 THREAD_NAME = b"hpcprof"  # the logger leaves a thread of this name out of its evidence
 RECORDS = "records"
 AGENT = "agent"  # a link to the logger's pid and its pid namespace
@@ -61,8 +63,8 @@ class Spool:
         self.abandoned = False
         self._backlog = b""
 
-    def queue(self, record: dict[str, object]) -> None:
-        data = marshal.dumps(record, _MARSHAL_VERSION)
+    def queue(self, record: Message) -> None:
+        data = marshal.dumps(record, _MARSHAL_VERSION)  # type: ignore[arg-type]  # it is a dict
         if len(self._backlog) < _MAX_BACKLOG_BYTES:
             self._backlog += MAGIC + len(data).to_bytes(4, "little") + data
 

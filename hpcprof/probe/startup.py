@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 
 def start(folder: str, cached: ContextManager[None]) -> None:
     """The probe's modules are imported within ``cached``, which saves compiling them."""
-    profiler = os.environ["HPCPROF_PROFILER"] if _in_main_interpreter() else "none"
+    is_on = os.environ["HPCPROF_PROFILER"] != "none" and _in_main_interpreter()
     only_access = os.environ.get("HPCPROF_PROBE") == "access"
-    access = os.environ.get("HPCPROF_ACCESS") if profiler != "none" else None
+    access = os.environ.get("HPCPROF_ACCESS") if is_on else None
     unreadable = access == "NONE"
     if access == "DESCENDANTS" or (access == "OWN" and only_access):
         with Quietly():  # a Python may have been built without ctypes
@@ -28,9 +28,9 @@ def start(folder: str, cached: ContextManager[None]) -> None:
     if unreadable or not only_access:
         with cached:
             from .inside import Inside
-        inside = Inside(folder, profiler, cached)
+        inside = Inside(folder, cached)
         if not only_access:
-            inside.watch_code()
+            inside.watch_code(os.environ["HPCPROF_TRACES"] if is_on else "nothing")
         if unreadable:
             inside.sample()
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 import builtins
 import os
 import sys
-from _signal import SIGKILL, SIGTERM  # type: ignore[import-not-found]
 from time import CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID, clock_gettime
 
 from .engine import Engine, import_line_profiler, read_counts
-from .handshake import Handshake
 from .positions import NAMELESS, file_of
 from .quietly import Quietly
+from .reporter import Instrument
 from .spool import MARKED
 
 TYPE_CHECKING = False
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
     from types import CodeType
     from typing import Any
 
-    from .engine import Counts
+    from .message import Counts, Message
     from .ownership import Ownership
     from .positions import Threads
     from .reporter import Reporter
@@ -32,13 +31,12 @@ _SECONDS_PER_HIT = 1.5e-7
 _MAX_COLLECTING_COST = 0.02
 
 
-class Tracer:
-    depth: int | None = 1  # how much of each stack `observe` needs
+class Tracer(Instrument):
+    depth = 1
 
     def __init__(self, reporter: Reporter, spool: Spool, ownership: Ownership) -> None:
+        super().__init__(reporter, spool, ownership)
         self.traces_everything = False  # until a mark is met
-        self._reporter, self._spool, self._ownership = reporter, spool, ownership
-        self._handshake = Handshake(spool)
         self._engine: Engine | None = None
         self._follows_kernprof = self._over = self._loading = False
         self._deadline = float("inf")
@@ -79,14 +77,10 @@ class Tracer:
     def _on_audit(self, event: str, args: tuple[Any, ...]) -> None:
         if event in _EVENTS and not self._loading:
             with Quietly():
-                if event == "os.exec":
-                    self._reporter.flush()
-                elif event != "os.kill":
+                if event.startswith("os."):
+                    self._report_before_end(event, args)
+                else:
                     self._on_code(args[0], executed=event == "exec")
-                elif args[1] in (SIGTERM, SIGKILL) and args[0] == os.getpid():
-                    self._reporter.flush()
-                elif args[1] in (SIGTERM, SIGKILL):
-                    self._handshake.ask(args[0])
 
     def _on_code(self, code: CodeType, executed: bool) -> None:
         """A script about to run, or a function being unpickled: too late to replace either."""
@@ -156,7 +150,6 @@ class Tracer:
         return self._engine.profiler if self._engine and not self._over else None
 
     def attend(self, now: float) -> bool:
-        """Called with each tick. True when the counts are wanted at once."""
         if self._engine and not self._over and now >= self._deadline:
             self._last_counts, self._over = read_counts(self._engine.profiler)[0], True
             self._note_deadline()
@@ -164,9 +157,6 @@ class Tracer:
                 self._engine.stop(from_reporter=True)
             self._handshake.withdraw()
         return self._profiler() is not None and self._handshake.is_asked()
-
-    def answer(self) -> None:
-        self._handshake.answer()
 
     def observe(self, cpu: float, interpreting: bool, threads: Threads) -> None:
         """Before sys.monitoring, tracing slows all Python code, whether its hits count or not."""
@@ -180,11 +170,7 @@ class Tracer:
             self._sent, self._inherited = read_counts(self._profiler())  # the parent's to report
             self._handshake.offer()
 
-    def finish(self) -> None:
-        self._handshake.withdraw()
-
-    def collect(self, exact: bool) -> dict[str, object]:
-        """What has been counted since the last call. Unless ``exact``, it may be put off."""
+    def collect(self, exact: bool) -> Message:
         began = clock_gettime(CLOCK_MONOTONIC)
         counts, self._last_counts = self._last_counts, None
         running: set[tuple[str, int]] = set()
@@ -201,7 +187,8 @@ class Tracer:
             return {}
         running -= self._inherited
         return {
-            "everything" if self.traces_everything else "marked": changes,
+            "hits": changes,
+            "marked": not self.traces_everything,
             "tracing": cost,
             "running": [(self._ownership.absolute(file), line) for file, line in running],
         }

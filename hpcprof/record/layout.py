@@ -1,4 +1,4 @@
-"""Every name in a run folder. docs/run-folder.md describes the files."""
+"""Every path in a run folder. A function profiler's own file is named in ``profilers``."""
 
 from __future__ import annotations
 
@@ -20,18 +20,12 @@ NODE_STATE = "state.json"
 PROFILE = "profile.json"
 LPROF = "lines.lprof"
 FUNCTIONS = "functions.json"
-PROF = "functions.prof"
-PYINSTRUMENT_PAGE = "pyinstrument.html"
-FLAME_GRAPH = "flamegraph.svg"
+# report/function_names.py still names these. They are each profiler's own_file.
+PROF, PYINSTRUMENT_PAGE, FLAME_GRAPH = "functions.prof", "pyinstrument.html", "flamegraph.svg"
 
-# The columns of CPU_LOG that keep their highest value when readings are merged into one row.
-PEAK_COLUMNS = (
-    "cores_max",
-    "memory_bytes",
-    "processes",
-    "threads",
-    "unread_processes",
-    "gpu_memory_bytes",
+# Matches what run_name() gives for a Slurm job.
+RUN_NAME = (
+    r"(?P<id>(?P<job>\d+)(?:_(?P<task>\d+))?)(?:\.attempt(?P<attempt>\d+))?(?:\.run(?P<run>\d+))?"
 )
 
 
@@ -41,5 +35,15 @@ def run_name(job_id: str, attempt: int = 1, repeat: int = 1) -> str:
     return name if repeat == 1 else f"{name}.run{repeat}"
 
 
+def trial_name(cpus: int, repeat: int) -> str:
+    """The name of the results folder of one run in a scaling study."""
+    return f"cpus{cpus}-run{repeat}"
+
+
 def node_folder(run: str, node: str) -> str:
     return os.path.join(run, NODES, node)
+
+
+def node_file(node: str, name: str) -> tuple[str, ...]:
+    """The path below the run folder, in parts, so that a reader can check each of them."""
+    return NODES, node, name

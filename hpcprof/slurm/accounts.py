@@ -13,7 +13,6 @@ from hpcprof.slurm.values import parse_memory
 
 _PATIENCE_SECONDS = 8.0
 _CLOCK_SLACK_SECONDS = 60.0
-_LAST_SIGNAL = 64  # Slurm reports running out of memory as signal 125, which is none
 _SACCT_FIELDS = "JobIDRaw,Cluster,State,Start,End,ElapsedRaw,ExitCode,AllocTRES"
 
 
@@ -102,7 +101,7 @@ def _from_database(job_id: str) -> list[Account]:
                     float(end) if end.isdecimal() else None,
                     float(elapsed),
                     int(code),
-                    int(signal) if 0 < int(signal) <= _LAST_SIGNAL else None,
+                    client.real_signal(int(signal)),
                     int(given.get("cpu", 0)) or None,
                     parse_memory(given.get("mem", "0")) or None,
                 )

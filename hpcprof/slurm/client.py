@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from hpcprof.agent.launch import slurm_release
 from hpcprof.errors import HpcprofError
 
 # A site's wrapper may print lines of its own, or not pass --parsable on.
@@ -83,12 +84,12 @@ def sbatch(script: Path, options: Sequence[str], args: Sequence[str]) -> Submitt
 
 
 def release() -> tuple[int, ...]:
-    """Slurm's release, such as (22, 5), or () where it does not say."""
-    try:
-        version = call("sbatch", "--version", timeout=5).stdout
-    except HpcprofError:
-        return ()
-    return tuple(map(int, re.findall(r"\d+", version)[:2]))
+    return slurm_release("sbatch")
+
+
+def real_signal(number: int) -> int | None:
+    """Slurm reports running out of memory as signal 125, but Linux's signals end at 64."""
+    return number if 0 < number <= 64 else None
 
 
 @functools.cache

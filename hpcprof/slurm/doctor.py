@@ -18,6 +18,7 @@ from hpcprof.agent.launch import hpcprof_command
 from hpcprof.agent.stacks.access import Access, find_access
 from hpcprof.agent.stacks.layouts import NEWEST
 from hpcprof.errors import HpcprofError
+from hpcprof.record.profilers import PROFILERS
 from hpcprof.slurm import client, preflight
 from hpcprof.slurm.interpreter import inspect_python
 from hpcprof.slurm.problem import Problem
@@ -46,7 +47,11 @@ def examine(results: Path, python: str) -> Iterator[Check]:
     yield from _results(results.absolute(), on_cluster)
     yield from _python(python)
     yield _sampling()
-    yield from _optional("py-spy", preflight.py_spy_problems(), "py-spy is installed.")
+    for profiler in PROFILERS.values():
+        if name := profiler.program:
+            yield from _optional(
+                name, preflight.program_problems(profiler), f"{name} is installed."
+            )
 
 
 def _installation(on_cluster: bool) -> Iterator[Check]:
@@ -130,7 +135,7 @@ def _python(python: str) -> Iterator[Check]:
         yield Check("python", "problem", message, f"Upgrade hpcprof, or use Python 3.{NEWEST}.")
         return
     yield Check("python", "ok", f"{described}, whose lines can be sampled.")
-    for module in ("line_profiler", "pyinstrument"):
+    for module in dict.fromkeys(each.package for each in PROFILERS.values() if each.package):
         yield from _optional(module, preflight.python_problems(python, module), f"It has {module}.")
 
 

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcprof.agent.profile.survey import Survey
+from hpcprof.record.profilers import profiler_named
 from hpcprof.record.settings import Recording
 
 _ACTIVE_ENVIRONMENT = ("VIRTUAL_ENV", "CONDA_PREFIX")
@@ -96,10 +97,9 @@ def is_own_python(python: str) -> bool:
 
 def profiler_module(recording: Recording, script: Path | None) -> str | None:
     """What the job's own Python must have installed for this way of recording."""
-    profiler = recording.profiler
-    if profiler == "kernprof" or (profiler == "auto" and script and has_marks(script)):
-        return "line_profiler"
-    return "pyinstrument" if profiler == "pyinstrument" else None
+    profiler = profiler_named(recording.profiler)
+    is_used = profiler.always_traces or (profiler.package and script and has_marks(script))
+    return profiler.package if is_used else None
 
 
 def has_marks(script: Path) -> bool:

@@ -7,25 +7,25 @@ import shlex
 import sys
 from pathlib import Path
 
+from hpcprof.agent.launch import find_program
 from hpcprof.agent.stacks.access import Access, find_access
+from hpcprof.record.profilers import Profiler, profiler_named
 from hpcprof.record.settings import Recording
 from hpcprof.slurm.interpreter import inspect_python, profiler_module
 from hpcprof.slurm.problem import Problem
 
 OLDEST_PYTHON = (3, 8)
 _SAMPLED_INSTEAD = "the functions will come from hpcprof's own sampler"
-_WITHOUT = {
-    "line_profiler": "@profile lines will be sampled, with no hit counts",
-    "pyinstrument": _SAMPLED_INSTEAD,
-}
+_WITHOUT = {"line_profiler": "@profile lines will be sampled, with no hit counts"}
 
 
 def recording_problems(
     recording: Recording, python: str | None, script: Path | None
 ) -> list[Problem]:
     """Warnings only: none of these fails a job. ``python`` is None where it is not yet known."""
-    problems = py_spy_problems() if recording.profiler == "py-spy" else []
-    if recording.native and recording.profiler != "py-spy":
+    profiler = profiler_named(recording.profiler)
+    problems = program_problems(profiler)
+    if recording.native and not profiler.sees_native:
         message = "--native does nothing here, since only py-spy can see C frames."
         problems.append(_warning("native", message, "Add --profiler py-spy."))
     module = profiler_module(recording, script)
@@ -40,21 +40,24 @@ def python_problems(python: str, module: str) -> list[Problem]:
         message = f"{python} is older than Python 3.8, so only its CPU and memory will be recorded."
         return [_warning("old-python", message, "Use a newer Python to see its lines.")]
     if found and found.missing:
-        message = f"{python} has no {module}, so {_WITHOUT[module]}."
+        message = f"{python} has no {module}, so {_WITHOUT.get(module, _SAMPLED_INSTEAD)}."
         return [_warning("missing-extra", message, _install(python, module))]
     return []
 
 
-def py_spy_problems() -> list[Problem]:
-    from hpcprof.agent.profile.functions.py_spy import find_py_spy
-
+def program_problems(profiler: Profiler) -> list[Problem]:
+    """For a profiler that is a program of its own, and reads the job from outside."""
+    if not (program := profiler.program):
+        return []
     problems = []
-    if not find_py_spy():
-        message = f"py-spy is not installed, so with --profiler py-spy {_SAMPLED_INSTEAD}."
-        problems.append(_warning("missing-extra", message, _install(sys.executable, "py-spy")))
+    if not find_program(program):
+        message = (
+            f"{program} is not installed, so with --profiler {profiler.name} {_SAMPLED_INSTEAD}."
+        )
+        problems.append(_warning("missing-extra", message, _install(sys.executable, program)))
     if find_access() is Access.NONE:
         message = (
-            "This machine forbids ptrace, which py-spy needs; compute nodes are usually alike."
+            f"This machine forbids ptrace, which {program} needs; compute nodes are usually alike."
         )
         problems.append(_warning("ptrace", message, "Use --profiler sample, which can do without."))
     return problems

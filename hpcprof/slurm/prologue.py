@@ -10,6 +10,8 @@ import tokenize
 from collections.abc import Callable, Sequence
 
 from hpcprof.agent.launch import hpcprof_command
+from hpcprof.agent.profile.pythonpath import PROLOGUE
+from hpcprof.record.profilers import profiler_named
 from hpcprof.record.settings import Recording
 from hpcprof.slurm import quoting
 from hpcprof.slurm.directives import Script, parse_script
@@ -17,7 +19,6 @@ from hpcprof.slurm.shebang import Shebang
 from hpcprof.slurm.templates import fill
 
 _BARE_START = "# hpcprof starts the shell bare, and then once more as this line asks:\n"
-_PROLOGUE = re.compile(r"^# >>> hpcprof\b.*?^# <<< hpcprof\n", re.MULTILINE | re.DOTALL)
 _WARNING = "hpcprof: cannot start on this node, so the job runs without profiling"
 _QUOTERS: dict[str | None, Callable[[str], str]] = {
     "bash": quoting.bash_word,
@@ -65,12 +66,12 @@ def remove_prologue(text: str) -> str:
     rest = text.partition("\n")[2]
     if rest.startswith(_BARE_START):
         text = rest.removeprefix(_BARE_START)
-    return _PROLOGUE.sub("", text, count=1)
+    return PROLOGUE.sub("", text, count=1)
 
 
 def blank_prologue(text: str) -> str:
     """The script's own lines, each still at its number."""
-    return _PROLOGUE.sub(lambda match: ":" + "\n" * match[0].count("\n"), text, count=1)
+    return PROLOGUE.sub(lambda match: ":" + "\n" * match[0].count("\n"), text, count=1)
 
 
 def _starts_twice(shebang: Shebang) -> bool:
@@ -109,10 +110,5 @@ def _valid(text: str) -> str:
 
 
 def _summary(recording: Recording) -> str:
-    profiler = {
-        "auto": "a line profiler (as kernprof -l, given @profile) and ",
-        "kernprof": "line tracing, as by kernprof -l, and ",
-        "sample": "a line sampler and ",
-        "none": "",
-    }.get(recording.profiler, f"{recording.profiler} and ")
-    return f"{profiler}a psutil CPU logger"
+    profiler, logger = profiler_named(recording.profiler), "a psutil CPU logger"
+    return f"{profiler.description or profiler.name} and {logger}" if profiler.samples else logger

@@ -15,8 +15,6 @@ from hpcprof.slurm import client
 from hpcprof.slurm.client import Submitted
 from hpcprof.slurm.states import ENDED
 
-# Slurm reports running out of memory as signal 125, which is none.
-_LAST_SIGNAL = 64
 _LONGEST_PAUSE_SECONDS = 30.0
 _PATIENCE_SECONDS = 900.0
 
@@ -41,7 +39,7 @@ class Outcome:
     @property
     def status(self) -> int:
         """As a shell would give it, and never 0 for a job that was not seen to complete."""
-        by_signal = 128 + self.signal if 0 < self.signal <= _LAST_SIGNAL else 0
+        by_signal = 128 + self.signal if client.real_signal(self.signal) else 0
         return self.exit_code or by_signal or int(self.state != "COMPLETED")
 
 

@@ -19,7 +19,7 @@ from hpcprof.agent.ledger import Ledger
 from hpcprof.agent.node import NodeRecord
 from hpcprof.agent.plan import Plan
 from hpcprof.collect.cpulog import read_samples
-from hpcprof.collect.files import Fields
+from hpcprof.record.node_files import NodeState
 from hpcprof.record.settings import Recording
 from hpcprof.units import GIB
 from tests.agent.helpers import TRUTH, started
@@ -62,7 +62,9 @@ def cgroup_in(tree, job="42"):
     ("tree", "version"), [(V1_TREE, 1), (v2_tree("job_42"), 2), (v2_tree("s8FXJ2M0QK7D00"), 2)]
 )
 def test_cgroup_counters(tree, version):
-    assert cgroup_in(tree).counters() == {
+    assert vars(cgroup_in(tree).counters(0.5, 0.25)) == {
+        "helper_cpu_seconds": 0.5,
+        "unseen_cpu_seconds": 0.25,
         "version": version,
         "cpu_seconds": 12.5,
         "memory_peak_bytes": 1 << 20,
@@ -103,7 +105,7 @@ def test_the_peak_has_tmpfs_files_and_no_cache(tree, group, stat):
     tree = tree | {f"sys/fs/cgroup/{group}/memory.stat": stat.format(GIB, 2 * GIB, 50 * GIB)}
     node = NodeRecord("node", Ledger(Discovery(None)), time.monotonic() - 1, 1.0, cgroup_in(tree))
     node.tick(time.monotonic())
-    node.write(complete=True)
+    node.write(NodeState(), complete=True)
     agent = json.loads(Path("node/state.json").read_text())["agent_memory_bytes"]
     assert agent > 1 << 20
     assert node.memory.peak_bytes == 3 * GIB - agent
@@ -122,9 +124,9 @@ def test_the_cgroup_supplies_cpu_time_that_no_process_showed():
 
 
 def test_a_cgroup_that_is_not_the_jobs_is_not_read():
-    assert cgroup_in(v2_tree("job_42"), job="4").counters() is None
+    assert cgroup_in(v2_tree("job_42"), job="4").counters(None, 0.0) is None
     shared = v2_tree("job_42") | {"proc/self/cgroup": "0::/system.slice/slurmd.service\n"}
-    assert cgroup_in(shared).counters() is None
+    assert cgroup_in(shared).counters(None, 0.0) is None
 
 
 def test_out_of_memory_kills_are_the_jobs_only_on_evidence(monkeypatch):
@@ -162,7 +164,7 @@ def test_requested_and_allocated_cpus_differ(monkeypatch):
     )
     allocation = Allocation(plan)
     assert list(allocation.cpus.items()) == [("c02", 4), ("c01", 4), ("g1", 2)]
-    assert allocation.manifest()["request"]["cpus"] == 3
+    assert allocation.manifest().request.cpus == 3
 
 
 def test_newer_slurm_tells_the_time_limit(monkeypatch):
@@ -197,7 +199,7 @@ def test_a_week_on_128_cpus_stays_small_and_keeps_its_peaks():
             log.flush()
     log.flush()
     assert os.path.getsize("cpu.csv") < 20e6
-    samples, cpu_ids, damaged = read_samples(Path("cpu.csv").read_bytes(), Fields(None))
+    samples, cpu_ids, damaged = read_samples(Path("cpu.csv").read_bytes(), {})
     assert (samples.cpu_seconds[-1], len(cpu_ids), damaged) == (604_800 * 128, 128, 0)
     assert (samples.memory_bytes.max(), samples.cores_min[1:].min()) == (9 * GIB, 0)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -39,9 +40,10 @@ def cpu_seconds(folder):
         lambda log: log + b"\0" * 500,
         lambda log: log.replace(b"\n", b"\r\n"),
         lambda log: b"\xef\xbb\xbf" + log,
+        lambda log: log.replace(b"\n", b"\n\xff\n", 1),
         lambda log: b"",
     ],
-    ids=["torn", "zero-filled", "CRLF", "BOM", "empty"],
+    ids=["torn", "zero-filled", "CRLF", "BOM", "stray byte", "empty"],
 )
 def test_the_total_survives_a_mangled_log(mangle):
     folder = copy_of_run()
@@ -74,6 +76,26 @@ def test_one_bad_file_costs_only_its_part(name, fault):
     assert cpu_seconds(folder) == whole
     run = read_run(folder)
     assert path.name in " ".join(run.notes + run.profile.notes)
+
+
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [
+        (b"\xef\xbb\xbfa = '\xc3\xa9'\r\nb = 1\rc\n", "a = '\xe9'\nb = 1\nc\n"),
+        (b"# coding: latin-1\na = '\xe9'\n", "# coding: latin-1\na = '\xe9'\n"),
+        (b"\n\na = '\xe9'\n", None),
+        (b"# coding: hex\n", None),
+    ],
+    ids=["BOM and CRLF", "coding line", "stray byte", "no text encoding"],
+)
+def test_sources_are_decoded_as_python_does_and_a_bad_one_costs_only_itself(content, text):
+    with zipfile.ZipFile(copy_of_run() / "sources.zip", "w") as archive:
+        archive.writestr("index.json", json.dumps({"/odd.py": "0", "/plain.py": "1"}))
+        archive.writestr("0", content)
+        archive.writestr("1", "pass\n")
+    run = read_run(RESULTS / "7")
+    assert (run.sources.get("/odd.py"), run.sources["/plain.py"]) == (text, "pass\n")
+    assert ("/odd.py" in " ".join(run.notes)) == (text is None)
 
 
 def test_a_node_name_cannot_lead_out_of_the_folder():

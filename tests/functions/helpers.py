@@ -1,7 +1,7 @@
 import sys
 from pathlib import Path
 
-from hpcprof.agent.profile.functions.py_spy import find_py_spy
+from hpcprof.agent.launch import find_program
 from hpcprof.analysis.code import summarize_code
 from hpcprof.collect.run import read_run
 from tests.support import hpcprof, need_modules, unavailable
@@ -16,7 +16,7 @@ NATIVE_FILES = {
 def need(profiler):
     if profiler == "pyinstrument":
         need_modules(profiler)
-    elif profiler == "py-spy" and not find_py_spy():
+    elif profiler == "py-spy" and not find_program("py-spy"):
         unavailable("py-spy is not installed; `make install-all` installs it")
 
 

@@ -188,7 +188,7 @@ def test_paths_are_bounded_and_totals_stay_exact(monkeypatch):
         kept.add({(main, ("a.py", line, "f"), main): 1.0})
     assert len(kept.in_order()) <= 20
     assert sum(seconds for _, seconds in kept.in_order()) == 100
-    rows = {(row.function, row.line): row[-2:] for row in kept.rows()}
+    rows = {(row.function, row.line): (row.self_seconds, row.seconds) for row in kept.rows()}
     assert (rows["main", 1], rows["f", 0], len(rows)) == ((100, 100), (0, 1), 101)
 
 

@@ -13,6 +13,7 @@ from hpcprof.agent.spool import create_spool, spool_folder
 from hpcprof.agent.stacks.access import Access
 from hpcprof.analysis.code import summarize_code
 from hpcprof.collect.run import read_run
+from hpcprof.record.profilers import PROFILERS
 from hpcprof.record.settings import Recording
 from tests.support import HPCPROF, hpcprof, need_program, write
 
@@ -61,7 +62,12 @@ def probe_environment(profiler, access=Access.OWN, **recording):
     create_spool(spool_folder(spool, "local"))
     recording = Recording("kernprof", **recording)
     environ = job_environment(os.environ, recording, spool, Survey(".", {}), access).variables
-    return environ | {"HPCPROF_JOB": "local", "HPCPROF_PROFILER": profiler}
+    traces = PROFILERS[profiler].traces
+    return environ | {
+        "HPCPROF_JOB": "local",
+        "HPCPROF_PROFILER": profiler,
+        "HPCPROF_TRACES": traces,
+    }
 
 
 def record(*args, **options):

@@ -1,6 +1,5 @@
 """The agent's side: a profile of bounded size, from a spool that kills can tear."""
 
-import json
 import random
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from hpcprof.agent.profile import tables
 from hpcprof.agent.profile.inbox import Inbox
 from hpcprof.agent.spool import create_spool, spool_folder
 from hpcprof.probe.spool import RECORDS, Spool
+from hpcprof.record.profile_files import Frame
 
 DAY = 86_400
 
@@ -17,7 +17,7 @@ DAY = 86_400
 def test_tables_stop_growing_and_lose_no_time(monkeypatch):
     monkeypatch.setattr(tables, "MAX_STACKS", 400)
     choose = random.Random(0)
-    lines = [("/job.py", number, "f", 1, True) for number in range(50)]
+    lines = [Frame("/job.py", number, "f", 1, True) for number in range(50)]
     totals, sizes, step = tables.Tables(origin=0.0), [], 20
     for now in range(0, 4 * DAY, step):
         stack = tuple(choose.sample(lines, 4))
@@ -27,12 +27,12 @@ def test_tables_stop_growing_and_lose_no_time(monkeypatch):
         if (now + step) % (DAY // 24) == 0:
             totals.prune()
         if (now + step) % DAY == 0:
-            sizes.append(len(json.dumps(totals.to_json())))
+            sizes.append(len(totals.to_file().to_json()))
     assert sizes[3] < 1.1 * sizes[1]
-    stacks = totals.to_json()["stacks"]
-    assert sum(row["seconds"] for row in totals.to_json()["library_stacks"]) == 4 * DAY
+    stacks = totals.to_file().stacks
+    assert sum(row.seconds for row in totals.to_file().library_stacks) == 4 * DAY
     for key in ("seconds", "wall_seconds"):
-        assert sum(stack[key] for stack in stacks) == pytest.approx(4 * DAY)
+        assert sum(getattr(stack, key) for stack in stacks) == pytest.approx(4 * DAY)
 
 
 @pytest.fixture

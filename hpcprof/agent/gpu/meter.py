@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 
 from hpcprof.agent.gpu.device import Device, Unreadable
+from hpcprof.record.node_files import GpuRow
 
 # With one of these, Slurm gives the job a part of a GPU.
 _PARTS = ("SLURM_SHARDS_ON_NODE", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")
@@ -73,15 +74,15 @@ class GpuMeter:
             if problem
         ]
 
-    def records(self) -> list[dict[str, object]]:
+    def records(self) -> list[GpuRow]:
         return [
-            {
-                "index": tally.device.index,
-                "name": tally.device.name,
-                "memory_total_bytes": tally.total_bytes,
-                "busy_mean": tally.busy_sum / tally.busy_count if tally.busy_count else None,
-                "memory_peak_bytes": tally.peak_bytes,
-            }
+            GpuRow(
+                index=tally.device.index,
+                name=tally.device.name,
+                memory_total_bytes=tally.total_bytes,
+                busy_mean=tally.busy_sum / tally.busy_count if tally.busy_count else None,
+                memory_peak_bytes=tally.peak_bytes,
+            )
             for tally in self._tallies
             if tally.is_ours
         ]

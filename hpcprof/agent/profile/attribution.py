@@ -9,47 +9,53 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 
 from hpcprof.agent.profile.call_paths import NOWHERE, CallPath, CallPaths
 from hpcprof.agent.profile.pythons import Python
 from hpcprof.agent.profile.sampler import Seen, Sweep
-from hpcprof.agent.profile.tables import Tables
+from hpcprof.agent.profile.tables import SAMPLE_COLUMNS, Tables
 from hpcprof.agent.stacks.threads import ThreadSample
 
 _IDLE_CORES = 0.2
 
 
-def _totals() -> list[float]:
-    return [0.0, 0.0, 0.0, 0]
+class _Totals:
+    __slots__ = SAMPLE_COLUMNS
+
+    def __init__(self) -> None:
+        self.seconds = self.cpu_seconds = self.running_seconds = 0.0
+        self.samples = 0
+
+
+_as_row = attrgetter(*SAMPLE_COLUMNS)
 
 
 class _Process:
     """A process's samples since the tables were last brought up to date."""
 
     def __init__(self) -> None:
-        # Seconds, CPU seconds, running seconds and samples, of the main thread and of the others.
-        self.main: dict[CallPath, list[float]] = defaultdict(_totals)
-        self.helpers: dict[CallPath, list[float]] = defaultdict(_totals)
+        # Those of the main thread, and those of the others.
+        self.main: dict[CallPath, _Totals] = defaultdict(_Totals)
+        self.helpers: dict[CallPath, _Totals] = defaultdict(_Totals)
         # By thread: its CPU seconds so far, and where it was last seen running.
         self.threads: dict[int, tuple[float, CallPath]] = {}
         self.counted: set[tuple[int, CallPath]] = set()  # in this burst, by thread
 
-    def count(
-        self, totals: list[float], seconds: float, thread: ThreadSample, path: CallPath
-    ) -> None:
+    def count(self, totals: _Totals, seconds: float, thread: ThreadSample, path: CallPath) -> None:
         """A burst that stays on one line is no more evidence of its length than one sample."""
-        totals[0] += seconds
-        totals[2] += seconds * thread.running
+        totals.seconds += seconds
+        totals.running_seconds += seconds * thread.running
         if thread.fresh and (thread.thread, path) not in self.counted:
             self.counted.add((thread.thread, path))
-            totals[3] += 1
+            totals.samples += 1
 
 
 class Attribution:
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
         self._processes: dict[Python, _Process] = defaultdict(_Process)
-        self._leading: dict[CallPath, list[float]] = defaultdict(_totals)
+        self._leading: dict[CallPath, _Totals] = defaultdict(_Totals)
         self._start = self._end = self._window_end = 0.0
 
     def add(self, sweep: Sweep) -> None:
@@ -80,8 +86,8 @@ class Attribution:
         leads = leads or workers
         for path in leads:
             totals = self._leading[path]
-            totals[0] += seconds / len(leads)
-            totals[1] += seconds / len(leads) * sweep.cores
+            totals.seconds += seconds / len(leads)
+            totals.cpu_seconds += seconds / len(leads) * sweep.cores
 
     def _add_threads(
         self, sweep: Sweep, seen: Seen, threads: Sequence[ThreadSample], paths: CallPaths
@@ -92,7 +98,7 @@ class Attribution:
         if not sweep.follows:
             process.counted.clear()
         main: ThreadSample | None = None
-        standing = NOWHERE, False
+        chosen, chosen_runs = NOWHERE, False
         before, process.threads = process.threads, {}
         for thread in threads:
             if thread.cpu_seconds is None:
@@ -104,25 +110,25 @@ class Attribution:
             used, ran_in = before.get(thread.thread, (thread.cpu_seconds, path))
             ran_in = path if thread.running else ran_in
             gained = max(thread.cpu_seconds - used, 0.0)
-            process.helpers[ran_in][1] += gained
+            process.helpers[ran_in].cpu_seconds += gained
             process.threads[thread.thread], cpu = (thread.cpu_seconds, ran_in), cpu - gained
-            if path.own and not (standing[0].own and (standing[1] or not thread.running)):
-                standing = (
-                    path,
-                    thread.running,
-                )  # as when a library runs the user's code in a thread
+            # A library may run the user's code in a thread, which then stands for the process.
+            if path.own and not (chosen.own and (chosen_runs or not thread.running)):
+                chosen, chosen_runs = path, thread.running
         if main:
             # The main thread answers for native threads too, such as those of BLAS.
             totals = process.main[path := paths[main.stack]]
             process.count(totals, seconds, main, path)
-            totals[1] += cpu
+            totals.cpu_seconds += cpu
             if path.own:
                 return path, main.running
-        return standing
+        return chosen, chosen_runs
 
     def _close_window(self) -> None:
-        for path, (seconds, cpu, _, _) in self._leading.items():
-            self._tables.add_lead(path.own, self._start, self._end, seconds, cpu)
+        for path, totals in self._leading.items():
+            self._tables.add_lead(
+                path.own, self._start, self._end, totals.seconds, totals.cpu_seconds
+            )
         self._leading.clear()
         self._start = self._end
 
@@ -136,8 +142,8 @@ class Attribution:
             }
             for role, paths in roles.items():
                 for path, totals in paths.items():
-                    self._tables.add_samples(key, path.own, totals)
-                    self._tables.add_library(role, path.library, totals)
+                    self._tables.add_samples(key, path.own, _as_row(totals))
+                    self._tables.add_library(role, path.library, _as_row(totals))
                 paths.clear()
         for python in self._processes.keys() - set(living):
             del self._processes[python]

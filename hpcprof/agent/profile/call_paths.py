@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from hpcprof.agent.profile.tables import Frame, Stack
+from hpcprof.agent.profile.tables import Stack
 from hpcprof.agent.stacks.code import Code, Position
 from hpcprof.probe.ownership import PROBE_FOLDER, Ownership
+from hpcprof.record.profile_files import Frame
 
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
 _MARKS = PROBE_FOLDER + "marks.py"
@@ -47,12 +48,13 @@ class CallPaths(dict[tuple[Position, ...], CallPath]):
         caller: Frame | None = None
         for code, offset in positions:
             if file := self._ownership[code.file]:
-                frame = (file, code.line_at(offset), code.name, code.first_line, True)
+                frame = Frame(file, code.line_at(offset), code.name, code.first_line, True)
                 if caller and not library and code.name.endswith(_COMPREHENSIONS):
-                    if code.first_line != caller[1]:
+                    if code.first_line != caller.line:
                         break  # it ended as it was being read, and its caller has moved on
-                    frame = (*frame[:2], *caller[2:])  # as Python 3.12, which inlines them
-                if library or not caller or caller[:2] != frame[:2]:
+                    # It counts as its caller, as in Python 3.12, which inlines comprehensions.
+                    frame = caller._replace(file=file, line=frame.line)
+                if library or not caller or (caller.file, caller.line) != (file, frame.line):
                     stack.append(caller := frame)
                 library = []
             elif code.file == _MARKS and code.name.endswith("mark"):
@@ -79,7 +81,7 @@ def _programs_own(positions: Sequence[Position]) -> Sequence[Position]:
 
 
 def _function(code: Code) -> Frame:
-    return (code.file, code.first_line, code.name, code.first_line, False)
+    return Frame(code.file, code.first_line, code.name, code.first_line, False)
 
 
 def _outline(positions: Sequence[Position]) -> list[Frame]:
@@ -90,7 +92,7 @@ def _outline(positions: Sequence[Position]) -> list[Frame]:
         entered.setdefault(caller.file, caller)
     entries = [*map(_function, entered.values())]
     del entries[_LIBRARY_FRAMES:-_LIBRARY_FRAMES]
-    return [*entries, (code.file, code.line_at(offset), code.name, code.first_line, False)]
+    return [*entries, Frame(code.file, code.line_at(offset), code.name, code.first_line, False)]
 
 
 def _without_recursion(stack: list[Frame]) -> Stack:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from hpcprof import probe
 from hpcprof.agent.profile.survey import Survey
 from hpcprof.agent.stacks.access import Access
+from hpcprof.record.profilers import Profiler, profiler_named
 from hpcprof.record.settings import Recording
 
 _BOOT = os.path.join("hpcprof", "probe", "boot")
@@ -44,9 +45,12 @@ def job_environment(
     """The job's variables, with the probe on PYTHONPATH only where something needs it."""
     environ = _without_probe(environ)
     boot = os.path.join(os.path.dirname(os.path.abspath(probe.__file__)), "boot")
-    for_code = _need_for_code(recording, survey)
-    need = max(for_code, _need_for_access(recording, survey, access, environ))
-    environ.update(HPCPROF_SPOOL=spool, HPCPROF_PROFILER=recording.profiler)
+    profiler = profiler_named(recording.profiler)
+    for_code = _need_for_code(profiler, survey)
+    need = max(for_code, _need_for_access(profiler, survey, access, environ))
+    environ.update(HPCPROF_SPOOL=spool, HPCPROF_PROFILER=profiler.name)
+    # The probe loads nothing from outside its own folder, so it is told what the table says.
+    environ["HPCPROF_TRACES"] = profiler.traces
     environ.update(HPCPROF_PYTHONPATH=boot, HPCPROF_ACCESS=access.name)
     if recording.include:
         environ["HPCPROF_INCLUDE"] = " ".join(recording.include)
@@ -95,23 +99,22 @@ def survey_job(command: Sequence[str], environ: Mapping[str, str]) -> Survey:
     return survey
 
 
-def _need_for_code(recording: Recording, survey: Survey) -> _Need:
-    profiler = recording.profiler
+def _need_for_code(profiler: Profiler, survey: Survey) -> _Need:
     if survey.has_bare_marks and not survey.calls_kernprof:
         return _Need.VITAL
-    if profiler in ("kernprof", "cprofile", "pyinstrument"):
+    if profiler.always_traces or (survey.calls_kernprof and profiler.samples):
         return _Need.ASKED
-    if (survey.marked and profiler == "auto") or (survey.calls_kernprof and profiler != "none"):
+    if survey.marked and profiler.traces == "marked-lines":
         return _Need.ASKED
     return _Need.HELPFUL if survey.incomplete or survey.has_bare_marks else _Need.NONE
 
 
 def _need_for_access(
-    recording: Recording, survey: Survey, access: Access, environ: Mapping[str, str]
+    profiler: Profiler, survey: Survey, access: Access, environ: Mapping[str, str]
 ) -> _Need:
-    if recording.profiler == "none":
+    if not profiler.samples:
         return _Need.NONE
-    if recording.profiler == "py-spy":  # it is nobody's ancestor
+    if profiler.program:  # it is not an ancestor of the job, so the probe must let it in
         return _Need.ASKED
     if access is Access.NONE:
         return _Need.HELPFUL

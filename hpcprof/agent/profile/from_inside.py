@@ -10,7 +10,7 @@ from hpcprof.agent import clock
 from hpcprof.agent.profile.sampler import Seen, Sweep
 from hpcprof.agent.stacks.code import Code, Position
 from hpcprof.agent.stacks.threads import ThreadSample
-from hpcprof.probe import sampler
+from hpcprof.probe.message import Sample, Stack
 
 NOTE = (
     "The kernel does not let hpcprof read the job (ptrace), so Python was sampled from inside. "
@@ -30,19 +30,19 @@ class _KnownLines(Code):
 
 
 @lru_cache(4096)
-def _code(file: str, name: str, first_line: int) -> Code:
+def _code(file: str, first_line: int, name: str) -> Code:
     return _KnownLines(file, name, first_line, b"", 0)
 
 
 @lru_cache(4096)
-def _positions(stack: sampler.Stack) -> tuple[Position, ...]:
-    return tuple((_code(*frame[:3]), frame[3]) for frame in stack)
+def _positions(stack: Stack) -> tuple[Position, ...]:
+    return tuple((_code(*function), line) for function, line in stack)
 
 
 class _Process:
     def __init__(self) -> None:
-        self.samples: deque[sampler.Sample] = deque()
-        self.used: sampler.Sample = (0.0, {})
+        self.samples: deque[Sample] = deque()
+        self.used: Sample = (0.0, {})
         self.heard_until = 0.0
 
 
@@ -53,7 +53,7 @@ class InsideSamples:
         self._processes: dict[str, _Process] = defaultdict(_Process)
         self._sweeps: deque[Sweep] = deque()
 
-    def add_samples(self, identity: str, samples: Sequence[sampler.Sample]) -> None:
+    def add_samples(self, identity: str, samples: Sequence[Sample]) -> None:
         process = self._processes[identity]
         process.samples.extend((clock.job_time(time), threads) for time, threads in samples)
         process.heard_until = process.samples[-1][0]

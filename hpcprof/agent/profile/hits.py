@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Mapping
-from typing import Any
 
-Counts = Mapping[tuple[str, int, str, int], tuple[int, int]]
+from hpcprof.probe.message import Counts, Function, Message
+from hpcprof.record.profile_files import ProfileFile, SourceLine
 
 # The name under which line_profiler 3.5 to 5.1 can all find the class.
 _LINE_STATS = b"line_profiler._line_profiler\nLineStats\n"
@@ -15,7 +14,7 @@ _LINE_STATS = b"line_profiler._line_profiler\nLineStats\n"
 class Hits:
     def __init__(self) -> None:
         self.changed = False
-        self._functions: dict[tuple[str, int, str], dict[int, list[int]]] = {}
+        self._functions: dict[Function, dict[int, list[int]]] = {}
         self._has_marks = self._stopped = False
         self._cost_seconds = 0.0
         self._running: dict[str, list[tuple[str, int]]] = {}  # by process, as it last reported
@@ -24,7 +23,7 @@ class Hits:
     def files(self) -> set[str]:
         return {function[0] for function in self._functions}
 
-    def add(self, record: Mapping[str, Any]) -> None:
+    def add(self, record: Message) -> None:
         """Take in whatever a probe's record says of tracing."""
         if "tracing_stopped" in record:
             self._stopped = self.changed = True
@@ -33,8 +32,7 @@ class Hits:
             self._running[record["process"]] = record["running"]
             if not record["running"]:
                 del self._running[record["process"]]
-            marked = "marked" in record
-            self._add_counts(record["marked" if marked else "everything"], marked)
+            self._add_counts(record["hits"], record["marked"])
             self.changed = True
 
     def _add_counts(self, counts: Counts, marked: bool) -> None:
@@ -49,13 +47,14 @@ class Hits:
             total[0] += hits
             total[1] += nanoseconds
 
-    def to_json(self) -> dict[str, object]:
-        """What profile.json says of tracing."""
-        return {
-            "tracing_seconds": round(self._cost_seconds, 6),
-            "tracing_stopped": self._stopped,
-            "unfinished_lines": sorted({line for each in self._running.values() for line in each}),
-        }
+    def to_file(self) -> ProfileFile:
+        """The part of profile.json that is about tracing."""
+        running = {SourceLine(*line) for lines in self._running.values() for line in lines}
+        return ProfileFile(
+            tracing_seconds=round(self._cost_seconds, 6),
+            tracing_stopped=self._stopped,
+            unfinished_lines=sorted(running),
+        )
 
     def to_lprof(self) -> bytes:
         timings = {

@@ -6,9 +6,9 @@ import contextlib
 import marshal
 import os
 from collections.abc import Container, Iterator
-from typing import Any
 
 from hpcprof.agent import spool
+from hpcprof.probe.message import Message
 from hpcprof.probe.spool import HEADER_BYTES, MAGIC, RECORDS
 
 _ROTATE_BYTES = 1 << 20
@@ -20,7 +20,7 @@ class Inbox:
         self._path = os.path.join(folder, RECORDS)
         self._files = [_RecordFile(self._path)]
 
-    def read(self) -> Iterator[dict[str, Any]]:
+    def read(self) -> Iterator[Message]:
         for file in self._files:
             yield from file.read()
 
@@ -59,12 +59,12 @@ class _RecordFile:
         self._rest = b""
         self.size = 0
 
-    def read(self) -> Iterator[dict[str, Any]]:
+    def read(self) -> Iterator[Message]:
         while chunk := os.read(self._descriptor, _ROTATE_BYTES):
             self.size += len(chunk)
             yield from self._parse(self._rest + chunk)
 
-    def _parse(self, data: bytes) -> Iterator[dict[str, Any]]:
+    def _parse(self, data: bytes) -> Iterator[Message]:
         """A write that a kill or a full disk cut short costs only its own record."""
         at = 0
         while (start := data.find(MAGIC, at)) >= 0:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-_PROLOGUE = re.compile(r"^# >>> hpcprof\b.*?^# <<< hpcprof$", re.MULTILINE | re.DOTALL)
+# The lines that slurm/prologue.py adds to a script.
+PROLOGUE = re.compile(r"(?ms)^# >>> hpcprof\b.*?^# <<< hpcprof$\n?")
 _COMMENT = re.compile(r"(?m)^[ \t]*#.*")
 _VALUE = r"""(\$PYTHONPATH\b|\$\{PYTHONPATH(:?-)?\})"""
 _GUARDED = re.compile(r"\$\{PYTHONPATH:?\+([^{}]|\{[^{}]*\})*\}")
@@ -17,7 +18,7 @@ _TESTED = re.compile(
 
 def own_lines(text: str) -> str:
     """Without comments and hpcprof's prologue, and with every line still at its number."""
-    text = _PROLOGUE.sub(lambda found: "\n" * found[0].count("\n"), text)
+    text = PROLOGUE.sub(lambda found: "\n" * found[0].count("\n"), text)
     return _COMMENT.sub("", text)
 
 

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 from collections.abc import Callable
-from typing import Any
 
 from hpcprof.agent import clock
 from hpcprof.agent.budget import Budget
@@ -14,7 +12,7 @@ from hpcprof.agent.ledger import Tracked
 from hpcprof.agent.node import NodeRecord
 from hpcprof.agent.profile import from_inside
 from hpcprof.agent.profile.attribution import Attribution
-from hpcprof.agent.profile.functions.choice import function_recorder
+from hpcprof.agent.profile.functions.base import function_recorder
 from hpcprof.agent.profile.hits import Hits
 from hpcprof.agent.profile.inbox import Inbox
 from hpcprof.agent.profile.pace import Pace
@@ -23,8 +21,10 @@ from hpcprof.agent.profile.regions import Regions
 from hpcprof.agent.profile.sampler import Sampler, Sweep
 from hpcprof.agent.profile.tables import Tables
 from hpcprof.agent.stacks.memory import Memory
+from hpcprof.probe.message import Message
 from hpcprof.probe.regions import MOST_NAMES
 from hpcprof.record import atomic, layout
+from hpcprof.record.profile_files import ProfileFile
 from hpcprof.record.settings import Recording
 
 _WRITING_COST = 0.0005  # of one core
@@ -96,7 +96,7 @@ class ProfileRecorder:
                 self._write()
         return {path for path in self.tables.files | self._hits.files if os.path.isabs(path)}
 
-    def _fold(self, record: dict[str, Any]) -> None:
+    def _fold(self, record: Message) -> None:
         for note in record.get("notes", ()):
             self.tables.add_note(note)
         if self._functions and "functions" in record:
@@ -125,10 +125,9 @@ class ProfileRecorder:
             or self._regions.changed
             or problems != self._problems
         ):
-            profile = self.tables.to_json()
-            profile.update(hits.to_json(), regions=self._regions.to_json())
-            profile["notes"] += self._notes(problems)
-            content = json.dumps(profile, separators=(",", ":"))
-            atomic.replace_file(os.path.join(folder, layout.PROFILE), content.encode())
+            cells = vars(self.tables.to_file()) | vars(hits.to_file())
+            cells["notes"] += self._notes(problems)
+            content = ProfileFile(**cells, regions=self._regions.rows()).to_json(compact=True)
+            atomic.replace_file(os.path.join(folder, layout.PROFILE), content)
             hits.changed = self.tables.changed = self._regions.changed = False
             self._problems = problems

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from hpcprof.agent import clock
 from hpcprof.agent.profile.sampler import Seen, Sweep
 from hpcprof.probe.regions import HEADER, MOST_NAMES, PREFIX, ROW, TABLE_BYTES
+from hpcprof.record.profile_files import RegionRow
 
 _LOOK_SECONDS = 0.05
 
@@ -117,8 +118,8 @@ class Regions:
                 if name.startswith(PREFIX) and name not in self._tables:
                     self._tables[name] = _Table(os.path.join(self._folder, name))
 
-    def to_json(self) -> list[dict[str, object]]:
-        rows: list[dict[str, object]] = []
+    def rows(self) -> list[RegionRow]:
+        rows = []
         for name, region in self._regions.items():
             weight, cores = region.sampled if region.sampled[0] else region.nearby
             others = cores / weight * region.seconds if weight > 0 else 0.0
@@ -126,7 +127,7 @@ class Regions:
                 round(max(x, 0.0), 6) for x in (region.seconds, region.cpu_seconds + others)
             )
             rows.append(
-                {"name": name, "count": region.count, "wall_seconds": wall, "node_cpu_seconds": cpu}
+                RegionRow(name=name, count=region.count, wall_seconds=wall, node_cpu_seconds=cpu)
             )
         return rows
 

@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from hpcprof.record.layout import FORMAT_VERSION
+from hpcprof.record.profile_files import (
+    Frame,
+    LibraryStackRow,
+    ProcessLinesRow,
+    ProfileFile,
+    SampleColumns,
+    StackColumns,
+    StackRow,
+    TimeOn,
+    WindowRow,
+)
 
-Frame = tuple[str, int, str, int, bool]  # file, line, function, its first line, the user's own
 Stack = tuple[Frame, ...]
 
-_FRAME_KEYS = ("file", "line", "function", "first_line", "own")
-_SAMPLE_KEYS = ("seconds", "cpu_seconds", "running_seconds", "samples")
-_STACK_KEYS = (
-    *_SAMPLE_KEYS,
-    *("wall_seconds", "node_cpu_seconds"),
-    *("waiting_seconds", "waiting_cpu_seconds"),
-)
+# Thousands of rows are kept, so each is a plain list of these columns until it is written.
+SAMPLE_COLUMNS = tuple(SampleColumns.__annotations__)
+_STACK_COLUMNS = tuple(StackColumns.__annotations__)
 MAX_STACKS = 4000
 MAX_LIBRARY_STACKS = 1000
 MAX_WINDOWS = 256
@@ -43,10 +49,11 @@ class Tables:
     def add_samples(
         self, process: tuple[int, int | None], stack: Stack, totals: Sequence[float]
     ) -> None:
-        """``process`` is a pid and a rank, and ``totals`` follow _SAMPLE_KEYS."""
+        """``process`` is a pid and a rank, and ``totals`` follow SAMPLE_COLUMNS."""
         if stack:
             self._add_to_stack(stack, "seconds", *totals)
-            _add(self._processes.setdefault(process, {}), _innermost(stack), *totals[:2])
+            seconds, cpu_seconds, *_ = totals
+            _add(self._processes.setdefault(process, {}), _innermost(stack), seconds, cpu_seconds)
 
     def add_library(self, role: str, stack: Stack, totals: Sequence[float]) -> None:
         if stack:
@@ -75,14 +82,14 @@ class Tables:
             self._notes[note] = None
             self.changed = True
 
-    def _add_to_stack(self, stack: Stack, first_key: str, *values: float) -> None:
+    def _add_to_stack(self, stack: Stack, first_column: str, *values: float) -> None:
         row = self._stacks.get(stack)
         if row is None:
             # One copy of each frame, however many records brought it.
             shared = tuple(self._frames.setdefault(frame, frame) for frame in stack)
-            row = self._stacks[shared] = [0] * len(_STACK_KEYS)
-            self.files.update(frame[0] for frame in stack if frame[4])
-        for column, value in enumerate(values, _STACK_KEYS.index(first_key)):
+            row = self._stacks[shared] = [0] * len(_STACK_COLUMNS)
+            self.files.update(frame.file for frame in stack if frame.own)
+        for column, value in enumerate(values, _STACK_COLUMNS.index(first_column)):
             row[column] += value
         self.changed = True
 
@@ -124,46 +131,46 @@ class Tables:
                 _add(kept, (role, ()), *totals)
         self._library = kept
 
-    def to_json(self) -> dict[str, Any]:
-        frames = {frame: index for index, frame in enumerate(self._all_frames())}
-        stacks = {stack: index for index, stack in enumerate(self._stacks)}
-        return {
-            "format_version": FORMAT_VERSION,
-            "frames": [dict(zip(_FRAME_KEYS, frame, strict=True)) for frame in frames],
-            "stacks": [
-                {"frames": [frames[frame] for frame in stack]}
-                | dict(zip(_STACK_KEYS, _rounded(row), strict=True))
+    def to_file(self) -> ProfileFile:
+        frames = {frame: position for position, frame in enumerate(self._all_frames())}
+        stacks = {stack: position for position, stack in enumerate(self._stacks)}
+        return ProfileFile(
+            format_version=FORMAT_VERSION,
+            frames=[cast(Frame, frame._asdict()) for frame in frames],  # as objects, not lists
+            stacks=[
+                StackRow(frames=[frames[frame] for frame in stack], **_named(_STACK_COLUMNS, row))
                 for stack, row in self._stacks.items()
             ],
-            "windows": [
-                {
-                    "start_seconds": index * self._width,
-                    "end_seconds": (index + 1) * self._width,
-                    "stacks": [
-                        [stacks[s if s in stacks else (_innermost(s),)], *_rounded(times)]
+            windows=[
+                WindowRow(
+                    start_seconds=index * self._width,
+                    end_seconds=(index + 1) * self._width,
+                    stacks=[
+                        TimeOn(stacks[s if s in stacks else (_innermost(s),)], *_rounded(times))
                         for s, times in _longest(window, _STACKS_A_WINDOW).items()
                     ],
-                }
+                )
                 for index, window in sorted(self._windows.items())
             ],
-            "processes": [
-                {
-                    "pid": pid,
-                    "rank": rank,
-                    "lines": [
-                        [frames[frame], *_rounded(times)]
+            processes=[
+                ProcessLinesRow(
+                    pid=pid,
+                    rank=rank,
+                    lines=[
+                        TimeOn(frames[frame], *_rounded(times))
                         for frame, times in _longest(lines, _LINES_A_PROCESS).items()
                     ],
-                }
+                )
                 for (pid, rank), lines in self._processes.items()
             ],
-            "library_stacks": [
-                {"role": role, "frames": [frames[frame] for frame in stack]}
-                | dict(zip(_SAMPLE_KEYS, _rounded(row), strict=True))
+            library_stacks=[
+                LibraryStackRow(
+                    role=role, frames=[frames[f] for f in stack], **_named(SAMPLE_COLUMNS, row)
+                )
                 for (role, stack), row in self._library.items()
             ],
-            "notes": list(self._notes),
-        }
+            notes=list(self._notes),
+        )
 
     def _all_frames(self) -> dict[Frame, object]:
         in_libraries = (frame for _, stack in self._library for frame in stack)
@@ -171,7 +178,7 @@ class Tables:
 
 
 def _innermost(stack: Stack) -> Frame:
-    return next(frame for frame in reversed(stack) if frame[4])
+    return next(frame for frame in reversed(stack) if frame.own)
 
 
 def _add(table: dict[Any, list[float]], key: object, *values: float) -> None:
@@ -184,6 +191,10 @@ def _longest(table: dict[Any, list[float]], count: int, slack: int = 1) -> dict[
     if len(table) <= count * slack:
         return table
     return dict(heapq.nlargest(count, table.items(), key=lambda item: item[1][0]))
+
+
+def _named(columns: Sequence[str], values: Sequence[float]) -> dict[str, Any]:
+    return dict(zip(columns, _rounded(values), strict=True))
 
 
 def _rounded(values: Sequence[float]) -> list[float]:

@@ -4,42 +4,38 @@ from __future__ import annotations
 
 import os
 import sys
-from _signal import SIGKILL, SIGTERM  # type: ignore[import-not-found]
 from _thread import get_ident
-from posix import getpid
 from time import CLOCK_MONOTONIC, CLOCK_THREAD_CPUTIME_ID, clock_gettime
 
-from ..handshake import Handshake
 from ..ownership import PROBE_FOLDER
 from ..positions import function_name, thread_positions
 from ..quietly import Quietly
+from ..reporter import Instrument
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType
-    from typing import Any, Iterable, Tuple
+    from typing import Any, Iterable
 
+    from ..message import Function, Message, Path
     from ..ownership import Ownership
     from ..positions import Threads
     from ..reporter import Reporter
     from ..spool import Spool
 
-    Function = Tuple[str, int, str]  # file, first line and name, as in pstats
-    Path = Tuple[Function, ...]  # outermost first
-
 BUILT_IN = "~"  # pstats' file name for a function that is not written in Python
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _MAX_COLLECTING_COST = 0.05
+# It must be a set. The audit hook also runs at the recursion limit, where the comparisons that
+# search a tuple raise RecursionError, and that reaches the job as a SystemError.
+_ENDING_EVENTS = frozenset(("os.exec", "os.kill"))
 
 
-class FunctionProfiler:
-    """One that the interpreter calls as functions begin and end. It stands in for the tracer."""
-
-    depth: int | None = None  # how much of each stack `observe` needs
+class FunctionProfiler(Instrument):
+    """A profiler that the interpreter calls as functions begin and end."""
 
     def __init__(self, reporter: Reporter, spool: Spool, ownership: Ownership) -> None:
-        self._reporter, self._ownership = reporter, ownership
-        self._handshake = Handshake(spool)
+        super().__init__(reporter, spool, ownership)
         self._inherited: list[CodeType] = []
         self._prepare()
         self._restart()
@@ -66,13 +62,9 @@ class FunctionProfiler:
 
     def after_fork(self) -> None:
         """The calls that are open now are the parent's to report."""
-        self._inherited = [position[0] for position in thread_positions().get(get_ident(), ())][
-            ::-1
-        ]
+        stack = thread_positions().get(get_ident(), [])
+        self._inherited = [position[0] for position in reversed(stack)]
         self._restart()
-
-    def observe(self, cpu: float, interpreting: bool, threads: Threads) -> None:
-        """Called with each tick."""
 
     def _paths(self, threads: Threads) -> dict[int, Path]:
         return {
@@ -96,23 +88,11 @@ class FunctionProfiler:
         return (self._ownership.absolute(file), function[1], function[2])
 
     def _on_audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if event == "os.exec" or (event == "os.kill" and args[1] in (SIGTERM, SIGKILL)):
+        if event in _ENDING_EVENTS:
             with Quietly():
-                if event == "os.exec" or args[0] == getpid():
-                    self._reporter.flush()
-                else:
-                    self._handshake.ask(args[0])
+                self._report_before_end(event, args)
 
-    def attend(self, now: float) -> bool:
-        return self._handshake.is_asked()
-
-    def answer(self) -> None:
-        self._handshake.answer()
-
-    def finish(self) -> None:
-        self._handshake.withdraw()
-
-    def collect(self, exact: bool) -> dict[str, object]:
+    def collect(self, exact: bool) -> Message:
         now, cpu = clock_gettime(CLOCK_MONOTONIC), clock_gettime(CLOCK_THREAD_CPUTIME_ID)
         if not exact and now < self._collect_at:
             return {}

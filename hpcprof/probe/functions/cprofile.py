@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import _lsprof
 import gc
 import sys
-from _lsprof import Profiler
 from _operator import methodcaller
 from _thread import _local, get_ident
 from itertools import chain, compress, starmap, tee
@@ -15,20 +15,16 @@ from .base import BUILT_IN, STANDARD_LIBRARY, FunctionProfiler, all_standard, fu
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, Dict, Optional, Tuple
+    from typing import Any, Callable
 
+    from ..message import Calls, Function, Path
     from ..positions import Threads
-    from .base import Function, Path
-
-    # (caller, function) -> calls, those that were not recursive, own seconds, seconds.
-    # The row with no caller is the function's total.
-    Table = Dict[Tuple[Optional[Function], Function], Tuple[float, ...]]
 
 _MONITORING_TOOL = 4  # the line tracer's, which never runs beside this
 _NOTHING = (0, 0, 0.0, 0.0)
 
 
-class CProfile(FunctionProfiler):
+class Profiler(FunctionProfiler):
     def _prepare(self) -> None:
         self._threads: dict[int, _Thread] = {}
         # Freeing a profiler stops whichever one the calling thread has, so they are kept until
@@ -47,8 +43,8 @@ class CProfile(FunctionProfiler):
     def _begin(self) -> None:
         self._of_parent += [*self._threads.values(), *self._ended]
         self._threads, self._ended = {}, []
-        self._of_freed: Table = {}
-        self._sent: Table = {}
+        self._of_freed: Calls = {}
+        self._sent: Calls = {}
         self._profile_this_thread()
 
     def _new_profiler(self) -> Any:
@@ -64,13 +60,13 @@ class CProfile(FunctionProfiler):
         for ident, thread in list(self._threads.items()):
             thread.observe(paths.get(ident, ()))
 
-    def _changes(self) -> Table:
+    def _changes(self) -> Calls:
         while self._ended and sys.getprofile() is None:
             self._ended.pop().add_to(self._of_freed)
         table = dict(self._of_freed)
         for thread in {*self._threads.values(), *self._ended}:
             thread.add_to(table)
-        changes: Table = {}
+        changes: Calls = {}
         for key in table.keys() | self._sent.keys():
             now, before = table.get(key, _NOTHING), self._sent.get(key, _NOTHING)
             if now != before:
@@ -82,7 +78,7 @@ class CProfile(FunctionProfiler):
 
 class _Thread:
     def __init__(self, first: bool) -> None:
-        self.profiler = Profiler()
+        self.profiler = _lsprof.Profiler()
         self._first = first
         self._open: Path = ()
         self._sampled: dict[Function, list[float]] = {}  # seconds as the innermost, and in all
@@ -97,15 +93,15 @@ class _Thread:
             self._sampled[path[-1]][0] += seconds
         self._open = path
 
-    def add_to(self, total: Table) -> None:
-        table: Table = {}
+    def add_to(self, total: Calls) -> None:
+        table: Calls = {}
         _read(self.profiler, table)
         self._add_open_calls(table)
         if self._first or not all_standard((function for _, function in table), STANDARD_LIBRARY):
             for key, row in table.items():
                 _add(total, key, *row)
 
-    def _add_open_calls(self, table: Table) -> None:
+    def _add_open_calls(self, table: Calls) -> None:
         """cProfile counts a call as it ends, and would show a killed job without its main().
 
         Samples stand in for such a call, until a later reading takes them back.
@@ -126,7 +122,7 @@ class _Thread:
                 _add(table, (each, function), 1, int(outermost), own * share, total)
 
 
-def _read(profiler: Any, table: Table) -> None:
+def _read(profiler: Any, table: Calls) -> None:
     for entry in _entries(profiler):
         function = _function(entry.code)
         if not function[0].startswith(PROBE_FOLDER):
@@ -156,7 +152,7 @@ def _figures(entry: Any) -> tuple[int, int, float, float]:
     return entry.callcount, entry.callcount - entry.reccallcount, entry.inlinetime, entry.totaltime
 
 
-def _add(table: Table, key: tuple[Function | None, Function], *figures: float) -> None:
+def _add(table: Calls, key: tuple[Function | None, Function], *figures: float) -> None:
     row = table.get(key)
     table[key] = tuple(map(sum, zip(row, figures))) if row else figures
 
@@ -171,7 +167,7 @@ def _monitor_each_thread(new_profiler: Callable[[], Any]) -> Callable[[], None]:
     from functools import partial
 
     monitoring = sys.monitoring  # type: ignore[attr-defined, unused-ignore]
-    model: Any = Profiler()
+    model: Any = _lsprof.Profiler()
     model.enable()
     wanted = monitoring.get_events(monitoring.PROFILER_ID)
     monitoring.set_events(monitoring.PROFILER_ID, 0)

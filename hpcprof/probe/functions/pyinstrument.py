@@ -20,14 +20,14 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
-    from .base import Path
+    from ..message import Message, Path
 
 _INTERVAL_SECONDS = 0.001
 _REST_SECONDS_A_FRAME = 2e-5
 _MAX_SAMPLES = 100_000  # reached only when nothing is taking them
 
 
-class Pyinstrument(FunctionProfiler):
+class Profiler(FunctionProfiler):
     def _prepare(self) -> None:
         self._core, self._package = _load_core()
         threading.setprofile(self._profile_this_thread)
@@ -63,7 +63,7 @@ class Pyinstrument(FunctionProfiler):
                 path += ((BUILT_IN, 0, getattr(callee, "__qualname__", "<built-in>")),)
             self._samples.append((path, seconds))
 
-    def collect(self, exact: bool) -> dict[str, object]:
+    def collect(self, exact: bool) -> Message:
         record = super().collect(exact)
         if record:
             cpu = clock_gettime(CLOCK_PROCESS_CPUTIME_ID)

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from itertools import groupby
 
-from hpcprof.agent.profile.functions.base import Function
-from hpcprof.agent.profile.functions.paths import Path
+from hpcprof.probe.message import Function, Path
 from hpcprof.text import printable
 from hpcprof.units import format_duration
 

@@ -6,10 +6,10 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from hpcprof.agent.profile.functions.base import Function, Row
+from hpcprof.agent.profile.functions.base import function_row
 from hpcprof.probe.functions.base import all_standard
-
-Path = tuple[Function, ...]  # outermost first
+from hpcprof.probe.message import Function, Path
+from hpcprof.record.profile_files import FunctionRow
 
 MAX_PATHS = 10_000
 _MAX_DEPTH = 200
@@ -46,10 +46,10 @@ class Paths:
             if len(path) > 1:
                 self._paths[path[: len(path) // 2]] += seconds
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[FunctionRow]:
         for function, seconds in self._total.items():
             if seconds > _NEGLIGIBLE_SECONDS:
-                yield Row(*function, None, self._own.get(function, 0.0), seconds)
+                yield function_row(function, None, self._own.get(function, 0.0), seconds)
 
     def in_order(self) -> list[tuple[Path, float]]:
         """Paths that begin alike are neighbours."""

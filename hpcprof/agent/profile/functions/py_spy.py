@@ -9,10 +9,8 @@ from __future__ import annotations
 import os
 import queue
 import re
-import shutil
 import signal
 import subprocess
-import sys
 import threading
 import time
 from collections import Counter
@@ -20,12 +18,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import dropwhile
 
 from hpcprof.agent import messages, processes, signals
-from hpcprof.agent.profile.functions.base import Function, FunctionRecorder, Row
+from hpcprof.agent.launch import find_program
+from hpcprof.agent.profile.functions.base import FunctionRecorder
 from hpcprof.agent.profile.functions.flame_graph import flame_graph
-from hpcprof.agent.profile.functions.paths import Path, Paths
+from hpcprof.agent.profile.functions.paths import Paths
 from hpcprof.agent.profile.pythons import REFUSED, Python
+from hpcprof.probe.message import Function, Path
 from hpcprof.probe.ownership import PROBE_FOLDER
-from hpcprof.record import layout
+from hpcprof.record.profile_files import FunctionRow
 
 MAX_PROCESSES = 16
 _RATE, _NATIVE_RATE = 100, 25  # samples a second; a native one pauses the process
@@ -38,16 +38,9 @@ _BINARY = re.compile(r"(\.so[.\d]*|/python[.\d]*)$")
 _FRAME = re.compile(r"(.+?) \((.*?)(?::(\d+))?\)(?:;|$)")
 
 
-def find_py_spy() -> str | None:
-    return shutil.which("py-spy", path=os.path.dirname(sys.executable)) or shutil.which("py-spy")
-
-
-class PySpyRecorder(FunctionRecorder):
-    def __init__(
-        self, spool_folder: str, node_folder: str, note: Callable[[str], None], native: bool
-    ) -> None:
-        super().__init__(spool_folder, node_folder, note)
-        self._native = native
+class Recorder(FunctionRecorder):
+    def _prepare(self) -> None:
+        self._native = self._recording.native
         self._paths = Paths()
         self._results: queue.SimpleQueue[dict[Path, float] | str] = queue.SimpleQueue()
         self._followers: dict[int, threading.Thread] = {}
@@ -55,15 +48,15 @@ class PySpyRecorder(FunctionRecorder):
         self._sampling: set[subprocess.Popen[str]] = set()
         self._over = threading.Event()
         self._complaint = ""
-        self._program = find_py_spy() or ""
+        self._program = find_program("py-spy") or ""
         if not self._program:
-            note("py-spy is not installed. Add it beside hpcprof with `pip install py-spy`.")
+            self._note("py-spy is not installed. Add it beside hpcprof with `pip install py-spy`.")
 
-    def _rows(self) -> Iterator[Row]:
+    def _rows(self) -> Iterator[FunctionRow]:
         return self._paths.rows()
 
-    def _write_native(self) -> None:
-        self._write(layout.FLAME_GRAPH, flame_graph(self._paths.in_order()).encode())
+    def _own_file(self) -> bytes:
+        return flame_graph(self._paths.in_order()).encode()
 
     def flush(self, final: bool) -> None:
         if final:

@@ -8,14 +8,14 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 from hpcprof.agent import messages
-from hpcprof.agent.profile.functions.base import FunctionRecorder, Row
+from hpcprof.agent.profile.functions.base import FunctionRecorder
 from hpcprof.agent.profile.functions.paths import Paths
 from hpcprof.probe.functions.base import BUILT_IN
-from hpcprof.record import layout
+from hpcprof.probe.message import Message
+from hpcprof.record.profile_files import FunctionRow
 
 _SECONDS_BETWEEN_PAGES = 60.0
 _PATIENCE_SECONDS = 4.0
@@ -33,9 +33,8 @@ os.replace(sys.argv[2] + ".tmp", sys.argv[2])
 """
 
 
-class PyinstrumentRecorder(FunctionRecorder):
-    def __init__(self, spool_folder: str, node_folder: str, note: Callable[[str], None]) -> None:
-        super().__init__(spool_folder, node_folder, note)
+class Recorder(FunctionRecorder):
+    def _prepare(self) -> None:
         self._paths = Paths()
         self._python = self._package = ""
         self._samples, self._cpu_seconds = 0, 0.0
@@ -43,14 +42,14 @@ class PyinstrumentRecorder(FunctionRecorder):
         self._renderer: subprocess.Popen[bytes] | None = None
         self._render_at = time.monotonic() + 2  # a shorter job needs only its last page
 
-    def add(self, record: dict[str, Any]) -> None:
+    def add(self, record: Message) -> None:
         self._paths.add(record["functions"])
         self._python, self._package, samples, cpu_seconds = record["pyinstrument"]
         self._samples += samples
         self._cpu_seconds += cpu_seconds
         self._changed = True
 
-    def _rows(self) -> Iterator[Row]:
+    def _rows(self) -> Iterator[FunctionRow]:
         return self._paths.rows()
 
     def flush(self, final: bool) -> None:
@@ -70,7 +69,7 @@ class PyinstrumentRecorder(FunctionRecorder):
             self._explain(messages.cause(error))
 
     def _explain(self, cause: str) -> None:
-        self._note(f"{layout.PYINSTRUMENT_PAGE} could not be brought up to date: {cause}.")
+        self._note(f"{os.path.basename(self._own_path)} could not be brought up to date: {cause}.")
 
     def _stop_rendering(self) -> None:
         if self._renderer:
@@ -80,12 +79,11 @@ class PyinstrumentRecorder(FunctionRecorder):
 
     def _render(self) -> subprocess.Popen[bytes]:
         python = self._python if os.path.exists(self._python) else sys.executable  # a container's
-        page = os.path.join(self._node_folder, layout.PYINSTRUMENT_PAGE)
         with open(os.path.join(self._spool_folder, "session"), "w+") as session:
             json.dump(self._session(), session)
             session.seek(0)
             return subprocess.Popen(
-                [python, "-I", "-c", _RENDER, self._package, page],
+                [python, "-I", "-c", _RENDER, self._package, self._own_path],
                 stdin=session,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
