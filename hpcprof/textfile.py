@@ -4,12 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import webencodings
-
 from hpcprof.errors import HpcprofError
 from hpcprof.units import MIB, format_bytes
-
-NOT_UTF8 = "a character here is not UTF-8. Retype it, or save the file as UTF-8."
 
 
 def read_limited(path: Path, limit: int) -> bytes:
@@ -24,12 +20,11 @@ def read_limited(path: Path, limit: int) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    """The file as UTF-8, or as UTF-16 if its byte order mark says so.
+    """In the encoding of its byte order mark, or else UTF-8, or else Windows-1252."""
+    from bs4.dammit import UnicodeDammit  # slow to import, and most commands read no such file
 
-    No other encoding is guessed, since a wrong guess would silently change a path or a name.
-    A byte that does not fit becomes U+FFFD.
-    """
-    text = webencodings.decode(read_limited(path, MIB), "utf-8")[0].rstrip("\x1a\0")
+    decoded = UnicodeDammit(read_limited(path, MIB), user_encodings=["utf-8", "windows-1252"])
+    text = (decoded.unicode_markup or "").rstrip("\x1a\0")
     if "\0" in text:
         raise HpcprofError(f"{path} holds NUL bytes, so it is not plain text. Save it as UTF-8.")
     return text

@@ -18,7 +18,7 @@ import yaml
 from hpcprof import yaml_repair
 from hpcprof.errors import HpcprofError
 from hpcprof.text import did_you_mean
-from hpcprof.textfile import NOT_UTF8, read_text
+from hpcprof.textfile import read_text
 
 _FLAGS = dict.fromkeys(("true", "yes", "on", "y", "1"), True)
 _FLAGS |= dict.fromkeys(("false", "no", "off", "n", "0"), False)
@@ -64,8 +64,6 @@ class YamlValue:
         text: str = self.node.value
         if "\0" in text:
             raise self.error("a value cannot hold a NUL character.")
-        if "\ufffd" in text:
-            raise self.error(NOT_UTF8)
         # A word processor turns the quotes around a value into curly ones.
         curled = re.fullmatch("\u201c([^\u201c\u201d]*)\u201d|\u2018([^\u2018\u2019]*)\u2019", text)
         return text[1:-1] if curled and not self.node.style else text
@@ -160,8 +158,6 @@ def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> Hpcprof
     line, shown = lines[index].rstrip(), lines[index].strip()[:80]
     if "\t" in line and re.search("indentation|'.t'", error.problem or ""):
         problem = f"YAML cannot take the tab in `{shown}`. Use spaces, or put the value in quotes."
-    elif "\ufffd" in line.partition(" #")[0]:
-        problem = NOT_UTF8
     else:
         problem = (
             f"cannot read `{shown}` ({error.problem}). "

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from hpcprof.agent.readers import read_bits
 from hpcprof.analysis.without_source import without_source
 from hpcprof.masking import masked_line, masked_text, masked_words
-from hpcprof.report.formats import render
 from tests.html_report import subjects
+from tests.report.rendering import render
 from tests.support import hpcprof, report_json, write
 
 SECRETS = [

@@ -13,11 +13,9 @@ import pytest
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.audit import policy
 from hpcprof.cli.main import COMMANDS
-from hpcprof.report.export import to_json
-from hpcprof.report.formats import render
-from hpcprof.report.model.data import model_document
 from tests.audit.helpers import dump, job
 from tests.report import subjects
+from tests.report.rendering import render
 from tests.support import DATA, ROOT, hpcprof
 
 RELEASED = DATA / "released"
@@ -50,7 +48,7 @@ OUTPUTS = {
     "array": lambda: json.loads(render(subjects.array(), "json")),
     "study": lambda: json.loads(render(subjects.study(), "json")),
     "comparison": lambda: json.loads(render(subjects.comparison(), "json")),
-    "models": lambda: json.loads(to_json(model_document(subjects.models()))),
+    "models": lambda: json.loads(render(subjects.models(), "json")),
     "audit-by-user": lambda: _of_input(_DUMP, "audit", "--no-sacct", "--by", "user", "--cost", "2"),
     "audit-by-job": lambda: _of_input(_DUMP, "audit", "--no-sacct", "--by", "job"),
     "check": lambda: _of_input(_SCRIPT, "check", "--offline"),

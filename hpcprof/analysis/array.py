@@ -82,7 +82,7 @@ def summarize_array(
         lines=add_lines(line for digest in digests for line in digest.lines),
         requested_cpus=digests[0].request.cpus,
     )
-    return replace(summary, verdict=_verdict(summary, limits), notes=(*notes, *_notes(summary)))
+    return _with_verdict(replace(summary, notes=(*notes, *_notes(summary))), limits)
 
 
 def digest_task(run: Run, limits: Thresholds) -> Digest:
@@ -189,9 +189,9 @@ def _findings(digests: Sequence[Digest], advice: Recommendation) -> tuple[ArrayF
     return tuple(sorted(found, key=lambda f: (severities.index(f.finding.severity), -f.tasks)))
 
 
-def _verdict(array: ArraySummary, limits: Thresholds) -> str:
+def _with_verdict(array: ArraySummary, limits: Thresholds) -> ArraySummary:
     count = len(array.tasks)
-    said = []
+    said, healthy = [], False
     if array.failed_task_ids:
         failed = array.failed_task_ids
         said.append(
@@ -212,7 +212,9 @@ def _verdict(array: ArraySummary, limits: Thresholds) -> str:
         healthy = array.efficiency >= limits.cpu_warning and not said
         used = f"{plural(count, 'task')} used {array.efficiency:.0%} of the CPU time allocated."
         said.append(f"{'Healthy: the' if healthy else 'The'} {used}")
-    return " ".join(said) or f"The efficiency of the {plural(count, 'task')} is unknown."
+    verdict = " ".join(said) or f"The efficiency of the {plural(count, 'task')} is unknown."
+    lead = warnings[0].finding if warnings else None
+    return replace(array, verdict=verdict, lead=lead, healthy=healthy)
 
 
 def _notes(array: ArraySummary) -> Iterator[str]:

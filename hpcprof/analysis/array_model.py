@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 
 from hpcprof.analysis.code_model import Line, Region
@@ -79,6 +80,8 @@ class ArraySummary:
     regions: tuple[Region, ...] = ()  # summed over the tasks
     lines: tuple[Line, ...] = ()  # likewise
     requested_cpus: int | None = None  # of one task
+    lead: Finding | None = None  # the finding that the verdict states
+    healthy: bool = False  # the verdict says so
 
     @property
     def state(self) -> str:
@@ -91,6 +94,11 @@ class ArraySummary:
     def cores_busy_mean(self) -> float | None:
         """Of one task."""
         return self.efficiency and self.efficiency * (self.largest("cpus") or 0)
+
+    def tasks_by_efficiency(self) -> list[tuple[int, int]]:
+        """For each tenth of CPU efficiency that has tasks: its lowest per cent, and their count."""
+        known = (task.cpu_efficiency for task in self.tasks if task.cpu_efficiency is not None)
+        return sorted(Counter(10 * min(int(10 * efficiency), 9) for efficiency in known).items())
 
     def largest(self, field: str) -> float | None:
         """Of one of ArrayTask's figures, over the tasks that have it."""

@@ -24,11 +24,11 @@ from hpcprof.analysis.regions import build_regions
 from hpcprof.analysis.usage import watched_seconds
 from hpcprof.collect.model import Node, Run
 from hpcprof.collect.profile_model import Usage
+from hpcprof.record.profilers import profiler_named
 from hpcprof.units import format_duration
 
 _DISTORTING_SHARE = 0.05  # of the job's elapsed time
 _NOTABLE_GAP = 0.25  # of the job's CPU time
-_SAMPLING_PROFILERS = ("auto", "kernprof", "sample")
 
 
 def summarize_code(run: Run) -> CodeSummary:
@@ -157,7 +157,8 @@ def _notes(run: Run, has_lines: bool, distorted: bool) -> Sequence[str]:
     explained = any("no lines" in note for note in run.profile.notes)
     if (
         not (has_lines or explained)
-        and run.profiler in _SAMPLING_PROFILERS
+        and run.profiler is not None
+        and profiler_named(run.profiler).profiles_lines
         and run.job.state != "RUNNING"
     ):
         notes.append(_why_no_lines(run))

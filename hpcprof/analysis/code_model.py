@@ -35,7 +35,21 @@ class Line:
 
     @property
     def has_rough_time(self) -> bool:
-        return self.is_rough and self.seconds != self.traced_seconds
+        return self.is_rough and not self.hits
+
+    @property
+    def counted_seconds(self) -> float:
+        """For a traced line, the time that its hits took."""
+        return self.seconds if self.traced_seconds is None else self.traced_seconds
+
+    @property
+    def seconds_per_hit(self) -> float | None:
+        return self.counted_seconds / self.hits if self.hits else None
+
+    @property
+    def own_seconds(self) -> float:
+        """Without its callees, as far as that is known."""
+        return self.seconds if self.own_wall_seconds is None else self.own_wall_seconds
 
 
 @dataclass(frozen=True)

@@ -94,6 +94,7 @@ def compare(before: Summary, after: Summary) -> Comparison:
     said = [_outcome(before, after, elapsed, core_hours) if judged else _unfinished(before, after)]
     if elapsed.ratio is None and lines:
         said = [_largest_change(lines[0])]
+    said += _contention(before, after)
     if resolved:
         said.append(f"Fixed: {listed([finding.id for finding in resolved])}.")
     if arisen:
@@ -219,6 +220,18 @@ def _unfinished(before: Summary, after: Summary) -> str:
     return f"Their times cannot be compared as like with like: {' and '.join(states)}."
 
 
+def _contention(before: Summary, after: Summary) -> list[str]:
+    contended = [
+        which
+        for which, summary in (("the first run", before), ("the second run", after))
+        if any(finding.id == "contention" for finding in summary.findings)
+    ]
+    if not contended:
+        return []
+    whom = "both runs" if len(contended) == 2 else contended[0]
+    return [f"But other processes took CPU time from {whom}, so this may not be the code's doing."]
+
+
 def _largest_change(line: LineChange) -> str:
     number = line.after_line or line.before_line
     return (
@@ -235,9 +248,6 @@ def _notes(before: Summary, after: Summary) -> Iterator[str]:
             f"Only the {'first' if before.code.traced else 'second'} run was traced, which slows "
             "Python code. Record both with the same --profiler for a fair comparison."
         )
-    for which, summary in (("first", before), ("second", after)):
-        if any(finding.id == "contention" for finding in summary.findings):
-            yield f"Other processes took CPU time from the {which} run, which lengthened it."
     lengths = [elapsed_seconds(summary.run) for summary in (before, after)]
     if all(length and length < 10 for length in lengths):
         yield "Both runs were short, so a small difference may be noise."

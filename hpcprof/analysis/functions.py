@@ -9,8 +9,8 @@ from hpcprof.analysis.code_cores import Tally
 from hpcprof.analysis.code_model import Function
 from hpcprof.collect.model import Run
 from hpcprof.collect.profile_model import CountedFunction
+from hpcprof.record.profilers import profiler_named
 
-FUNCTION_PROFILERS = ("cprofile", "pyinstrument", "py-spy")
 # Fewer samples than this say little about a function's CPU time.
 _FEWEST_SAMPLED_SECONDS = 0.05
 # How far the two profilers may differ on a function's time and still have seen the same calls.
@@ -30,9 +30,10 @@ def build_functions(run: Run) -> tuple[Function, ...]:
 
 
 def function_notes(run: Run) -> Iterator[str]:
-    if run.profiler not in FUNCTION_PROFILERS or run.job.state == "RUNNING":
+    profiler = profiler_named(run.profiler)
+    if not profiler.profiles_functions or run.job.state == "RUNNING":
         return
-    if run.profile.counted and run.profiler != "py-spy":
+    if run.profile.counted and profiler.always_traces:
         yield (
             f"{run.profiler} slows Python code by up to several times, which can distort the "
             "efficiency figure. Size your request from a run with --profiler sample."

@@ -75,6 +75,11 @@ class Finding:
     line: int | None = None
     source: str | None = None
 
+    @property
+    def is_sizing(self) -> bool:
+        """All that it advises is a smaller figure, which the recommendation gives too."""
+        return self.id in ("memory-overrequest", "time-overrequest")
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -101,7 +106,7 @@ class Recommendation:
 @dataclass(frozen=True)
 class Summary:
     run: Run
-    verdict: str  # the answer in plain words; the first finding's message, if that is a warning
+    verdict: str  # the answer in plain words
     cpu: CpuUsage
     cores: tuple[CoreUsage, ...]
     memory: MemoryUsage
@@ -111,3 +116,16 @@ class Summary:
     findings: tuple[Finding, ...]  # the root cause first
     recommendation: Recommendation
     notes: tuple[str, ...]  # all of them: the run's, the code's and the analysis's own
+    lead: Finding | None = None  # the finding that the verdict states
+    healthy: bool = False  # the verdict says so
+
+    @property
+    def gpu_busy_mean(self) -> float | None:
+        known = self.run.gpus_busy
+        return sum(known) / len(known) if known else None
+
+    @property
+    def gpu_memory_bytes(self) -> int | None:
+        """What all its GPUs have, if that is known of each."""
+        sizes = [gpu.memory_total_bytes or 0 for node in self.run.nodes for gpu in node.gpus]
+        return sum(sizes) if sizes and all(sizes) else None

@@ -43,6 +43,7 @@ def explained(study: Study, record: StudyRecord, completed: Completed, limits: T
     return replace(
         study,
         verdict=verdict,
+        lead=findings[0],
         findings=tuple(filter(None, findings)),
         recommendation=_advice(best, measured[-1], completed, limits),
         notes=notes,
@@ -72,7 +73,7 @@ def _poor_scaling(study: Study, best: ScalePoint, measured: list[ScalePoint]) ->
         f"It took {format_duration(best.elapsed_seconds)} on {plural(best.cpus, 'CPU')} and "
         f"{format_duration(largest.elapsed_seconds)} on {largest.cpus}."
     )
-    if fit.max_speedup and (fit.error or 0.0) <= 0.15:
+    if fit.max_speedup and fit.holds:
         evidence += (
             f" By Amdahl's law {fit.serial_fraction:.0%} of the work is serial, so no number of "
             f"CPUs makes it more than {fit.max_speedup:.1f}x as fast as one."
@@ -190,7 +191,7 @@ def _doubts(study: Study, completed: Completed, limits: Thresholds) -> Iterator[
                 f"Repeats on {plural(point.cpus, 'CPU')} took from {format_duration(fastest)} to "
                 f"{format_duration(slowest)}, so small differences between sizes are noise."
             )
-    if study.amdahl and (study.amdahl.error or 0.0) > 0.15:
+    if study.amdahl and not study.amdahl.holds:
         yield (
             f"Amdahl's law misses a measured time by {study.amdahl.error:.0%}, so something other "
             "than a serial part shapes the curve. Do not extrapolate from the fit."

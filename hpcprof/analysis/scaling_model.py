@@ -47,6 +47,11 @@ class AmdahlFit:
     max_speedup: float | None  # over one CPU; None when no serial part was found
     error: float | None  # the worst relative miss; None when two sizes fit exactly
 
+    @property
+    def holds(self) -> bool:
+        """With a larger miss, something other than a serial part shapes the curve."""
+        return (self.error or 0.0) <= 0.15
+
 
 @dataclass(frozen=True)
 class LineScaling:
@@ -84,3 +89,4 @@ class Study:
     recommendation: Recommendation
     notes: tuple[str, ...]
     regions: tuple[RegionScaling, ...] = ()
+    lead: Finding | None = None  # the finding that the verdict states

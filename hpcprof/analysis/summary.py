@@ -34,9 +34,12 @@ def summarize(run: Run, thresholds: Mapping[str, float] | None = None) -> Summar
     timeline = build_timeline(run)
     code = summarize_code(run)
     assessment = assess(run, cpu, code, limits)
+    answer = verdict(run, cpu, code, assessment.findings, limits, assessment.gap)
     return Summary(
         run=run,
-        verdict=verdict(run, cpu, code, assessment.findings, limits, assessment.gap),
+        verdict=answer.text,
+        lead=answer.lead,
+        healthy=answer.healthy,
         cpu=cpu,
         cores=usage.core_usage(run),
         memory=usage.memory_usage(run, timeline),

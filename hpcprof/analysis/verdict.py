@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from hpcprof.analysis.code_model import CodeSummary
 from hpcprof.analysis.model import CpuUsage, Finding
@@ -24,6 +25,12 @@ _ENDINGS = {
 }
 
 
+class Verdict(NamedTuple):
+    text: str
+    lead: Finding | None = None  # the finding that it states
+    healthy: bool = False
+
+
 def verdict(
     run: Run,
     cpu: CpuUsage,
@@ -31,20 +38,24 @@ def verdict(
     findings: Sequence[Finding],
     limits: Thresholds,
     gap: str | None = None,
-) -> str:
+) -> Verdict:
     if findings and findings[0].severity != "info":
-        return findings[0].message
+        return Verdict(findings[0].message, findings[0])
     if not run.nodes:
-        return _hottest(code)
+        return Verdict(_hottest(code))
     if cpu.cores_busy_mean is None:
         if run.job.state == "RUNNING":
-            return "The job has started, and its first reading is not in yet."
-        return "No CPU use was recorded, so there is no telling how the job used its cores."
+            return Verdict("The job has started, and its first reading is not in yet.")
+        return Verdict(
+            "No CPU use was recorded, so there is no telling how the job used its cores."
+        )
     use = _cpu_use(run, cpu, findings, limits)
     if gap:
         busy = f"{cpu.cores_busy_mean:.1f} of {plural(cpu.observed or 0, 'core')} busy"
-        use = f"There is no verdict on its cores, because {gap}. What was seen kept {busy}."
-    return " ".join(filter(None, [_ending(run), use]))
+        use = Verdict(
+            f"There is no verdict on its cores, because {gap}. What was seen kept {busy}."
+        )
+    return use._replace(text=" ".join(filter(None, [_ending(run), use.text])))
 
 
 def _hottest(code: CodeSummary) -> str:
@@ -71,27 +82,32 @@ def _ending(run: Run) -> str | None:
     return _ENDINGS.get(job.state or "")
 
 
-def _cpu_use(run: Run, cpu: CpuUsage, findings: Sequence[Finding], limits: Thresholds) -> str:
+def _cpu_use(run: Run, cpu: CpuUsage, findings: Sequence[Finding], limits: Thresholds) -> Verdict:
     if (elapsed_seconds(run) or 0.0) < TOO_SHORT_SECONDS:
-        return "It ran too briefly to judge its use of the cores."
+        return Verdict("It ran too briefly to judge its use of the cores.")
     busy = f"{cpu.cores_busy_mean:.1f} of {plural(cpu.observed or 0, 'core')} busy"
     if cpu.beyond_allocation:
-        return f"It kept {busy}, which is more than it was allocated."
+        return Verdict(f"It kept {busy}, which is more than it was allocated.")
     if (cpu.efficiency or 0.0) < limits.cpu_warning:
         gpu = max(run.gpus_busy, default=0.0)
         if gpu >= limits.gpu_warning:
-            return f"The GPU did the work, at {gpu:.0%} use; beside it the job kept {busy}."
+            return Verdict(
+                f"The GPU did the work, at {gpu:.0%} use; beside it the job kept {busy}."
+            )
         reasons = [finding for finding in findings if finding.id in ("smt", "contention")]
         if reasons:
-            return reasons[0].message
+            return Verdict(reasons[0].message, reasons[0])
         if run.job.state != "COMPLETED" or any(finding.id in IDLE_CODE for finding in findings):
-            return f"It kept {busy}."
+            return Verdict(f"It kept {busy}.")
         if cpu.observed == cpu.allocated:
-            return f"Healthy: the job kept {busy}, start-up and waits for a CPU included."
+            return Verdict(
+                f"Healthy: the job kept {busy}, start-up and waits for a CPU included.",
+                healthy=True,
+            )
     if cpu.observed != cpu.allocated:
-        return f"The nodes with data kept {busy}; the others are unobserved."
+        return Verdict(f"The nodes with data kept {busy}; the others are unobserved.")
     if run.job.state == "RUNNING":
-        return f"Healthy so far: the job keeps {busy}."
+        return Verdict(f"Healthy so far: the job keeps {busy}.", healthy=True)
     if run.job.state == "COMPLETED":
-        return f"Healthy: the job used its cores well, keeping {busy}."
-    return f"Until then it kept {busy}."
+        return Verdict(f"Healthy: the job used its cores well, keeping {busy}.", healthy=True)
+    return Verdict(f"Until then it kept {busy}.")

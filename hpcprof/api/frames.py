@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import pandas as pd
 
-from hpcprof.report.table import Table
+from hpcprof.report.tables import Table
 
 
 def to_frame(table: Table) -> pd.DataFrame:
-    frame = pd.DataFrame(list(table.rows), columns=list(table.columns))
-    for index, name in enumerate(table.columns):
-        values = [row[index] for row in table.rows]
+    names, each_row = table.records()
+    rows = list(each_row)
+    frame = pd.DataFrame(rows, columns=list(names))
+    for index, name in enumerate(names):
+        values = [row[index] for row in rows]
         kinds = {type(value) for value in values}
         # Left to pandas, one unknown would turn exact counts into rounded floats.
         if kinds == {int, type(None)}:

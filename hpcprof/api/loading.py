@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from hpcprof.analysis.loading import Subject, load_subject
 from hpcprof.api.frames import to_frame
 from hpcprof.collect.locate import locate
 from hpcprof.config import load_config
 from hpcprof.report.formats import render
-from hpcprof.report.subject import load_subject
-from hpcprof.report.tables import Subject, table_makers
+from hpcprof.report.subjects.jobs import document
 
 
 class Tables(Mapping[str, pd.DataFrame]):
@@ -24,7 +24,7 @@ class Tables(Mapping[str, pd.DataFrame]):
 
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
-        self._frames = {name: to_frame(make()) for name, make in table_makers(subject).items()}
+        self._frames = {name: to_frame(table) for name, table in document(subject).tables.items()}
 
     @property
     def verdict(self) -> str:
@@ -57,7 +57,8 @@ class Tables(Mapping[str, pd.DataFrame]):
         return [*super().__dir__(), *self._frames]
 
     def __repr__(self) -> str:
-        return f"{render(self._subject, 'text')}\nTables: {', '.join(self)}"
+        text = "".join(render(document(self._subject), "text"))
+        return f"{text}\nTables: {', '.join(self)}"
 
     def _no_table(self, name: str) -> str:
         return f"there is no table '{name}'. There are: {', '.join(self)}"

@@ -14,9 +14,8 @@ from hpcprof.errors import HpcprofError
 from hpcprof.ml import model as costs
 from hpcprof.ml.frameworks import about, framework_of, require
 from hpcprof.ml.shapes import Shapes
-from hpcprof.report.model.data import model_tables
-from hpcprof.report.model.text import model_blocks
-from hpcprof.report.terminal import render_text
+from hpcprof.report.formats import render
+from hpcprof.report.subjects.model import document
 
 
 class FlopCount:
@@ -39,11 +38,11 @@ class FlopCount:
         self._cost = cost
         self.total, self.lower_bound = cost.total, cost.lower_bound
         self.parameters, self.inputs = cost.parameters, dict(cost.inputs)
-        tables = model_tables(cost)
+        tables = document(cost).tables
         self.operations, self.types = to_frame(tables["operations"]), to_frame(tables["types"])
 
     def __repr__(self) -> str:
-        return render_text(model_blocks(self._cost)).rstrip()
+        return "".join(render(document(self._cost), "text")).rstrip()
 
 
 class ModelTiming:
@@ -63,12 +62,12 @@ class ModelTiming:
     def __init__(self, cost: costs.ModelTimes) -> None:
         self._cost = cost
         self.verdict, self.notes = cost.verdict, cost.notes
-        tables = model_tables(cost)
+        tables = document(cost).tables
         self.runtimes, self.operators = to_frame(tables["runtimes"]), to_frame(tables["operators"])
         self.types = to_frame(tables["types"])
 
     def __repr__(self) -> str:
-        return render_text(model_blocks(self._cost)).rstrip()
+        return "".join(render(document(self._cost), "text")).rstrip()
 
 
 def count_flops(

@@ -40,9 +40,6 @@ class AuditOptions:
     progress: Progress = no_progress
 
 
-Options = AuditOptions  # until cli/audit.py uses the new name
-
-
 @dataclass(frozen=True)
 class _Gathered:
     table: JobTable

@@ -153,6 +153,11 @@ class Audit:
     # A user's worst few jobs, with arrays folded.
     worst_jobs_of: Callable[[str], tuple[JobRow, ...]]
 
+    def is_partial(self, week: Week) -> bool:
+        """Whether the audit's period starts or ends inside it."""
+        first, last = self.first_day or week.monday, self.last_day or week.monday
+        return first > week.monday or (last - week.monday).days < 6
+
     @property
     def skipped_rows(self) -> int:
         return sum(entry.rows or 0 for entry in self.skipped)

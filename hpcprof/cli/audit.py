@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import argparse
 import fcntl
+import importlib.util
 import math
 import os
 import re
 import termios
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,7 @@ from hpcprof.cli.parser import Parser
 from hpcprof.errors import HpcprofError
 
 if TYPE_CHECKING:
-    from hpcprof.audit.build import Options
+    from hpcprof.audit.build import AuditOptions
     from hpcprof.audit.model import Audit
     from hpcprof.audit.selection import Selection
 
@@ -115,17 +116,15 @@ def _checked_format(args: argparse.Namespace) -> str:
         raise HpcprofError("with --no-sacct there is nothing to read. Name a dump or a folder.")
     if args.notes and Path(args.notes).exists() and not Path(args.notes).is_dir():
         raise HpcprofError(f"{args.notes} is a file. Give --notes a folder.")
-    if format == "parquet":
-        from hpcprof.report.audit.data import check_parquet
-
-        check_parquet()
+    if format == "parquet" and importlib.util.find_spec("pyarrow") is None:
+        raise HpcprofError("Parquet needs pyarrow: pip install 'hpcprof[parquet]'. Or use CSV.")
     return format
 
 
-def _options(args: argparse.Namespace) -> Options:
+def _options(args: argparse.Namespace) -> AuditOptions:
     from dataclasses import replace
 
-    from hpcprof.audit.build import Options
+    from hpcprof.audit.build import AuditOptions
     from hpcprof.audit.policy import Policy
     from hpcprof.config import load_config
 
@@ -138,9 +137,9 @@ def _options(args: argparse.Namespace) -> Options:
         policy = replace(policy, cost_per_core_hour=args.cost)
     if args.note_template:
         policy = replace(policy, note_template=Path(args.note_template))
-    return Options(
+    return AuditOptions(
         by=args.by,
-        top=max(args.top, Options.top),
+        top=max(args.top, AuditOptions.top),
         fields=args.fields,
         selection=_selection(args),
         policy=policy,
@@ -170,24 +169,18 @@ def _selection(args: argparse.Namespace) -> Selection:
 
 
 def _write(audit: Audit, format: str, args: argparse.Namespace) -> None:
-    from hpcprof.report.audit import data, text
+    from hpcprof.report.formats import render
+    from hpcprof.report.render.data import as_parquet
+    from hpcprof.report.subjects.audit import document
+    from hpcprof.report.subjects.audit_data import row_types
 
-    report: str | Iterable[bytes]
-    if format in ("text", "markdown"):
-        from hpcprof.report.layout import lay_out
-
-        report = lay_out(text.blocks(audit, args.top), format, output.screen(args))
-    elif format == "html":
-        from hpcprof.report.html import render_audit
-
-        report = render_audit(audit)
+    report = document(audit, args.top)
+    if format == "parquet":
+        output.deliver([as_parquet(report.tables["rows"].records(), row_types(audit))], args)
     else:
-        report = {"json": data.as_json, "csv": data.as_csv, "parquet": data.as_parquet}[format](
-            audit
-        )
-    output.deliver(report, args)
+        output.deliver(render(report, format, stream=output.screen(args)), args)
     if format in ("csv", "parquet"):  # a bare table has no place for these
-        for sentence in text.caveats(audit):
+        for sentence in report.notes:
             tell_lines(sentence)
     elif format == "json" and audit.skipped:  # a script that reads the figures would not look
         tell_lines("some of the input could not be read; `skipped` in the JSON says what.")

@@ -39,17 +39,18 @@ def main(argv: Sequence[str]) -> int:
 
     from hpcprof.analysis.comparison import compare
     from hpcprof.cli.recording import default_results
+    from hpcprof.report.subjects.comparison import document
 
     results = options.results or default_results()
     comparison = compare(_load(options.before, results), _load(options.after, results))
-    output.write_report(comparison, options)
+    output.write_report(document(comparison), options)
     return 0
 
 
 def _load(word: str, results: Path) -> Summary:
+    from hpcprof.analysis.loading import load_subject
     from hpcprof.analysis.model import Summary
     from hpcprof.collect.locate import ArrayFolders, StudyFolder, locate
-    from hpcprof.report.subject import load_subject
 
     target = locate([word], results)
     if isinstance(target, ArrayFolders):

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import IO
 
 from hpcprof.analysis.array_model import ArraySummary
+from hpcprof.analysis.loading import Subject, load_subject
 from hpcprof.analysis.model import Summary
 from hpcprof.analysis.scaling_model import Study
 from hpcprof.collect.locate import ArrayFolders, NothingRecorded, Target, locate
 from hpcprof.errors import HpcprofError
-from hpcprof.report.live import live_view
-from hpcprof.report.subject import load_subject
-from hpcprof.report.tables import Subject
+from hpcprof.report.render.live import live_view
+from hpcprof.report.subjects.jobs import progress
 from hpcprof.slurm import watch
 from hpcprof.slurm.client import Submitted
 
@@ -37,7 +37,7 @@ def follow(words: Sequence[str], results: Path, stream: IO[str] | None) -> Targe
             subject = load_subject(target, ask_slurm=False)
             if not _goes_on(subject, queue):
                 return target
-            view.show(subject)
+            view.show(progress(subject))
             time.sleep(max(_REFRESH_SECONDS, _REST_FACTOR * (time.process_time() - began)))
             if isinstance(target, ArrayFolders):
                 target = locate([target.array_job_id], target.paths[0].parent)

@@ -11,13 +11,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hpcprof.cli.output import add_output_options, chosen_format, deliver, screen
+from hpcprof.cli.output import add_output_options, chosen_format, deliver, write_report
 from hpcprof.cli.parser import Parser
 from hpcprof.errors import HpcprofError
 
 if TYPE_CHECKING:
     from hpcprof.ml.shapes import Shapes
-    from hpcprof.report.model.data import ModelCost
+    from hpcprof.report.subjects.model import ModelCost
 
 _ONNX_OPTIONS = ("input", "threads", "reference", "seconds")
 
@@ -74,7 +74,7 @@ def main(argv: Sequence[str]) -> int:
         for path in sorted(frameworks, key=lambda path: frameworks[path] != "onnx"):
             with about(path):
                 costs[path] = _cost(path, frameworks[path], options.batch_size, shapes, timing)
-    deliver(_render([costs[path] for path in frameworks], format, options), options)
+    _write([costs[path] for path in frameworks], format, options)
     return 0
 
 
@@ -97,24 +97,14 @@ def _cost(
     return time_model(path, inputs, batch_size=batch_size, input_shapes=shapes, **settings)
 
 
-def _render(costs: Sequence[ModelCost], format: str, options: argparse.Namespace) -> str:
-    from hpcprof.report.export import to_csv, to_json
-    from hpcprof.report.layout import lay_out
-    from hpcprof.report.model.data import joined_table, model_document
-    from hpcprof.report.model.text import model_blocks
+def _write(costs: Sequence[ModelCost], format: str, options: argparse.Namespace) -> None:
+    from hpcprof.report.render.data import table_as
+    from hpcprof.report.subjects import model
 
-    if format == "csv":
-        return to_csv(joined_table(costs, options.table, options.top))
-    if format == "json":
-        table = options.table and joined_table(costs, options.table, options.top)
-        return to_json(table or model_document(costs))
-    top = None if options.all else options.top or (2000 if format == "html" else 10)
-    reports = [model_blocks(cost, top) for cost in costs]
-    if format == "html":
-        from hpcprof.report.html.model import model_page
-
-        return model_page(reports)
-    return lay_out([block for report in reports for block in report], format, screen(options))
+    if format == "csv" or options.table:
+        deliver(table_as(format, model.joined_table(costs, options.table, options.top)), options)
+    else:
+        write_report(model.of_all(costs), options)
 
 
 def _sizes(word: str) -> list[int]:

@@ -14,8 +14,7 @@ from hpcprof.errors import HpcprofError
 from hpcprof.text import printable
 
 if TYPE_CHECKING:
-    from hpcprof.report.options import Options
-    from hpcprof.report.tables import Subject
+    from hpcprof.report.document import Document
 
 FORMATS = ("text", "json", "csv", "markdown", "html")
 _SUFFIXES = {
@@ -50,17 +49,12 @@ def add_output_options(parser: argparse.ArgumentParser, formats: Sequence[str] =
     parser.add_argument("--all", action="store_true", help="show every table and every row")
 
 
-def write_report(subject: Subject, namespace: argparse.Namespace, mode: int = 0o666) -> None:
+def write_report(document: Document, namespace: argparse.Namespace, mode: int = 0o666) -> None:
+    from hpcprof.report.document import ReportOptions
     from hpcprof.report.formats import render
 
-    report = render(subject, chosen_format(namespace), options_from(namespace), screen(namespace))
-    deliver(report, namespace, mode)
-
-
-def options_from(namespace: argparse.Namespace) -> Options:
-    from hpcprof.report.options import Options
-
-    return Options(namespace.table, namespace.top, namespace.all, getattr(namespace, "sort", None))
+    options = ReportOptions(namespace.table, namespace.top, namespace.all)
+    deliver(render(document, chosen_format(namespace), options, screen(namespace)), namespace, mode)
 
 
 def screen(namespace: argparse.Namespace) -> IO[str] | None:
@@ -88,11 +82,14 @@ def write_stdout(chunks: Iterable[bytes]) -> None:
 
 
 def deliver(
-    report: str | Iterable[bytes], namespace: argparse.Namespace, mode: int = 0o666
+    report: str | Iterable[str | bytes], namespace: argparse.Namespace, mode: int = 0o666
 ) -> None:
     """To stdout, or to the file of -o, which is either replaced whole or left as it was."""
     # UTF-8 whatever the locale: text for a screen that cannot show it is ASCII already.
-    chunks = [report.encode("utf-8", "backslashreplace")] if isinstance(report, str) else report
+    chunks = (
+        part.encode("utf-8", "backslashreplace") if isinstance(part, str) else part
+        for part in ([report] if isinstance(report, str) else report)
+    )
     if screen(namespace):
         write_stdout(chunks)
         return
@@ -111,7 +108,7 @@ def write_checks(
     data: Mapping[str, object], lines: Iterable[str], namespace: argparse.Namespace
 ) -> None:
     """For a command that has no tables: ``data`` as JSON, or ``lines`` as they are."""
-    from hpcprof.report.export import FORMAT_VERSION, to_json
+    from hpcprof.report.render.data import FORMAT_VERSION, to_json
 
     if chosen_format(namespace) == "json":
         deliver(to_json({"format_version": FORMAT_VERSION, **data}), namespace)

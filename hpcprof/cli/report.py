@@ -51,10 +51,11 @@ def main(argv: Sequence[str]) -> int:
     options = build_parser().parse_intermixed_args(argv)
     format = output.chosen_format(options)
 
+    from hpcprof.analysis.loading import load_subject
     from hpcprof.analysis.without_source import without_source
     from hpcprof.cli.recording import default_results
     from hpcprof.collect.locate import locate, source_mode
-    from hpcprof.report.subject import load_subject
+    from hpcprof.report.subjects.jobs import document
 
     results = options.results or default_results()
     if options.follow:
@@ -65,19 +66,25 @@ def main(argv: Sequence[str]) -> int:
     else:
         target = locate(options.run, results)
     subject = load_subject(target, _MOST_PROCESSES)
-    if options.no_source:
-        output.write_report(without_source(subject), options)
+    subject, mode = (
+        (without_source(subject), 0o666) if options.no_source else (subject, source_mode(target))
+    )
+    if format == "speedscope":
+        from hpcprof.report.render.speedscope import as_speedscope
+
+        output.deliver(as_speedscope(subject, options.table), options, mode)
     else:
-        output.write_report(subject, options, source_mode(target))
+        output.write_report(document(subject, options.sort), options, mode)
     return 0
 
 
 def print_report(words: Sequence[str], results: Path, stream: IO[str]) -> None:
     """The text report, for commands that end with one."""
+    from hpcprof.analysis.loading import load_subject
     from hpcprof.collect.locate import locate
     from hpcprof.report.formats import render
-    from hpcprof.report.subject import load_subject
+    from hpcprof.report.subjects.jobs import document
 
     subject = load_subject(locate(words, results), _MOST_PROCESSES)
-    stream.write(render(subject, "text", stream=stream))
+    stream.writelines(render(document(subject), "text", stream=stream))
     stream.flush()

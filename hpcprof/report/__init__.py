@@ -1,1 +1,1 @@
-"""Renderers, one a format. They format numbers and compute none."""
+"""Each subject defines its report once, as a Document, and each format has one renderer."""

@@ -1,112 +1,113 @@
-"""What ``--format json`` holds."""
+"""A report as data: its sections, and the blocks that they are made of.
+
+Every string is plain text. Each renderer escapes it, so a subject never has to.
+"""
 
 from __future__ import annotations
 
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
-from hpcprof.analysis.array_model import ArraySummary
-from hpcprof.analysis.comparison import Comparison
-from hpcprof.analysis.model import Recommendation, Summary
-from hpcprof.analysis.scaling_model import Study
-from hpcprof.report.export import FORMAT_VERSION
-from hpcprof.report.table import Table, same
-from hpcprof.report.tables import Subject, tables
-
-Document = dict[str, Any]
+from hpcprof.analysis.model import CoreUsage, Finding, Recommendation
+from hpcprof.analysis.timeline import BusyGrid
+from hpcprof.report.cells import Span
+from hpcprof.report.charts import Chart, Picture
+from hpcprof.report.tables import Table
 
 
-def document(subject: Subject, sort: str | None = None) -> Document:
-    if isinstance(subject, Summary):
-        kind, facts = "run", _run(subject)
-    elif isinstance(subject, ArraySummary):
-        kind, facts = "array", _array(subject)
-    elif isinstance(subject, Study):
-        kind, facts = "study", _study(subject)
-    else:
-        kind, facts = "comparison", _comparison(subject)
-    return {
-        "format_version": FORMAT_VERSION,
-        "kind": kind,
-        "verdict": subject.verdict,
-        **facts,
-        **{name: table for name, table in tables(subject, sort).items() if name not in facts},
-        "notes": subject.notes,
-    }
+class Paragraph(NamedTuple):
+    text: str  # a command stands between backticks, or on a line of its own after the first
+    label: str | Span = ""  # such as "Fix:", or "-" for an item of a list
+    tone: Literal["plain", "strong", "faint"] = "plain"
 
 
-def _pick(item: object, names: str) -> Document:
-    return Table.of([item], same(names)).records()[0]
+class Figure(NamedTuple):
+    """A total, which a page shows as a large number."""
+
+    label: str
+    value: str
+    detail: str = ""
+    fraction: float | None = None
+    colour: str = "busy"
+    said_above: bool = False  # the title or the verdict has it, so the usual text leaves it out
 
 
-def _recommendation(recommendation: Recommendation) -> Document:
-    return _pick(recommendation, "cpus_per_task mem time directives core_hours_saved explanation")
+class Figures(NamedTuple):
+    items: Sequence[Figure]
 
 
-def _run(summary: Summary) -> Document:
-    run = summary.run
-    return {
-        "job": {
-            **_pick(run.job, "id name state exit_code elapsed_seconds"),
-            "nodes": len(summary.nodes) or None,
-            **_pick(run.job, "signal started_at command workdir user cluster account partition"),
-            **_pick(run.job, "array_job_id array_task_id attempt"),
-            **_pick(run.request, "tasks cpus_per_task time_limit_seconds"),
-            "folder": run.path and str(run.path),
-        },
-        "cpu": _pick(
-            summary.cpu,
-            "requested allocated seconds efficiency cores_busy_mean usable observed "
-            "system_seconds idle_core_seconds core_hours beyond_allocation",
-        ),
-        "memory": _pick(summary.memory, "peak_bytes requested_bytes efficiency"),
-        "profile": _pick(
-            summary,
-            "run.profiler run.interval_seconds code.traced code.distorted code.cpu_coverage "
-            "code.idle_outside_python_seconds",
-        ),
-        "recommendation": _recommendation(summary.recommendation),
-    }
+class Card(NamedTuple):
+    """A finding, with its evidence and its fix."""
+
+    finding: Finding
+    aside: str = ""
+    label: Span | None = None  # in place of its severity
+    line_index: int | None = None  # of its line, for a link into the source
 
 
-def _array(array: ArraySummary) -> Document:
-    """With the keys of a run too, so that one reader serves any job id."""
-    return {
-        "job": {
-            "id": array.array_job_id,
-            **_pick(array, "name state"),
-            "exit_code": array.largest("exit_code"),
-            "elapsed_seconds": array.largest("elapsed_seconds"),
-            "nodes": None,
-        },
-        "array": {
-            "id": array.array_job_id,
-            **_pick(array, "name states expected_tasks missing_tasks time_limit_seconds"),
-            **_pick(array, "missing_task_ids failed_task_ids"),
-        },
-        "cpu": {
-            "requested": array.requested_cpus,
-            "allocated": array.largest("cpus"),
-            "seconds": array.cpu_seconds,
-            "cores_busy_mean": array.cores_busy_mean,
-            **_pick(array, "efficiency idle_core_seconds core_hours"),
-        },
-        "cores": [],
-        "memory": {
-            "peak_bytes": array.largest("peak_memory_bytes"),
-            "requested_bytes": array.requested_memory_bytes,
-        },
-        "recommendation": _recommendation(array.recommendation),
-    }
+class CpuUse(NamedTuple):
+    """Each CPU's use. Text shows the means, and a page shows them over time."""
+
+    cores: Sequence[CoreUsage]
+    notable_nodes: Sequence[str]  # to show where there are too many
+    grids: Callable[[int], Iterable[BusyGrid]]  # of each node's CPUs, in this many steps
+    overview: Callable[[int], BusyGrid]  # with a row a node
+    seconds: float
 
 
-def _study(study: Study) -> Document:
-    return {
-        "study": _pick(study, "name baseline_cpus efficient_cpus efficiency_threshold"),
-        "amdahl": study.amdahl and asdict(study.amdahl),
-        "recommendation": _recommendation(study.recommendation),
-    }
+class OnPage(NamedTuple):
+    """Pictures of what a table holds, which only a page has room for. They are made on demand."""
+
+    make: Callable[[], Iterable[Picture | Figures]]
 
 
-def _comparison(comparison: Comparison) -> Document:
-    return {"before": asdict(comparison.before), "after": asdict(comparison.after)}
+Block = Paragraph | Figures | Card | Table | Chart | CpuUse | OnPage
+# "in full" is on a page and with --all, and "if named" only with --table.
+Shown = Literal["always", "in full", "if named"]
+
+
+class Section(NamedTuple):
+    """One with nothing to show is left out."""
+
+    title: str
+    blocks: Sequence[Block]
+    aside: str = ""
+    shown: Shown = "always"
+
+    @property
+    def tables(self) -> list[Table]:
+        return [block for block in self.blocks if isinstance(block, Table)]
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    name: str | None
+    facts: Sequence[str | Span]  # short ones, beside the title
+    verdict: str
+    sections: Sequence[Section]
+    notes: Sequence[str] = ()
+    lead: Card | None = None  # the finding that the verdict states
+    healthy: bool = False
+    request: Recommendation = field(default_factory=Recommendation)
+    data: Mapping[str, Any] = field(default_factory=dict)  # JSON's keys, besides the tables
+    main_table: str = ""  # what CSV holds without --table
+    how_to_see_more: str = "all with --table {}"
+
+    @property
+    def tables(self) -> dict[str, Table]:
+        return {t.name: t for section in self.sections for t in section.tables if t.name}
+
+
+@dataclass(frozen=True)
+class ReportOptions:
+    """How much of a report the reader asked for."""
+
+    table: str | None = None
+    top: int | None = None
+    everything: bool = False
+
+    @property
+    def in_full(self) -> bool:
+        return self.everything or self.table is not None

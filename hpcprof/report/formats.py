@@ -1,80 +1,47 @@
-"""Any report in any format."""
+"""Any document in any format. A renderer is loaded only when it is asked for."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import IO
 
-from hpcprof.analysis.array_model import ArraySummary
-from hpcprof.analysis.model import Summary
-from hpcprof.analysis.scaling_model import Study
 from hpcprof.errors import HpcprofError
-from hpcprof.report.blocks import Block, Paragraph
-from hpcprof.report.document import document
-from hpcprof.report.export import to_csv, to_json
-from hpcprof.report.layout import lay_out
-from hpcprof.report.options import Options
-from hpcprof.report.speedscope import speedscope
-from hpcprof.report.table import Table
-from hpcprof.report.tables import Subject, table_makers
-from hpcprof.report.written import array, comparison, run, study
+from hpcprof.report.document import Document, ReportOptions
+from hpcprof.report.render import data
 
 
 def render(
-    subject: Subject, format: str, options: Options | None = None, stream: IO[str] | None = None
-) -> str:
-    """``stream`` is where text will be shown, which sets its width, colours and characters."""
-    options = options or Options()
-    _check_table(subject, format, options.table)
-    if format == "json":
-        return to_json(
-            _table(subject, options) if options.table else document(subject, options.sort)
-        )
-    if format == "csv":
-        return to_csv(_table(subject, options))
-    if format == "speedscope":
-        if not isinstance(subject, Summary):
-            raise HpcprofError("speedscope shows one run. Name one task or run of these.")
-        return to_json(speedscope(subject), indent=None)
-    # The rest load rich or Jinja, which would only slow the formats above.
+    document: Document,
+    format: str,
+    options: ReportOptions | None = None,
+    stream: IO[str] | None = None,
+) -> Iterable[str]:
+    """In parts. ``stream`` is where text will be shown, which sets its width and colours."""
+    options = options or ReportOptions()
+    if options.table is not None:
+        _check_table(document, format, options.table)
+    if format == "json" and options.table is None:
+        return data.as_json(document)
+    if format in ("json", "csv"):
+        records = document.tables[options.table or document.main_table].records()
+        return data.table_as(format, records, options.top)
     if format == "html":
-        from hpcprof.report import html
+        from hpcprof.report.render.html import as_page
 
-        return html.render(subject)
-    return lay_out(_blocks(subject, options), format, stream)
+        return [as_page(document)]
+    if format == "markdown":
+        from hpcprof.report.render.markdown import as_markdown
+
+        return [as_markdown(document, options)]
+    from hpcprof.report.render.text import as_text
+
+    return [as_text(document, options, stream)]
 
 
-def _check_table(subject: Subject, format: str, name: str | None) -> None:
-    if name is None:
-        return
-    if format in ("html", "speedscope"):
+def _check_table(document: Document, format: str, name: str) -> None:
+    if format == "html":
+        raise HpcprofError("--table does not apply to html. Leave it out, or use --format csv.")
+    if name not in document.tables:
         raise HpcprofError(
-            f"--table does not apply to {format}. Leave it out, or use --format csv."
+            f"this report has no table '{name}'. It has: {', '.join(sorted(document.tables))}."
         )
-    if name not in (known := table_makers(subject)):
-        raise HpcprofError(f"this report has no table '{name}'. It has: {', '.join(known)}.")
-
-
-def _table(subject: Subject, options: Options) -> Table:
-    makers = table_makers(subject, options.sort)
-    table = makers[options.table or _main_table(subject, options) or next(iter(makers))]()
-    return Table(table.columns, table.rows[: options.top])
-
-
-def _main_table(subject: Subject, options: Options) -> str | None:
-    if not isinstance(subject, Summary):
-        return None
-    if subject.code.functions and (options.sort or not subject.code.lines):
-        return "functions"
-    return "lines" if subject.code.lines else "job"
-
-
-def _blocks(subject: Subject, options: Options) -> list[Block]:
-    if isinstance(subject, Summary):
-        sections = run.sections(subject, options)
-    elif isinstance(subject, ArraySummary):
-        sections = array.sections(subject, options)
-    elif isinstance(subject, Study):
-        sections = study.sections(subject, options)
-    else:
-        sections = comparison.sections(subject, options)
-    return list(sections.blocks(options)) or [Paragraph(f"The {options.table} table is empty.")]

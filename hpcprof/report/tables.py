@@ -1,125 +1,139 @@
-"""The tables of every kind of report, each defined once for JSON, CSV and DataFrames."""
+"""A table, defined once for people to read and for programs to load."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import astuple, fields
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple
 
-from hpcprof.analysis.array_model import ArraySummary, ArrayTask, Outlier, Spread
-from hpcprof.analysis.comparison import Change, Comparison
-from hpcprof.analysis.model import Summary
-from hpcprof.analysis.scaling_model import ScalePoint, Study, StudyRun
-from hpcprof.report.run_tables import FINDING_COLUMNS, LINE_COLUMNS, REGION_COLUMNS, run_tables
-from hpcprof.report.table import Table, same
-
-Subject = Summary | ArraySummary | Study | Comparison
-TableMakers = dict[str, Callable[[], Table]]
-
-_MEASURES = (
-    "elapsed_seconds",
-    "cpu_efficiency",
-    "cpu_seconds",
-    "core_hours",
-    "idle_core_seconds",
-    "peak_memory_bytes",
-)
+from hpcprof.report.cells import ROUGH_NOTE, Span, Tone
 
 
-def tables(subject: Subject, sort: str | None = None) -> dict[str, Table]:
-    """``sort`` orders a run's functions: by "own" time, or "cumulative"."""
-    return {name: make() for name, make in table_makers(subject, sort).items()}
+class Records(NamedTuple):
+    """Raw values. Units are in the names, fractions run from 0 to 1, and unknown is None."""
+
+    names: Sequence[str]
+    rows: Iterable[Sequence[Any]]  # may be read only once, since there may be millions
+
+    @classmethod
+    def of(cls, items: Iterable[Any], fields: str) -> Records:
+        """Each word of ``fields`` is ``name=dotted.path``, or a path that ends in its name."""
+        words = [word.rpartition("=") for word in fields.split()]
+        readers = [_reader(path) for _, _, path in words]
+        names = [name or path.rpartition(".")[2] for name, _, path in words]
+        return cls(names, ([read(item) for read in readers] for item in items))
 
 
-def table_makers(subject: Subject, sort: str | None = None) -> TableMakers:
-    """As ``tables``, for a caller that needs only some of them."""
-    if isinstance(subject, Summary):
-        return run_tables(subject, sort)
-    if isinstance(subject, ArraySummary):
-        return _array_tables(subject)
-    if isinstance(subject, Study):
-        return _study_tables(subject)
-    return _comparison_tables(subject)
+def pick(item: object, fields: str) -> dict[str, Any]:
+    names, (row,) = Records.of([item], fields)
+    return dict(zip(names, row, strict=True))
 
 
-def _fields(kind: Any) -> dict[str, str]:
-    return {field.name: field.name for field in fields(kind)}
+def _reader(path: str) -> Callable[[Any], Any]:
+    """A path that meets None on its way gives None."""
+    first, _, rest = path.partition(".")
+    if not rest:
+        return attrgetter(first)
+    read_rest = _reader(rest)
+    return lambda item: None if (part := getattr(item, first)) is None else read_rest(part)
 
 
-def _array_tables(array: ArraySummary) -> TableMakers:
-    spreads = {
-        "elapsed_seconds": array.elapsed_spread,
-        "cpu_efficiency": array.efficiency_spread,
-        "peak_memory_bytes": array.memory_spread,
-    }
-    finding = {name: f"finding.{name}" for name in FINDING_COLUMNS} | same("tasks job_id")
-    return {
-        "tasks": lambda: Table.of(array.tasks, _fields(ArrayTask)),
-        "spread": lambda: Table(
-            ("metric", *_fields(Spread)),
-            [(metric, *astuple(spread)) for metric, spread in spreads.items() if spread],
-        ),
-        "outliers": lambda: Table.of(array.outliers, _fields(Outlier)),
-        "findings": lambda: Table.of(array.findings, finding),
-        "lines": lambda: Table.of(array.lines, LINE_COLUMNS),
-        "regions": lambda: Table.of(array.regions, REGION_COLUMNS),
-    }
+class Column(NamedTuple):
+    heading: str
+    read: str | Callable[[Any], Any]  # a dotted path into the row's item, or a function of it
+    show: Callable[[Any], str | Span] = str
+    # Numbers and labels stay on one line, and the others wrap. Source is highlighted.
+    kind: Literal["number", "label", "text", "prose", "code", "source"] = "number"
+    optional: bool = False  # a terminal shows it only where it fits; the leftmost has first claim
+    # A bar beside the figure: the value as a fraction, or its part of the column's largest.
+    bar: Literal["fraction", "idle", "time"] | None = None
+    rough: str | None = None  # the item's attribute that says that this figure is rough
+    unknown: str | None = None  # in place of an empty cell
+
+    def values(self, items: Iterable[Any]) -> list[Any]:
+        return list(map(_reader(self.read) if isinstance(self.read, str) else self.read, items))
 
 
-def _study_tables(study: Study) -> TableMakers:
-    columns = ("file", "line", "function", "source", "cpus", "seconds", "speedup", "scales")
-    lines = [
-        (line.file, line.line, line.function, line.source, at.cpus, took, line.speedup, line.scales)
-        for line in study.lines
-        for at, took in zip(study.points, line.seconds, strict=True)
-    ]
-    regions = [
-        (region.name, at.cpus, took, efficiency, region.speedup)
-        for region in study.regions
-        for at, took, efficiency in zip(
-            study.points, region.seconds, region.efficiency, strict=True
+class Cell(NamedTuple):
+    text: str
+    tone: Tone = "plain"
+    value: float | None = None  # to sort by
+    bar: float | None = None  # 0 to 1
+    known: bool = True
+
+
+class Grid(NamedTuple):
+    """Some of a table's rows, as they are shown."""
+
+    columns: Sequence[Column]
+    rows: Sequence[Sequence[Cell]]
+    note: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """One with no name is only shown, and one with no columns is only exported."""
+
+    name: str | None  # in JSON, --table and load()
+    items: Sequence[Any]
+    columns: Sequence[Column | None] = ()
+    # What is exported: fields for Records.of, or a function. By default, the columns' own paths.
+    fields: str | Callable[[], Records] = ""
+    usual: int | Sequence[Any] = 10  # the rows of the usual report, or how many they are
+    ranked: Sequence[Any] | None = None  # the order for people, where it is not that of the items
+    note: str | Callable[[Sequence[Any]], str] = ""  # or a function of the items that are shown
+    most: int = 2000  # rows on a page
+    line_index: Callable[[Any], int] | None = None  # links a row to the source on a page
+
+    def records(self) -> Records:
+        if callable(self.fields):
+            return self.fields()
+        paths = (column.read for column in self.columns if column and isinstance(column.read, str))
+        return Records.of(self.items, self.fields or " ".join(paths))
+
+    @property
+    def in_order(self) -> Sequence[Any]:
+        return self.items if self.ranked is None else self.ranked
+
+    @property
+    def usual_items(self) -> Sequence[Any]:
+        return self.in_order[: self.usual] if isinstance(self.usual, int) else self.usual
+
+    def grid(self, items: Sequence[Any]) -> Grid:
+        """A column of which nothing is known is left out."""
+        filled = [(column, _cells(column, items)) for column in self.columns if column]
+        filled = [pair for pair in filled if any(cell.text for cell in pair[1])]
+        has_rough = any(
+            cell.text and getattr(item, column.rough)
+            for column, cells in filled
+            if column.rough
+            for item, cell in zip(items, cells, strict=True)
         )
-    ]
-    return {
-        "points": lambda: Table.of(study.points, _fields(ScalePoint)),
-        "lines": lambda: Table(columns, lines),
-        "findings": lambda: Table.of(study.findings, FINDING_COLUMNS),
-        "regions": lambda: Table(("name", "cpus", "seconds", "efficiency", "speedup"), regions),
-        "runs": lambda: Table.of(study.runs, _fields(StudyRun)),
-    }
+        note = self.note(items) if callable(self.note) else self.note
+        return Grid(
+            [column for column, _ in filled],
+            list(zip(*(cells for _, cells in filled), strict=True)),
+            f"{note} {ROUGH_NOTE}".strip() if has_rough else note,
+        )
 
 
-def _sides(measures: str) -> dict[str, str]:
-    return {
-        f"{side}_{measure}": f"{measure}.{side}"
-        for measure in measures.split()
-        for side in ("before", "after", "difference")
-    }
+def _cells(column: Column, items: Sequence[Any]) -> list[Cell]:
+    values = column.values(items)
+    full = max((v or 0 for v in values), default=0) if column.bar in ("idle", "time") else 1
+
+    def cell(item: object, value: Any) -> Cell:
+        if value is None:
+            return Cell(column.unknown or "", known=False)
+        shown = value if isinstance(value, Span) else column.show(value)
+        text, tone = shown if isinstance(shown, Span) else Span(shown)
+        mark = "~" if column.rough and getattr(item, column.rough) else ""
+        number = value if isinstance(value, int | float) else None
+        return Cell(mark + text, tone, number, part_of(value, full) if column.bar else None)
+
+    return list(map(cell, items, values))
 
 
-def _comparison_tables(comparison: Comparison) -> TableMakers:
-    line = same("file function source before_source before_line after_line status")
-    line |= _sides("seconds hits cores_busy idle_core_seconds")
-    findings = {
-        "resolved": comparison.resolved_findings,
-        "new": comparison.new_findings,
-        "remaining": comparison.remaining_findings,
-    }
-    return {
-        "changes": lambda: Table(
-            ("metric", *_fields(Change)),
-            [(measure, *astuple(getattr(comparison, measure))) for measure in _MEASURES],
-        ),
-        "lines": lambda: Table.of(comparison.lines, line),
-        "regions": lambda: Table.of(
-            comparison.regions, same("name") | _sides("seconds efficiency")
-        ),
-        "findings": lambda: Table(
-            (*FINDING_COLUMNS, "status"),
-            [
-                (*row, status)
-                for status, found in findings.items()
-                for row in Table.of(found, FINDING_COLUMNS).rows
-            ],
-        ),
-    }
+def part_of(value: float | None, full: float | None) -> float:
+    """The length of a bar, from 0 to 1."""
+    return min(max(value / full, 0), 1) if value and full else 0

@@ -18,7 +18,7 @@ from hpcprof.errors import HpcprofError
 from hpcprof.record import atomic
 from hpcprof.report.cells import cost
 from hpcprof.text import plural, printable
-from hpcprof.textfile import NOT_UTF8, read_text
+from hpcprof.textfile import read_text
 from hpcprof.units import format_bytes, format_core_hours, format_duration, format_percent
 
 USUAL_TEMPLATE = Path(__file__).with_name("user_note.txt.j2")
@@ -33,9 +33,6 @@ class Notes:
         """Reads the template, so that a mistake in it shows before the slow work."""
         self._policy, self._path = policy, policy.note_template or USUAL_TEMPLATE
         source = read_text(self._path)
-        if (at := source.find("\ufffd")) >= 0:
-            line = source.count("\n", 0, at) + 1
-            raise HpcprofError(f"{self._path}, line {line}: {NOT_UTF8}")
         environment = SandboxedEnvironment(
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,

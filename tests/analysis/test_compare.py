@@ -8,7 +8,7 @@ from hpcprof.analysis.code_model import CodeSummary, Line
 from hpcprof.analysis.comparison import compare
 from hpcprof.analysis.summary import summarize
 from hpcprof.units import GIB
-from tests.analysis.builders import Phase, make_run
+from tests.analysis.builders import Phase, make_process, make_run
 from tests.support import hpcprof, write
 
 BEFORE = """
@@ -49,6 +49,19 @@ def test_totals_and_the_warning_that_was_fixed():
     assert (change.peak_memory_bytes.ratio, change.peak_memory_bytes.better) == (3, False)
     assert change.cpu_seconds.better is None
     assert [finding.id for finding in compare(after, before).new_findings] == ["serial"]
+
+
+def test_the_verdict_says_when_a_run_was_contended():
+    contended = summarize(
+        make_run(
+            Phase(1200, 2, waiting=2), cpus=4, processes=[make_process(1, 2400, 1200, threads=4)]
+        )
+    )
+    quiet = summarize(make_run(Phase(600, 4), cpus=4))
+    assert "contention" in [finding.id for finding in contended.findings]
+    assert "took CPU time from the first run" in compare(contended, quiet).verdict
+    assert "took CPU time from the second run" in compare(quiet, contended).verdict
+    assert "took CPU time" not in compare(quiet, quiet).verdict
 
 
 def test_a_run_that_was_cut_short_is_not_called_faster_or_fixed():

@@ -97,6 +97,11 @@ def test_peaks_on_different_nodes_at_different_times_are_not_added():
     assert summarize(make_run(nodes=nodes)).memory.peak_bytes == 10 * GIB
 
 
+def test_the_reading_after_the_job_let_go_of_its_memory_is_not_shown_as_none_held():
+    run = make_run(Phase(9, 1, memory=GIB), Phase(1, 1, memory=0), cpus=1)
+    assert list(summarize(run).timeline.memory_bytes) == [GIB] * 10
+
+
 def test_thinning_keeps_a_one_second_peak_and_gap():
     steady = Phase(3001, 4)
     phases = [steady, Phase(1, 16, memory=GIB), steady, Phase(1, 0), steady]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hpcprof.audit.build import AuditOptions, audit
 from hpcprof.audit.policy_file import load_policy
-from hpcprof.report.audit.data import as_json
+from tests.report.rendering import render
 from tests.support import DATA, write
 
 SACCT = DATA / "sacct"
@@ -71,7 +71,7 @@ def only_job(*contents, **options):
 
 def document(*contents, **options):
     """Rounded, since the last digits of a sum depend on the order of its terms."""
-    content = b"".join(as_json(audited(*contents, by="job", **options)))
+    content = render(audited(*contents, by="job", **options), "json")
     return json.loads(content, parse_float=lambda figure: float(f"{float(figure):.10g}"))
 
 

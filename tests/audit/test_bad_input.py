@@ -12,11 +12,10 @@ from hypothesis import strategies as st
 from hpcprof.audit import table
 from hpcprof.audit.dump import json_jobs, stream
 from hpcprof.errors import HpcprofError
-from hpcprof.report.audit import text
-from hpcprof.report.terminal import render_text
 from hpcprof.slurm.sacct import DUMP_COMMAND
 from tests.audit import cluster_dump
 from tests.audit.helpers import SACCT, audited, document, dump, job, saved
+from tests.report.rendering import render
 
 GOOD = dump(job(1))
 
@@ -169,4 +168,4 @@ def test_a_damaged_dump_gives_an_audit_or_a_message(sample, edits):
             assert str(error).startswith("dump")
         else:
             assert 0 <= (total["wasted_core_hours"] or 0) <= (total["core_hours"] or 0)
-            assert render_text(text.blocks(audited(content), 5)).startswith("Audit")
+            assert render(audited(content), "text").startswith("Audit")

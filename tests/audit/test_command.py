@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -40,8 +41,9 @@ def test_text_leads_with_the_answer(audit):
     for start in (
         "bo 10.0 20.00 38% 75% 50% 3",
         "102_* (2) bo 6.0 25% 4 serial",
-        "Serial jobs on many cores: 2 jobs, 6.0 wasted core-hours. Worst: bo.",
-        "2026-03-09 6.0 12.00 25%",
+        "2 jobs: Serial jobs on many cores, with 6.0 wasted core-hours.",
+        "Worst: bo.",
+        "2026-03-09* 6.0 12.00 25%",
         "1 job, 4.0 core-hours: still running",
     ):
         assert any(line.startswith(start) for line in lines), start
@@ -197,7 +199,7 @@ def test_the_variables_and_filters_of_a_note_template_stay(audit):
     assert Path("notes/ada.txt").read_text().splitlines() == list(expected.values())
 
 
-@pytest.mark.parametrize("template", [b"Hello\n{{ usre }}", b"Hello\n{% if %}", b"Hello\nZo\xeb"])
+@pytest.mark.parametrize("template", [b"Hello\n{{ usre }}", b"Hello\n{% if %}"])
 def test_a_mistake_in_the_template_is_named_and_writes_no_note(audit, template):
     Path("note.j2").write_bytes(template)
     assert "note.j2, line 2" in audit("--notes=notes", "--note-template=note.j2", status=2).err
@@ -231,3 +233,12 @@ def test_a_dump_that_is_piped_in_without_a_dash_gets_a_hint(piped, monkeypatch):
 def test_waste_has_one_name(audit, format):
     report = audit("--cost", 2, "--format", format).out.lower()
     assert "wasted" in report and "idle" not in report
+
+
+@pytest.mark.parametrize("form", ["text", "html"])
+def test_a_partial_week_is_marked(form):
+    days = ("2026-03-04", "2026-03-10", "2026-03-16")
+    content = dump(*(job(n, Start=f"{day}T09:00:00") for n, day in enumerate(days, 1)))
+    report = hpcprof("audit", "-", "--no-sacct", "--format", form, input=content).stdout
+    assert re.findall(r"(?:  |>)2026-03-(\d\d\*?)(?:  |<)", report)[-3:] == ["02*", "09", "16*"]
+    assert "covers only part of this week" in report

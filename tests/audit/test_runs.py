@@ -13,9 +13,9 @@ from benchmarks.synthetic import STARTED_AT, write_job
 from benchmarks.synthetic_jobs import TASK
 from hpcprof.audit.runs import _memory_difference
 from hpcprof.record import layout
-from hpcprof.report.audit import text
-from hpcprof.report.terminal import render_text
+from hpcprof.report.subjects.audit import caveats
 from tests.audit.helpers import audited, dump, job, only_job
+from tests.report.rendering import render
 from tests.workloads.sacct_dump import duration
 
 RUNS = Path("runs")
@@ -83,7 +83,7 @@ def test_the_measured_figure_leads_and_a_difference_is_explained(state, share, c
     alone = only_job(RUNS)
     result = audited(RUNS, dump(as_slurm_saw_it(alone.cpu_seconds * share, State=state, **cells)))
     assert result.total.wasted_core_hours == alone.wasted_core_hours
-    assert reason in " ".join(render_text(text.blocks(result, 5)).split())
+    assert reason in " ".join(render(result, "text").split())
 
 
 def test_a_small_jobs_memory_differs_by_the_agents():
@@ -122,7 +122,7 @@ def test_a_folder_that_cannot_be_entered_is_named(measured, monkeypatch):
     monkeypatch.setattr(os, "scandir", as_another_user)
     result = audited(RUNS)
     assert result.total.jobs == 1
-    assert text.caveats(result) == [f"{closed} cannot be read: Permission denied."]
+    assert caveats(result) == [f"{closed} cannot be read: Permission denied."]
 
 
 def make_fifo(path):

@@ -12,8 +12,9 @@ from hpcprof.analysis.scaling import summarize_study
 from hpcprof.analysis.summary import summarize
 from hpcprof.collect.run import read_run
 from hpcprof.collect.study import StudyRecord, Trial
-from hpcprof.report import html
 from tests.analysis.builders import make_array
+from tests.report.rendering import render
+from tests.report.subjects import models
 from tests.support import DATA
 
 
@@ -66,8 +67,9 @@ SUBJECTS = {
     "study": study,
     "comparison": comparison,
     "audit": audit,
+    "model": lambda: models()[1:],
 }
 
 
 def page_of(subject):
-    return html.render_audit(subject) if hasattr(subject, "every_job") else html.render(subject)
+    return render(subject, "html")

@@ -4,25 +4,26 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hpcprof.analysis.call_tree import call_tree
 from hpcprof.analysis.code_model import Frame, Stack
-from hpcprof.report.html import charts
-from hpcprof.report.html.functions import call_tree
-from hpcprof.report.html.highlight import highlight, split_lines
+from hpcprof.report.render.html import axes
+from hpcprof.report.render.html.charts import Plot
+from hpcprof.report.render.html.highlight import highlight, split_lines
 from hpcprof.units import GIB
 
 
 @pytest.mark.parametrize(
     ("axis", "labels"),
     [
-        (charts.time_axis(2520), "0|10 min|20 min|30 min|40 min"),
-        (charts.time_axis(7 * 86400), "0|2 d|4 d|6 d"),
-        (charts.time_axis(0.9), "0|200 ms|400 ms|600 ms|800 ms"),
-        (charts.time_axis(2.5), "0|0.5 s|1 s|1.5 s|2 s|2.5 s"),
-        (charts.bytes_axis(2200 * GIB), "0|0.5 TiB|1 TiB|1.5 TiB|2 TiB"),
-        (charts.bytes_axis(64 * GIB), "0|20 GiB|40 GiB|60 GiB"),
-        (charts.cores_axis(133, 128), "0|32|64|96|128"),
-        (charts.cores_axis(2.1, 2), "0|1|2"),
-        (charts.log_axis([1, 2, 30, 31, 32]), "1|2|30"),
+        (axes.time_axis(2520), "0|10 min|20 min|30 min|40 min"),
+        (axes.time_axis(7 * 86400), "0|2 d|4 d|6 d"),
+        (axes.time_axis(0.9), "0|200 ms|400 ms|600 ms|800 ms"),
+        (axes.time_axis(2.5), "0|0.5 s|1 s|1.5 s|2 s|2.5 s"),
+        (axes.bytes_axis(2200 * GIB), "0|0.5 TiB|1 TiB|1.5 TiB|2 TiB"),
+        (axes.bytes_axis(64 * GIB), "0|20 GiB|40 GiB|60 GiB"),
+        (axes.cores_axis(133, 128), "0|32|64|96|128"),
+        (axes.cores_axis(2.1, 2), "0|1|2"),
+        (axes.log_axis([1, 2, 30, 31, 32]), "1|2|30"),
     ],
 )
 def test_ticks_are_round(axis, labels):
@@ -32,14 +33,14 @@ def test_ticks_are_round(axis, labels):
 @settings(max_examples=50)
 @given(st.just(0) | st.floats(1e-9, 1e15))
 def test_any_size_gets_a_few_distinct_ticks(high):
-    for axis in (charts.number_axis(high), charts.time_axis(high), charts.bytes_axis(high)):
+    for axis in (axes.number_axis(high), axes.time_axis(high), axes.bytes_axis(high)):
         assert 2 <= len({label for _, label in axis.ticks}) == len(axis.ticks) <= 6
 
 
 def test_a_gap_is_left_empty_and_level_bins_are_joined():
-    chart = charts.Chart("", "", charts.Axis(5, ()), charts.Axis(4, ()))
+    chart = Plot(axes.Axis(5, ()), axes.Axis(4, ()))
     chart.steps([0, 1, 2, 3, 4, 5], [1, 1, math.nan, 4, 2], "busy")
-    assert chart.shapes[0].path == "M0 100V75H40V100H0ZM60 100V0H80V50H100V100H60Z"
+    assert chart.paths[0][1] == "M0 100V75H40V100H0ZM60 100V0H80V50H100V100H60Z"
 
 
 def test_lines_are_numbered_as_python_numbers_them():

@@ -8,8 +8,8 @@ import pytest
 
 from benchmarks.synthetic_jobs import WEEK
 from hpcprof.analysis.summary import summarize
-from hpcprof.report.html import render
 from tests.html_report.subjects import SUBJECTS, page_of, recorded, summary
+from tests.report.rendering import document_of
 
 MARKUP = "</script></title></pre>'\"><b id=stray>&amp;{{7*7}}<!--"
 UNPRINTABLE = "\x1b[31m\u202e\udcff"
@@ -39,7 +39,9 @@ def overflows(page):
 def test_it_opens_with_its_verdict_and_fits_a_phone_and_paper(show, kind):
     subject = SUBJECTS[kind]()
     page = show(page_of(subject), width=340)
-    assert page.inner_text("main > :first-child h2") == subject.verdict.replace("`", "")
+    assert page.inner_text("main > :first-child h2") == document_of(subject).verdict.replace(
+        "`", ""
+    )
     assert not overflows(page)
     page.set_viewport_size({"width": 700, "height": 900})
     page.emulate_media(media="print")
@@ -61,16 +63,16 @@ def test_other_peoples_text_stays_text(show, kind):
 
 
 def test_it_reads_with_its_scripts_stripped_as_mail_programs_do(show):
-    page = show(re.sub(r"<script.*?</script>", "", render(summary()), flags=re.DOTALL))
+    page = show(re.sub(r"<script.*?</script>", "", page_of(summary()), flags=re.DOTALL))
     assert page.locator("button:visible, .with-script:visible").count() == 0
-    for part in ("#directives", "#scrubber path", ".heat img", ".blamed-row", ".call", ".finding"):
+    for part in ("#directives", ".plot path", ".heat img", ".blamed-row", ".call", ".finding"):
         assert page.locator(part).first.is_visible(), part
 
 
 def test_its_policy_stops_any_other_script(tab, tmp_path):
     path = tmp_path / "tampered.html"
     extra = "<script>document.title = 'ran'</script></body>"
-    path.write_text(render(summary()).replace("</body>", extra), encoding="utf-8")
+    path.write_text(page_of(summary()).replace("</body>", extra), encoding="utf-8")
     tab.goto(path.as_uri())
     assert tab.title() == "Job 4812 train.py · hpcprof"
     assert tab.is_visible("#theme")
@@ -79,11 +81,11 @@ def test_its_policy_stops_any_other_script(tab, tmp_path):
 
 
 def test_a_week_on_128_cpus_is_small_enough_to_mail():
-    assert len(render(summary(WEEK)).encode()) < 2_000_000
+    assert len(page_of(summary(WEEK)).encode()) < 2_000_000
 
 
 def test_the_idlest_node_and_rank_show_without_unfolding(show):
-    page = show(render(summary(nodes=13, cpus=2, seconds=60)))
+    page = show(page_of(summary(nodes=13, cpus=2, seconds=60)))
     for table in ("#nodes", "#ranks"):
         assert "cn012" in page.locator(f"{table} tbody tr").first.inner_text()
 
@@ -91,7 +93,7 @@ def test_the_idlest_node_and_rank_show_without_unfolding(show):
 def test_a_node_without_a_log_is_shown_as_not_recorded(show):
     run = recorded(nodes=6, cpus=4, seconds=120)
     lost = dataclasses.replace(run.nodes[-1], samples=None, processes=())
-    page = show(render(summarize(dataclasses.replace(run, nodes=(*run.nodes[:-1], lost)))))
+    page = show(page_of(summarize(dataclasses.replace(run, nodes=(*run.nodes[:-1], lost)))))
     plot = page.locator(".heat .plot")
     plot.hover(position={"x": 100, "y": plot.bounding_box()["height"] - 3})
     assert "cn006: not recorded" in page.inner_text("#pointer")

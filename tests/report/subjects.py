@@ -117,6 +117,7 @@ def summary(text="", *, traced=False, nodes=1, cpus=16):
         ),
         recommendation=recommendation(),
         notes=("The record has a gap." + text,),
+        lead=finding(text),
     )
 
 

@@ -3,6 +3,7 @@ import io
 import json
 import re
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -11,16 +12,17 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from hpcprof.analysis.code_model import CodeSummary
+from hpcprof.analysis.model import Recommendation
+from hpcprof.api.frames import to_frame
 from hpcprof.errors import HpcprofError
-from hpcprof.report.blocks import Code, Column, Grid, Heading, Paragraph, Title
-from hpcprof.report.export import to_csv, to_json
-from hpcprof.report.formats import render
-from hpcprof.report.markdown import render_markdown
-from hpcprof.report.options import Options
-from hpcprof.report.table import Table
-from hpcprof.report.tables import tables
+from hpcprof.report.document import Document, Paragraph, Section
+from hpcprof.report.render.data import table_as, to_json
+from hpcprof.report.render.speedscope import as_speedscope
+from hpcprof.report.tables import Column, Records, Table
 from hpcprof.text import printable
+from hpcprof.units import format_duration
 from tests.report import subjects
+from tests.report.rendering import document_of, holding, render
 from tests.report.subjects import MAKERS, SLOW_SOURCE, VERDICT, summary
 from tests.support import ROOT, TESTS
 
@@ -28,18 +30,22 @@ MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 AWKWARD = " \x1b[2J\x1b]0;title\x07\r\n[red]x[/red] :smile: <b>y</b> | `z` \u202e\udcff"
 
 
+def tables(subject):
+    return document_of(subject).tables
+
+
 def document(subject):
     return json.loads(render(subject, "json"), parse_constant=pytest.fail)
 
 
 def csv_rows(subject, **options):
-    return list(csv.DictReader(io.StringIO(render(subject, "csv", Options(**options)))))
+    return list(csv.DictReader(io.StringIO(render(subject, "csv", **options))))
 
 
 def schema(subject):
     """Each top-level key, with the keys inside it."""
     inner = {k: v[0] if v and isinstance(v, list) else v for k, v in document(subject).items()}
-    columns = {name: " ".join(table.columns) for name, table in tables(subject).items()}
+    columns = {name: " ".join(table.records().names) for name, table in tables(subject).items()}
     return {k: " ".join(v) if isinstance(v, dict) else columns.get(k) for k, v in inner.items()}
 
 
@@ -90,7 +96,7 @@ def test_json_is_strict_whatever_the_numbers():
 def test_csv_and_json_give_each_table_alike(make):
     subject = make()
     for name in tables(subject):
-        records = json.loads(render(subject, "json", Options(table=name)))
+        records = json.loads(render(subject, "json", table=name))
         expected = [
             {key: "" if value is None else str(value).strip() for key, value in record.items()}
             for record in records
@@ -110,7 +116,7 @@ def test_csv_gives_the_most_detailed_table_that_a_run_has():
 
 @pytest.mark.parametrize("cell", ["=1+1", "+1", "-1+1", "@profile", "  =A1", "\t=A1", "\uff1dA1"])
 def test_text_never_starts_a_spreadsheet_formula(cell):
-    row = list(csv.reader(io.StringIO(to_csv(Table(("text", "number"), [(cell, -1.5)])))))[1]
+    row = list(csv.reader("".join(table_as("csv", Records("ab", [(cell, -1.5)]))).splitlines()))[1]
     assert row == ["'" + cell.expandtabs(4), "-1.5"]
 
 
@@ -119,7 +125,7 @@ def test_text_never_starts_a_spreadsheet_formula(cell):
 def test_control_characters_never_reach_the_reader(make, format):
     subject = make(AWKWARD)
     for table in [None, *tables(subject)]:
-        report = render(subject, format, Options(table, everything=True))
+        report = render(subject, format, table=table, everything=True)
         assert all(line == printable(line) for line in report.split("\n"))
 
 
@@ -136,17 +142,19 @@ def test_rich_markup_is_shown_as_it_is():
 def test_text_stays_text_in_markdown(pieces):
     text = "".join(pieces)
     shown = printable(text).strip()
-    grid = Grid([Column("a", "text"), Column("b", "code"), Column("c")], [[text, text, "end"]])
-    prose = Paragraph(text.replace("`", ""))
-    tokens = MARKDOWN.parse(
-        render_markdown([Title([text]), Heading(text), grid, prose, Code([text])])
-    )
+    columns = [Column("a", str, kind="text"), Column("b", str, kind="code"), Column("c", len)]
+    prose = Paragraph(text.replace("`", "").replace("\n", ""))
+    section = Section(text, [Table(None, [text], columns), prose])
+    request = Recommendation(directives=(text,))
+    report = Document(text, None, (), "", [section], request=request)
+    tokens = MARKDOWN.parse(render(report, "markdown"))
     inline = [token.children for token in tokens if token.type == "inline"]
     assert {child.type for children in inline for child in children} <= {"text", "code_inline"}
     read = ["".join(child.content for child in children).strip() for children in inline]
     words = printable(prose.text.strip())
-    assert read == [shown, shown, "a", "b", "c", shown, shown, "end", *[words] * bool(words)]
-    assert tokens[-1].content == printable(text) + "\n"
+    title, row = printable(text.strip()), [shown, shown, str(len(text))]
+    assert read == [title, "Next request", shown, "a", "b", "c", *row, *[words] * bool(words)]
+    assert [token.content for token in tokens if token.type == "fence"] == [printable(text) + "\n"]
 
 
 def test_markdown_leads_with_the_verdict_and_has_real_tables():
@@ -158,7 +166,7 @@ def test_markdown_leads_with_the_verdict_and_has_real_tables():
 
 
 def test_speedscope_has_each_stack_by_wall_and_cpu_time():
-    file = json.loads(render(summary(), "speedscope"))
+    file = json.loads(as_speedscope(summary()))
     names = [frame["name"] for frame in file["shared"]["frames"]]
     wall, cpu = file["profiles"]
     assert [[names[i] for i in stack] for stack in wall["samples"]] == [["main"], ["main", "work"]]
@@ -171,10 +179,28 @@ def test_speedscope_has_each_stack_by_wall_and_cpu_time():
     [
         (replace(summary(), code=CodeSummary()), "speedscope", None, "--profiler sample"),
         (subjects.array(), "speedscope", None, "one task"),
-        (subjects.array(), "csv", "cores", "It has: tasks, spread"),
+        (subjects.array(), "csv", "cores", "It has: findings, lines, outliers"),
         (summary(), "html", "lines", "does not apply"),
     ],
 )
 def test_what_cannot_be_rendered_says_what_can(subject, format, table, message):
     with pytest.raises(HpcprofError, match=message):
-        render(subject, format, Options(table))
+        as_speedscope(subject) if format == "speedscope" else render(subject, format, table=table)
+
+
+def test_a_new_table_is_one_definition_and_is_in_every_format():
+    class Command(NamedTuple):
+        name: str
+        cpu_seconds: float | None
+
+    columns = [
+        Column("Command", "name", kind="code"),
+        Column("CPU", "cpu_seconds", format_duration),
+    ]
+    table = Table("commands", [Command("gzip", 90.0), Command("sort", None)], columns)
+    report = holding(table)
+    for format in ("text", "markdown", "html"):
+        assert re.search(r"gzip.*90\.0 s", render(report, format))
+    assert render(report, "csv", table="commands") == "name,cpu_seconds\ngzip,90.0\nsort,\n"
+    assert document(report)["commands"][1] == {"name": "sort", "cpu_seconds": None}
+    assert list(to_frame(table).name) == ["gzip", "sort"]

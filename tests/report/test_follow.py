@@ -4,9 +4,9 @@ import pty
 import subprocess
 from pathlib import Path
 
-from hpcprof.report.terminal import render_text
-from hpcprof.report.written import progress
+from hpcprof.report.subjects.jobs import progress
 from tests.report import subjects
+from tests.report.rendering import render
 from tests.support import HPCPROF, hpcprof, write
 
 # It ends when the test says so, so that no step depends on the machine's speed.
@@ -69,7 +69,7 @@ def test_a_folder_that_does_not_exist_is_not_waited_for():
 
 
 def test_cores_memory_and_hot_lines_fit_a_small_window():
-    window = "\n".join(render_text(progress.screenful(subjects.summary())).splitlines()[:23])
+    window = "\n".join(render(progress(subjects.summary()), "text").splitlines()[:23])
     assert "Now: 13.0 of 16 cores busy, 2.0 GiB, at train.py:41" in window
     assert "Cores busy over time" in window
-    assert "return solve(x)" in window
+    assert subjects.SLOW_SOURCE in window

@@ -11,8 +11,8 @@ from hpcprof.analysis.scaling import summarize_study
 from hpcprof.analysis.summary import summarize
 from hpcprof.collect.profile_model import NodeProfile, Profile, SampledRegion, Usage
 from hpcprof.collect.study import StudyRecord, Trial
-from hpcprof.report.formats import render
 from tests.analysis.builders import Phase, make_array, make_run
+from tests.report.rendering import render
 
 
 def run(cpus, task=None, **regions):

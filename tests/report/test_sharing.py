@@ -1,7 +1,10 @@
+"""A large array is read by several processes, and reads the same whatever becomes of them."""
+
 import json
 import os
 import signal
-import time
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,45 +13,65 @@ import pytest
 
 from benchmarks.synthetic import write_array
 from benchmarks.synthetic_jobs import TASK
+from hpcprof.analysis.loading import _digests, load_subject
 from hpcprof.collect.locate import locate
-from hpcprof.report.formats import render
-from hpcprof.report.sharing import shared_map
-from hpcprof.report.subject import load_subject
-from tests.support import report_json
+from tests.report.rendering import render
+from tests.support import report_json, wait_until
+
+HERE = os.getpid()
 
 
-def test_each_process_takes_a_share_and_the_order_is_kept():
-    results = shared_map(lambda item: (item, os.getpid()), range(10), 3)
-    assert [item for item, _ in results] == list(range(10))
-    assert len({pid for _, pid in results}) == 3
+def with_pid(item):
+    return item, os.getpid()
 
 
-def test_the_share_of_a_process_that_dies_is_done_again():
-    here = os.getpid()
-
-    def double(item):
-        if item == 4 and os.getpid() != here:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return 2 * item
-
-    assert shared_map(double, range(6), 2) == [0, 2, 4, 6, 8, 10]
+def fatal_to_a_worker(item):
+    if item == 4 and os.getpid() != HERE:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return 2 * item
 
 
-def test_it_needs_no_other_process(monkeypatch):
-    def refuse():
-        raise BlockingIOError
-
-    monkeypatch.setattr(os, "fork", refuse)
-    assert shared_map(str, range(3), 3) == ["0", "1", "2"]
+def test_other_processes_do_the_work_and_the_order_is_kept():
+    items, pids = zip(*_digests(with_pid, range(10), 3), strict=True)
+    assert items == tuple(range(10))
+    assert HERE not in pids
 
 
-def test_an_error_reaches_the_caller_and_leaves_no_process():
+def test_the_work_of_a_process_that_dies_is_done_again():
+    assert _digests(fatal_to_a_worker, range(6), 2) == [0, 2, 4, 6, 8, 10]
+
+
+@pytest.mark.parametrize("allowed", [0, 1])
+def test_a_limit_on_processes_leaves_none_behind(monkeypatch, allowed):
+    fork, forks = os.fork, iter(range(allowed))
+
+    def limited():
+        if next(forks, None) is None:
+            raise BlockingIOError
+        return fork()
+
     before = psutil.Process().children()
-    with pytest.raises(ZeroDivisionError):
-        shared_map(lambda item: time.sleep(600 / item), [0, 1], 2)
-    with pytest.raises(ZeroDivisionError):
-        shared_map(lambda item: 1 / item, [1, 0], 2)
+    monkeypatch.setattr(os, "fork", limited)
+    assert _digests(str, range(3), 3) == ["0", "1", "2"]
     assert psutil.Process().children() == before
+
+
+def test_workers_end_when_their_parent_is_killed():
+    program = "import time, hpcprof.analysis.loading as it; it._digests(time.sleep, [600] * 2, 2)"
+    with subprocess.Popen([sys.executable, "-c", program]) as parent:
+        try:
+            wait_until(lambda: len(psutil.Process(parent.pid).children()) == 2)
+            workers = psutil.Process(parent.pid).children()
+        finally:
+            parent.kill()
+
+    def has_ended(worker):
+        try:
+            return worker.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_until(lambda: all(map(has_ended, workers)))
 
 
 def test_a_large_array_reads_the_same_as_in_one_process():

@@ -10,19 +10,18 @@ from rich.cells import cell_len
 
 from hpcprof.analysis.code_model import CodeSummary, Function
 from hpcprof.analysis.model import CpuUsage, MemoryUsage, NodeUsage
-from hpcprof.report.blocks import Chart, Column, Grid
-from hpcprof.report.formats import render
-from hpcprof.report.options import Options
-from hpcprof.report.tables import tables
-from hpcprof.report.terminal import render_text
-from hpcprof.report.written.common import short_paths
+from hpcprof.analysis.scaling_model import AmdahlFit
+from hpcprof.report.cells import Places
+from hpcprof.report.charts import Chart, Series
+from hpcprof.report.tables import Column, Table
+from tests.html_report import subjects as generated
 from tests.report import subjects
+from tests.report.rendering import document_of, holding, render
 from tests.report.subjects import MAKERS, SLOW_SOURCE, VERDICT, summary
-from tests.support import write
 
 
 def text(subject, **options):
-    return render(subject, "text", Options(**options))
+    return render(subject, "text", **options)
 
 
 def section(report, heading):
@@ -58,20 +57,38 @@ def test_the_verdict_is_said_once_and_the_directives_can_be_pasted():
     assert "\n#SBATCH --cpus-per-task=4\n#SBATCH --mem=3G\n" in report
 
 
-def test_wasteful_lines_come_before_hot_ones_and_add_up_to_the_jobs_idle_time():
+def test_memory_and_time_advice_is_given_once_unless_all_is_asked_for():
+    run = generated.summary()
+    assert {"memory-overrequest", "time-overrequest"} <= {finding.id for finding in run.findings}
+    for subject in (run, generated.array()):
+        report = text(subject)
+        assert (report.count("--mem="), report.count("--time=")) == (1, 1)
+        assert "[memory-overrequest" in text(subject, everything=True)
+        assert "[serial-phase" in text(subject, table="findings")
+
+
+def test_a_short_jobs_report_keeps_to_a_screen():
+    run = generated.summary(seconds=10, cpus=2)
+    assert len(text(run).splitlines()) <= 40 < len(text(run, everything=True).splitlines())
+
+
+def test_wasteful_lines_come_before_hot_ones_and_the_rest_of_the_idle_time_is_named():
+    assert [row[0] for row in section(text(summary()), "Lines of train.py")[1:4]] == [
+        "41",
+        "44",
+        "12",
+    ]
     report = text(summary(), top=1)
-    assert report.index("Where cores were idle") < report.index("Hottest lines")
-    rows = section(report, "Where cores were idle")[1:]
-    assert "Where cores were idle in train.py   core-hours" in report
-    assert rows[0][:2] == ["41", "11.2"]
-    assert rows[1:] == [["0.7", "(other lines)"], ["0.1", "(outside Python)"]]
-    assert "covers 97% of the CPU time" in " ".join(report.split())
+    assert section(report, "Lines of train.py")[1][:5] == ["41", "45 min", "75%", "1.0", "11.2"]
+    said = " ".join(report.split())
+    assert "Idle is in core-hours. Also idle: 39.0 core-minutes on other lines." in said
+    assert "covers 97% of the CPU time" in said
 
 
 def test_traced_lines_show_hits_time_per_hit_share_and_source():
-    rows = section(text(summary(traced=True)), "Hottest lines")
+    rows = section(text(summary(traced=True)), "Lines of")
     assert rows[0] == ["Line", "Hits", "Time", "Per hit", "% Func", "Source"]
-    assert rows[1] == ["12", "1,000,000", "3.2 h", "11.7 ms", "100.0%", "return solve(x)"]
+    assert ["12", "1,000,000", "3.2 h", "11.7 ms", "100.0%", "return solve(x)"] in rows
 
 
 def with_lines(run, *lines):
@@ -120,15 +137,15 @@ def test_processes_are_listed_where_the_lines_miss_much_of_the_work():
     (node,) = run.run.nodes
     node = replace(node, processes=tuple(replace(p, rank=None) for p in node.processes))
     run = replace(run, run=replace(run.run, nodes=(node,)))
-    assert "Busiest processes" not in text(run)
-    assert "Busiest processes" in text(replace(run, code=replace(run.code, cpu_coverage=0.2)))
+    assert "\nProcesses" not in text(run)
+    assert "\nProcesses" in text(replace(run, code=replace(run.code, cpu_coverage=0.2)))
 
 
 def test_the_time_after_tracing_stopped_has_a_column_of_its_own():
     run = summary(traced=True)
     line = replace(run.code.lines[0], traced_seconds=2.0)
     run = replace(run, code=CodeSummary(lines=(line,), traced=True))
-    row = section(text(run), "Hottest lines")[1]
+    row = section(text(run), "Lines of")[1]
     assert (row[1:4], row[5]) == (["1,000,000", "2.0 s", "2 us"], "3.2 h")
 
 
@@ -143,7 +160,7 @@ def test_a_figure_from_a_handful_of_samples_is_marked(format):
 
 @pytest.mark.parametrize(("sort", "first"), [("own", "featurize"), ("cumulative", "main")])
 def test_functions_sort_by_own_or_cumulative_time(sort, first):
-    assert first in section(text(summary(), sort=sort), f"Functions by {sort} time")[1]
+    assert first in section(text(summary(), sort=sort), f"Functions   by {sort} time")[1]
 
 
 @pytest.mark.parametrize(
@@ -157,22 +174,28 @@ def test_functions_sort_by_own_or_cumulative_time(sort, first):
 )
 def test_a_function_is_named_briefly_and_with_what_is_known_of_its_file(file, name, line, shown):
     run = replace(summary(), code=CodeSummary(functions=(Function(file, name, line, 1, 2, 3),)))
-    assert section(text(run), "Functions")[1] == ["2.0 s", "3.0 s", "1", *shown]
+    row = section(text(run), "Functions")[1]
+    assert [cell for cell in row if "■" not in cell] == [
+        shown[0],
+        "2.0 s",
+        "3.0 s",
+        "1",
+        *shown[1:],
+    ]
 
 
 @pytest.mark.parametrize("format", ["text", "html"])
 def test_a_function_profilers_own_file_is_named_if_it_is_there(format):
     run = summary()
-    run = replace(run, run=replace(run.run, profiler="py-spy", path=Path("4812")))
     assert "flamegraph" not in render(run, format)
-    write("4812/nodes/n0/flamegraph.svg", "")
+    run = replace(run, run=replace(run.run, profiler_file=Path("4812/nodes/n0/flamegraph.svg")))
     assert "4812/nodes/n0/flamegraph.svg" in render(run, format)
 
 
 def test_a_bar_for_each_core_and_memory_against_the_request():
     report = text(summary())
     assert sorted(map(int, re.findall(r"cpu(\d+) [■·]{10} +\d+%", report))) == list(range(16))
-    assert "peak 2.0 GiB of 16.0 GiB requested" in report
+    assert "2.0 GiB of 16.0 GiB requested" in report
     assert section(report, "Regions")[1][:5] == ["load", "2", "45 min", "1.0", "6%"]
 
 
@@ -188,8 +211,8 @@ def test_unknown_is_never_drawn_as_zero():
     )
     report = text(run, everything=True)
     assert "CPU efficiency unknown" in report
-    assert "peak unknown" in report
-    assert "no data" in report
+    assert re.search("Peak memory +unknown", report)
+    assert "no data" in text(run, table="nodes")
     assert not re.search(r"\b0%|None|nan", report)
 
 
@@ -198,7 +221,7 @@ def test_unknown_is_never_drawn_as_zero():
 def test_every_report_fits_the_width(make, width, monkeypatch):
     monkeypatch.setenv("COLUMNS", str(width))
     subject = make(" 分子の特徴量 and a long tail" * 4)
-    report = render(subject, "text", Options(everything=True), io.StringIO())
+    report = render(subject, "text", io.StringIO(), everything=True)
     assert max(map(cell_len, report.splitlines())) <= width
     assert not re.search(r" \n|\n\n\n|\n\n\Z|\A\n", report)
 
@@ -206,7 +229,7 @@ def test_every_report_fits_the_width(make, width, monkeypatch):
 @pytest.mark.parametrize("make", MAKERS)
 def test_each_table_can_be_shown_alone(make):
     subject = make()
-    for name in tables(subject):
+    for name in document_of(subject).tables:
         assert len(text(subject, table=name).splitlines()) >= 2, name
 
 
@@ -224,8 +247,8 @@ def test_large_jobs_stay_short(subject):
 def test_a_shortened_table_keeps_both_ends_and_says_how_to_see_the_rest():
     run = summary(nodes=64, cpus=4)
     assert "6 of 64; all with --table nodes" in text(run)
-    shown = [row[0] for row in section(text(run), "Busiest and idlest nodes")[1:7]]
-    assert shown == ["n0", "n1", "n2", "n61", "n62", "n63"]
+    shown = [row[0] for row in section(text(run), "Nodes")[1:7]]
+    assert shown == ["n63", "n62", "n61", "n2", "n1", "n0"]
     assert len(text(run, table="nodes").splitlines()) == 2 + 64
 
 
@@ -241,38 +264,63 @@ def test_colour_is_for_terminals_only(terminal, monkeypatch):
 @pytest.mark.parametrize("make", MAKERS)
 def test_an_ascii_stream_gets_ascii(make):
     stream = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
-    report = render(make(" café"), "text", Options(everything=True), stream)
+    report = render(make(" café"), "text", stream, everything=True)
     assert report.isascii()
     assert "caf\\xe9" in report
 
 
+def chart(edges, values, top):
+    series = Series("steps", "busy", edges, values)
+    return text(holding(Chart("Cores", "seconds", "cores", [series], (top, ""))))
+
+
 def test_a_chart_weighs_uneven_steps_by_time_and_marks_gaps():
-    # 75 columns of a second each: 25 full, 25 unrecorded, 24 idle, and one half busy.
-    chart = Chart([0, 25, 50, 74, 74.5, 75], [8, float("nan"), 0, 0, 8], 8, "8", height=1)
-    assert render_text([chart]).splitlines()[0] == "  8 │" + "█" * 25 + "?" * 25 + " " * 24 + "▄"
+    # 75 columns of a second each: 25 full, 25 unrecorded, 24 idle, and one a quarter busy.
+    drawn = chart([0, 25, 50, 74, 74.5, 75], [8, float("nan"), 0, 0, 4], 8)
+    assert "    │" + "█" * 25 + "?" * 25 + " " * 24 + "▄\n" in drawn
 
 
 def test_one_busy_core_of_many_is_still_visible():
-    assert "▁" * 70 in render_text([Chart([0, 60], [1], 8192, "8192")])
+    assert "▁" * 70 in chart([0, 60], [1], 8192)
 
 
-def test_a_narrow_grid_cuts_text_and_never_a_figure():
-    columns = [Column("File", "path"), Column("Hits"), Column("Source", "code")]
-    row = render_text([Grid(columns, [["a/" * 50 + "z.py:7", "1,234,567,890", "x = 1" * 50]])])
-    assert re.search(r"\n  ….*/z\.py:7  1,234,567,890  x = 1.*…\n", row)
+def test_a_narrow_table_wraps_text_and_never_a_figure():
+    columns = [
+        Column("File", lambda _: "a/" * 50 + "z.py:7", kind="text"),
+        Column("Hits", lambda _: "1,234,567,890"),
+        Column("Source", lambda _: "x = 1" * 20, kind="code"),
+    ]
+    report = text(holding(Table(None, [0], columns)))
+    assert "  1,234,567,890  x = 1" in report
+    assert "z.py:7" in report
+    assert max(map(len, report.splitlines())) <= 80
 
 
 def test_files_of_one_name_are_told_apart():
     files = ["/a/x/util.py", "/a/y/util.py", "/a/pkg/__init__.py", "/a/main.py", "util.py"]
-    assert [short_paths(files)[file] for file in files] == [
+    assert list(map(Places(files).of, files)) == [
         *("x/util.py", "y/util.py", "pkg/__init__.py", "main.py", "util.py")
     ]
 
 
+@pytest.mark.parametrize("format", ["text", "html"])
+def test_an_arrays_spread_says_what_it_leaves_out(format):
+    array = subjects.array()
+    assert "leaves out the 1 task that did not complete" in render(array, format)
+    assert "leaves out" not in render(replace(array, states={"COMPLETED": 4}), format)
+
+
+@pytest.mark.parametrize("format", ["text", "html"])
+@pytest.mark.parametrize(("error", "is_shown"), [(0.03, True), (0.4, False)])
+def test_a_study_shows_only_a_fit_that_holds(format, error, is_shown):
+    report = render(replace(subjects.study(), amdahl=AmdahlFit(25, 75, 0.25, 4.0, error)), format)
+    assert ("Amdahl" in report, "Ceiling" in report) == (is_shown, is_shown)
+
+
 def test_an_array_names_its_failed_and_missing_tasks_as_sbatch_takes_them():
     report = text(replace(subjects.array(tasks=40), failed_task_ids=(2, 3, 4, 9)))
-    assert "Did not complete: 2-4,9" in report
-    assert "No record: 40-41" in report
+    assert "Did not complete: --array=2-4,9" in report
+    assert "No record: --array=40-41" in report
 
 
 def test_a_study_shows_a_size_that_did_not_finish_by_its_state():

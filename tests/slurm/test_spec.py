@@ -32,7 +32,8 @@ TYPED = {
     "cr": CLEAN.replace("\n", "\r"),
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16, big end first": f"\ufeff{CLEAN}".encode("utf-16-be"),
-    "windows-1252 in a comment": "# Zoë's\n".encode("cp1252") + CLEAN.encode(),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "utf-32": CLEAN.encode("utf-32"),
     "tab indentation": CLEAN.replace("\n  ", "\n\t"),
     "tab after colon": CLEAN.replace(": ", ":\t"),
     "no space after colon": CLEAN.replace("mem: ", "mem:"),
@@ -141,18 +142,8 @@ def test_a_no_break_space_inside_a_block_is_text(line):
     assert spec(f"command: a\nsetup: |\n  cat <<E\n  {line}\n").setup == (f"cat <<E\n{line}",)
 
 
-@pytest.mark.parametrize(
-    ("content", "words"),
-    [
-        (CLEAN.encode("cp1252"), "line 1: job-name: a character here is not UTF-8"),
-        ("setup:\n\xa0\xa0- b\nmem: 1G".encode("cp1252"), "line 2: a character here is not UTF-8"),
-        (CLEAN.encode("utf-16-be"), "Save it as UTF-8"),
-        (CLEAN.encode("utf-32"), "Save it as UTF-8"),
-    ],
-    ids=["windows-1252", "windows-1252 in the layout", "utf-16 with no mark", "utf-32"],
-)
-def test_an_encoding_is_never_guessed(content, words):
-    assert words in refusal("--spec", save(content, "job.yaml"))
+def test_utf16_with_no_mark_is_refused_with_the_fix():
+    assert "Save it as UTF-8" in refusal("--spec", save(CLEAN.encode("utf-16-be"), "job.yaml"))
 
 
 @pytest.mark.parametrize(

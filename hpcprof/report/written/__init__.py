@@ -1,1 +1,0 @@
-"""What the text and Markdown reports say, as blocks."""
