@@ -12,7 +12,7 @@ from hpcprof.analysis.activity import CROWDED, Activity, build_activity
 from hpcprof.analysis.code_model import CodeSummary, Line
 from hpcprof.analysis.gaps import gap_in
 from hpcprof.analysis.model import CpuUsage, Severity
-from hpcprof.analysis.stretches import Division, Stretch, divide
+from hpcprof.analysis.phases import Phase, Phases, phases_of
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.usage import elapsed_seconds, observed
 from hpcprof.analysis.workers import (
@@ -173,12 +173,12 @@ class Case:
         return _SAMPLER_CORES * most_at_once(sampled)
 
     @cached_property
-    def division(self) -> Division:
-        return divide(self.activity, self.code, self.elapsed)
+    def phases(self) -> Phases:
+        return phases_of(self.activity, self.code, self.elapsed)
 
     @cached_property
-    def asleep(self) -> Stretch:
-        return self.division.stretch(0.0, _ASLEEP + self.sampler_cores)
+    def asleep(self) -> Phase:
+        return self.phases.with_demand(0.0, _ASLEEP + self.sampler_cores)
 
     @cached_property
     def most_serial_demand(self) -> float:
@@ -186,20 +186,20 @@ class Case:
         return one_core * self.lanes + self.sampler_cores
 
     @cached_property
-    def serial(self) -> Stretch:
-        return self.division.stretch(_ASLEEP + self.sampler_cores, self.most_serial_demand)
+    def serial(self) -> Phase:
+        return self.phases.with_demand(_ASLEEP + self.sampler_cores, self.most_serial_demand)
 
     @cached_property
-    def parallel(self) -> Stretch:
-        return self.division.stretch(self.most_serial_demand)
+    def parallel(self) -> Phase:
+        return self.phases.with_demand(self.most_serial_demand)
 
-    def idle_during(self, stretch: Stretch) -> float:
+    def idle_during(self, phase: Phase) -> float:
         """Core-seconds."""
-        return max(self.cpus - stretch.cores, 0.0) * stretch.share * self.elapsed
+        return max(self.cpus - phase.cores, 0.0) * phase.share * self.elapsed
 
     @cached_property
     def idlest_line(self) -> Line | None:
-        return self.division.stretch(0.0).line
+        return self.phases.with_demand(0.0).line
 
     @cached_property
     def line_shares(self) -> tuple[Floats, Floats] | None:

@@ -22,7 +22,7 @@ class Sample(NamedTuple):
     threads: int
 
 
-class Block(NamedTuple):
+class MonitoredBlock(NamedTuple):
     wall_seconds: float
     cpu_seconds: float
     cpus: int
@@ -44,11 +44,11 @@ class Block(NamedTuple):
 
 def measured_block(
     clock: OwnTime, totals: tuple[float, float, float], rows: Sequence[Sequence[float]], cpus: int
-) -> Block:
+) -> MonitoredBlock:
     """``rows`` are the watcher's, which begin just before the block and end just after it."""
     wall, own, descendants = totals
     if not rows or rows[-1][0] < clock.started + wall:
-        return Block(wall, own + descendants, cpus, None, [])
+        return MonitoredBlock(wall, own + descendants, cpus, None, [])
     before = _descendants_at(clock.started, rows)
     # The watcher also saw descendants that nobody in sight waited for, such as orphans.
     seen = max(row[2] for row in rows if row[0] <= clock.started + wall) - before
@@ -66,7 +66,7 @@ def measured_block(
     last = [wall, cpu, *(max(gauge) for gauge in zip(*rest, strict=True))]
     samples = _samples([*inside, last])
     peak = max(int(rows[0][3]), *(sample.memory_bytes for sample in samples))
-    return Block(wall, cpu, cpus, peak, samples)
+    return MonitoredBlock(wall, cpu, cpus, peak, samples)
 
 
 def _descendants_at(moment: float, rows: Sequence[Sequence[float]]) -> float:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, overload
 
 from hpcprof.agent.cpus import usable_cpus
 from hpcprof.agent.own_time import OwnTime
-from hpcprof.api.block import Block, Sample, measured_block
+from hpcprof.api.block import MonitoredBlock, Sample, measured_block
 from hpcprof.api.decorating import Function, within
 from hpcprof.api.watching import Watching
 from hpcprof.errors import HpcprofError
@@ -34,7 +34,7 @@ class Monitor:
             )
         self._interval = interval
         self._in_use = threading.Lock()
-        self._ended: Block | None = None
+        self._ended: MonitoredBlock | None = None
 
     @property
     def wall_seconds(self) -> float:
@@ -69,7 +69,7 @@ class Monitor:
         return pd.DataFrame(self._block.samples, columns=list(Sample._fields))
 
     @property
-    def _block(self) -> Block:
+    def _block(self) -> MonitoredBlock:
         if self._ended is None:
             raise HpcprofError("a monitor has figures only after its block or function has ended.")
         return self._ended

@@ -6,7 +6,7 @@ from html import escape
 
 import numpy as np
 
-from hpcprof.api.block import Block
+from hpcprof.api.block import MonitoredBlock
 from hpcprof.text import plural
 from hpcprof.units import format_duration
 
@@ -14,12 +14,12 @@ _WIDTH, _HEIGHT, _LEFT, _MARGIN = 520, 100, 64, 18
 _MOST_COLUMNS = 260
 
 
-def block_html(block: Block) -> str:
+def block_html(block: MonitoredBlock) -> str:
     sentence = f"<p>{escape(block.sentence())}</p>"
     return f"<div>{sentence}{_chart(block) if len(block.samples) > 1 else ''}</div>"
 
 
-def _chart(block: Block) -> str:
+def _chart(block: MonitoredBlock) -> str:
     """Cores busy over time, inside a frame whose empty part is the idle cores."""
     times = [0.0, *(sample.seconds for sample in block.samples)]
     cpu = [0.0, *(sample.cpu_seconds for sample in block.samples)]

@@ -41,7 +41,7 @@ def check(case: Case) -> Finding | None:
         phrases.sentences(evidence, cause),
         fix,
     )
-    return phrases.at(case.division.stretch(0.8 * min(cpus, demand)).line, finding)
+    return phrases.at(case.phases.with_demand(0.8 * min(cpus, demand)).line, finding)
 
 
 def _cause_and_fix(case: Case) -> tuple[str, str]:

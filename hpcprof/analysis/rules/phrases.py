@@ -8,8 +8,8 @@ from dataclasses import replace
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.model import Finding
+from hpcprof.analysis.phases import Phase
 from hpcprof.analysis.prediction import best_size, cut_short
-from hpcprof.analysis.stretches import Stretch
 from hpcprof.analysis.wording import tradeoff, where
 from hpcprof.units import format_core_time
 
@@ -27,28 +27,28 @@ def idle(core_seconds: float) -> str:
     return format_core_time(core_seconds).replace(" core", " idle core")
 
 
-def blamed(case: Case, stretch: Stretch) -> Stretch:
-    """One line, with its own figures, if it is most of the stretch: by itself, or else with the
-    functions that it calls. Otherwise the whole stretch, with no line."""
-    line = stretch.line
-    if line and (share := _share(case, line)) >= 0.6 * stretch.share:
-        return Stretch(share, case.division.lines[line], line.own_cores_busy or 0.0, line)
+def blamed(case: Case, phase: Phase) -> Phase:
+    """One line, with its own figures, if it is most of the phase: by itself, or else with the
+    functions that it calls. Otherwise the whole phase, with no line."""
+    line = phase.line
+    if line and (share := _share(case, line)) >= 0.6 * phase.share:
+        return Phase(share, case.phases.lines[line], line.own_cores_busy or 0.0, line)
     callers = [
-        Stretch(min(line.wall_seconds / case.elapsed, 1.0), stretch.demand, line.cores_busy, line)
+        Phase(min(line.wall_seconds / case.elapsed, 1.0), phase.demand, line.cores_busy, line)
         for line in case.code.lines
         if line.wall_seconds
         and line.cores_busy is not None
-        and 0.6 <= line.wall_seconds / (stretch.share * case.elapsed) <= 1.15
-        and abs(line.cores_busy - stretch.cores) <= 0.2 * case.lanes
+        and 0.6 <= line.wall_seconds / (phase.share * case.elapsed) <= 1.15
+        and abs(line.cores_busy - phase.cores) <= 0.2 * case.lanes
     ]
-    return min(callers, key=lambda caller: caller.share, default=replace(stretch, line=None))
+    return min(callers, key=lambda caller: caller.share, default=replace(phase, line=None))
 
 
-def line_of(case: Case, stretch: Stretch) -> Line | None:
-    return blamed(case, stretch).line or stretch.line
+def line_of(case: Case, phase: Phase) -> Line | None:
+    return blamed(case, phase).line or phase.line
 
 
-def blame(case: Case, part: Stretch, doing: str) -> str:
+def blame(case: Case, part: Phase, doing: str) -> str:
     """``train.py:41 runs on 1 of 16 cores for 77% of the job: 8.1 idle core-hours.``"""
     line, cost = part.line, case.idle_during(part)
     who, whose = (where(line), "the job") if line else ("The job", "its time")
@@ -59,7 +59,7 @@ def blame(case: Case, part: Stretch, doing: str) -> str:
     return f"{who} {doing} for {part.share:.0%} of {whose}: {idle(cost)}."
 
 
-def the_rest(case: Case, part: Stretch) -> str:
+def the_rest(case: Case, part: Phase) -> str:
     if part.share > 0.99:
         return ""
     mean = case.activity.share(case.activity.cores)
@@ -67,10 +67,10 @@ def the_rest(case: Case, part: Stretch) -> str:
     return f"The rest of the job keeps {rest:.1f} cores busy."
 
 
-def longest_line(case: Case, stretch: Stretch) -> str:
+def longest_line(case: Case, phase: Phase) -> str:
     """A sentence that names the line when ``blame`` does not."""
-    line = stretch.line
-    if line is None or blamed(case, stretch).line:
+    line = phase.line
+    if line is None or blamed(case, phase).line:
         return ""
     return (
         f"The longest line in that time is {where(line)}, at {_share(case, line):.0%} of the job."

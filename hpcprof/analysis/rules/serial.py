@@ -1,4 +1,4 @@
-"""The job does one thing at a time: throughout, or for a long stretch."""
+"""The job does one thing at a time: throughout, or for a long phase."""
 
 from __future__ import annotations
 
@@ -33,21 +33,21 @@ def throughout(case: Case) -> Finding | None:
     return phrases.at(phrases.line_of(case, case.serial), finding)
 
 
-def phase(case: Case) -> Finding | None:
-    stretch = case.serial
+def with_demand(case: Case) -> Finding | None:
+    phase = case.serial
     if case.cpus < 2 or case.wanted >= case.limits.cpu_target or not _has_parallel_part(case):
         return None
-    if stretch.share < case.limits.serial_share or _all_in_a_pool(case):
+    if phase.share < case.limits.serial_share or _all_in_a_pool(case):
         return None
-    if not case.wasteful and stretch.share * case.elapsed < 2:  # start-up
+    if not case.wasteful and phase.share * case.elapsed < 2:  # start-up
         return None
     evidence = phrases.sentences(
-        phrases.longest_line(case, stretch),
+        phrases.longest_line(case, phase),
         _caller(case),
-        phrases.the_rest(case, phrases.blamed(case, stretch)),
+        phrases.the_rest(case, phrases.blamed(case, phase)),
     )
     finding = Finding("serial-phase", case.severity, _message(case), evidence, _fix(case))
-    return phrases.at(phrases.line_of(case, stretch), finding)
+    return phrases.at(phrases.line_of(case, phase), finding)
 
 
 def _all_in_a_pool(case: Case) -> bool:

@@ -6,8 +6,8 @@ import numpy as np
 
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.model import Finding
+from hpcprof.analysis.phases import Phase
 from hpcprof.analysis.rules import io_wait, phrases
-from hpcprof.analysis.stretches import Stretch
 from hpcprof.analysis.wording import where
 from hpcprof.analysis.workers import is_pool_worker, label
 from hpcprof.units import format_duration
@@ -63,17 +63,17 @@ def napping(case: Case) -> Finding | None:
     """Naps too short for either record to show still leave less than one thread running."""
     share = case.activity.share(np.maximum(1 - case.activity.demand, 0))
     awake = max(1 - share - case.parallel.share, 0.0) * case.elapsed
-    return _asleep(case, Stretch(share, 0.0, 0.0, None), (case.cpus - 1) * awake)
+    return _asleep(case, Phase(share, 0.0, 0.0, None), (case.cpus - 1) * awake)
 
 
-def _asleep(case: Case, stretch: Stretch, idle_while_serial: float) -> Finding | None:
-    if not case.wasteful or stretch.share < case.limits.stalled_share:
+def _asleep(case: Case, phase: Phase, idle_while_serial: float) -> Finding | None:
+    if not case.wasteful or phase.share < case.limits.stalled_share:
         return None
-    if case.idle_during(stretch) < idle_while_serial:
+    if case.idle_during(phase) < idle_while_serial:
         return None
-    if launches := _launching(case, stretch):
+    if launches := _launching(case, phase):
         return launches
-    part = phrases.blamed(case, stretch)
+    part = phrases.blamed(case, phase)
     finding = Finding(
         "stalled",
         case.severity,
@@ -81,26 +81,26 @@ def _asleep(case: Case, stretch: Stretch, idle_while_serial: float) -> Finding |
         phrases.sentences(
             f"For {format_duration(part.share * case.elapsed)} no thread ran, and "
             "there is no sign of a wait for a disk.",
-            phrases.longest_line(case, stretch),
-            phrases.the_rest(case, part) * (stretch.share < 0.8),
+            phrases.longest_line(case, phase),
+            phrases.the_rest(case, part) * (phase.share < 0.8),
         ),
         "Remove the sleep, or do the waiting (a download, a database, another job) before the "
         "cores are allocated" + phrases.or_fewer(case),
     )
-    return phrases.at(phrases.line_of(case, stretch) or case.idlest_line, finding)
+    return phrases.at(phrases.line_of(case, phase) or case.idlest_line, finding)
 
 
-def _launching(case: Case, stretch: Stretch) -> Finding | None:
+def _launching(case: Case, phase: Phase) -> Finding | None:
     """The idle time is what Slurm takes to start and end each of many steps."""
     steps = sum(process.name == "srun" and not process.forked for process in case.processes)
-    seconds = stretch.share * case.elapsed
+    seconds = phase.share * case.elapsed
     if steps < _MANY_STEPS or seconds > _MOST_SECONDS_A_STEP * steps:
         return None
     return Finding(
         "stalled",
         case.severity,
-        f"The job waits between its srun steps for {stretch.share:.0%} of its time: "
-        f"{phrases.idle(case.idle_during(stretch))}.",
+        f"The job waits between its srun steps for {phase.share:.0%} of its time: "
+        f"{phrases.idle(case.idle_during(phase))}.",
         f"It ran {steps:,} or more steps, and Slurm takes a moment to start and end each.",
         "Do more in each step: put the loop inside one srun, or on one node leave srun out.",
     )

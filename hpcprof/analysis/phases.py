@@ -12,7 +12,7 @@ from hpcprof.collect.model import Floats
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Phase:
     """The part of a job with its demand in some range."""
 
     share: float  # of the job's time
@@ -22,31 +22,31 @@ class Stretch:
 
 
 @dataclass(frozen=True, eq=False)
-class Division:
-    """Pieces that make up the job once, so that the stretches taken from them never overlap."""
+class Phases:
+    """Pieces that make up the job once, so that the phases taken from them never overlap."""
 
     shares: Floats
     demand: Floats
     cores: Floats
     lines: dict[Line, float]  # those long enough to name, each with its demand
 
-    def stretch(self, lowest: float, highest: float = np.inf) -> Stretch:
+    def with_demand(self, lowest: float, highest: float = np.inf) -> Phase:
         shares = self.shares * ((self.demand >= lowest) & (self.demand < highest))
         share = float(shares.sum())
         if not share:
-            return Stretch(0.0, 0.0, 0.0, None)
+            return Phase(0.0, 0.0, 0.0, None)
         lines = [line for line, demand in self.lines.items() if lowest <= demand < highest]
         line = max(lines, key=lambda line: line.idle_core_seconds or 0.0, default=None)
         weights = shares / share
-        return Stretch(share, float(weights @ self.demand), float(weights @ self.cores), line)
+        return Phase(share, float(weights @ self.demand), float(weights @ self.cores), line)
 
 
-def divide(activity: Activity, code: CodeSummary, elapsed: float) -> Division:
+def phases_of(activity: Activity, code: CodeSummary, elapsed: float) -> Phases:
     """The log blurs phases shorter than its interval, and the lines blur phases within one line.
     Blur draws figures towards their mean, so the record with the wider spread is the sharper."""
     timed = _line_demands(activity, code)
     long = {line: d for line, d in timed.items() if (line.own_wall_seconds or 0) >= 0.05 * elapsed}
-    log = Division(activity.seconds / activity.duration, activity.demand, activity.cores, long)
+    log = Phases(activity.seconds / activity.duration, activity.demand, activity.cores, long)
     if not timed:
         return log
     shares = np.array([line.own_wall_seconds for line in timed], dtype=float) / elapsed
@@ -58,7 +58,7 @@ def divide(activity: Activity, code: CodeSummary, elapsed: float) -> Division:
         left = (activity.share(logged) - shares @ values) / max(rest, 1e-9)
         return np.append(values, np.clip(left, logged.min() / 2, logged.max()))
 
-    lines = Division(
+    lines = Phases(
         np.append(shares, rest),
         with_rest(list(timed.values()), activity.demand),
         with_rest([line.own_cores_busy or 0.0 for line in timed], activity.cores),
@@ -67,8 +67,8 @@ def divide(activity: Activity, code: CodeSummary, elapsed: float) -> Division:
     return max(lines, log, key=_spread)
 
 
-def _spread(division: Division) -> float:
-    return float(division.shares @ (division.demand - division.shares @ division.demand) ** 2)
+def _spread(phases: Phases) -> float:
+    return float(phases.shares @ (phases.demand - phases.shares @ phases.demand) ** 2)
 
 
 def _line_demands(activity: Activity, code: CodeSummary) -> dict[Line, float]:
