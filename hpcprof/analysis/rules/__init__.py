@@ -61,7 +61,7 @@ _RULES: tuple[tuple[Rule, frozenset[str] | set[str]], ...] = (
     (imbalance.check, _ONE_CORE),
     (too_few_workers.single_worker, _ONE_CORE),
     (serial.throughout, _ONE_CORE),
-    (serial.phase, set()),
+    (serial.for_a_phase, set()),
     (too_few_workers.check, set()),
     (low_efficiency.check, set()),
     (kernel_time.check, set()),

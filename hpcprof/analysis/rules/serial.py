@@ -33,7 +33,7 @@ def throughout(case: Case) -> Finding | None:
     return phrases.at(phrases.line_of(case, case.serial), finding)
 
 
-def with_demand(case: Case) -> Finding | None:
+def for_a_phase(case: Case) -> Finding | None:
     phase = case.serial
     if case.cpus < 2 or case.wanted >= case.limits.cpu_target or not _has_parallel_part(case):
         return None
