@@ -26,11 +26,11 @@ _HAS_GPUS = ("SLURM_GPUS", "SLURM_GPUS_ON_NODE", "SLURM_JOB_GPUS", "SLURM_SHARDS
 
 class Allocation:
     def __init__(self, plan: Plan) -> None:
-        self.cpus, self.grant = _told_cpus(plan), UNKNOWN
+        self.cpus, self.grant = _offered_cpus(plan), UNKNOWN
         self._plan, self._request = plan, _request(plan, len(self.cpus))
 
-    def complete_from_slurm(self, orders: int) -> bool:
-        """Most jobs need not trouble the controller. True if anything was learnt."""
+    def complete_from_slurm(self, end_pipe: int) -> bool:
+        """Asks Slurm only where the variables do not say enough. True if anything was learnt."""
         environ = self._plan.environ
         knows_memory = self._request.memory_per_node_bytes or self._request.memory_per_cpu_bytes
         if self._plan.scope is not Scope.PROCESS and (
@@ -38,7 +38,7 @@ class Allocation:
             or any(name in environ for name in _LEAVES_THREADS_UNUSED)
             or (len(self.cpus) > 1 and any(name in environ for name in _HAS_GPUS))
         ):
-            self.grant = ask_slurm(environ, orders)
+            self.grant = ask_slurm(environ, end_pipe)
         return self.grant != UNKNOWN
 
     def manifest(self) -> Manifest:
@@ -66,7 +66,7 @@ class Allocation:
         )
 
 
-def _told_cpus(plan: Plan) -> dict[str, int]:
+def _offered_cpus(plan: Plan) -> dict[str, int]:
     """The CPUs that the job is told it has on each node, this node first."""
     environ = plan.environ
     if plan.scope is Scope.PROCESS:
@@ -152,7 +152,7 @@ def _integer(environ: Mapping[str, str], name: str) -> int | None:
 
 
 def _program_name(command: Sequence[str]) -> str:
-    """``train.py`` rather than ``python``."""
+    """The name to show for a command: ``train.py`` rather than ``python``."""
     program = os.path.basename(command[0])
     named = (word for word in command[1:] if re.fullmatch(r"[^\n;()=]+", word) and word[0] != "-")
     is_inline = any(re.match(r"-\w*c", word) for word in takewhile(_is_no_script, command[1:]))

@@ -12,11 +12,11 @@ from hpcprof.agent.cgroup import JobCgroup
 from hpcprof.agent.discovery import Discovery
 from hpcprof.agent.footprint import Footprint
 from hpcprof.agent.gpu.meter import GpuMeter
-from hpcprof.agent.ledger import Ledger, Tracked
+from hpcprof.agent.ledger import Ledger, TrackedProcess
 from hpcprof.agent.logger import Logger, Role
 from hpcprof.agent.membership import Membership
 from hpcprof.agent.node import NodeRecord
-from hpcprof.agent.notices import Notices
+from hpcprof.agent.notices import SignalNotices
 from hpcprof.agent.plan import Plan, Scope, srun_step
 from hpcprof.record import layout
 from hpcprof.record.profilers import profiler_named
@@ -31,7 +31,7 @@ _MOST_FILES = 16384
 def build_logger(
     plan: Plan,
     role: Role,
-    notices: Notices,
+    notices: SignalNotices,
     supervisor: int | None = None,
     reaped_before: tuple[float, float] = (0.0, 0.0),
 ) -> Logger:
@@ -54,7 +54,7 @@ def build_logger(
     logger = Logger(record, role, notices, plan.recording.interval, in_slurm=in_slurm)
     spool.remove_abandoned(os.path.dirname(plan.spool))
 
-    def open_memory(process: Tracked) -> Memory:
+    def open_memory(process: TrackedProcess) -> Memory:
         from hpcprof.agent.stacks import access
 
         opener = plan.ancestor if plan.ancestor and not process.outside else access
@@ -78,7 +78,7 @@ def build_logger(
 
 
 def _allow_more_files() -> None:
-    """The logger keeps a few open for each of the job's processes."""
+    """Raises the limit on open files, since the logger keeps a few for each process."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(OSError, ValueError):
         wanted = max(soft, min(hard, _MOST_FILES) if hard > 0 else _MOST_FILES)

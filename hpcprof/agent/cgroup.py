@@ -69,7 +69,7 @@ class JobCgroup:
         return None if usage is None else usage / 1e6
 
     def slurm_cpu_seconds(self) -> float:
-        """The step daemons' part of it, which only version 2 keeps apart."""
+        """The CPU time of Slurm's step daemons, which only cgroup v2 counts apart."""
         usages = {
             step: number_after(self._read("", f"{step}/slurm/cpu.stat"), b"usage_usec ")
             for step in (self._steps() if self._version == 2 else ())
@@ -81,7 +81,7 @@ class JobCgroup:
         return limit if limit and limit < _NO_LIMIT else None
 
     def held_bytes(self) -> tuple[int, int] | None:
-        """What the kernel cannot take back: processes' own memory, and shared memory with tmpfs."""
+        """The memory that cannot be reclaimed: anonymous bytes, and shared ones with tmpfs."""
         if self._version == 1:
             content, labels = self._read("memory", "memory.stat"), (b"total_rss ", b"total_shmem ")
         else:
@@ -101,7 +101,7 @@ class JobCgroup:
         return total if total or any(count is not None for count in counts.values()) else None
 
     def script_ran_out_of_memory(self) -> bool:
-        """Slurm then calls the job OUT_OF_MEMORY, whatever its exit status."""
+        """If so, Slurm calls the job OUT_OF_MEMORY, whatever its exit status."""
         if self._version != 1:
             return bool(number_after(self._read("", "step_batch/memory.events"), b"oom_kill "))
         self.oom_kills()

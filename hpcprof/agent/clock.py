@@ -15,7 +15,10 @@ _was_suspended: Callable[[float], bool] | None = None
 
 
 def watch(was_suspended: Callable[[float], bool]) -> None:
-    """The logger stops with the job, at any point. So each look at the clock checks for a delay."""
+    """Have now() ask ``was_suspended`` whenever the logger is late.
+
+    A suspension stops the logger too, at any point in its code, so every call of now() must check.
+    """
     global _was_suspended
     _was_suspended = was_suspended
 

@@ -49,7 +49,7 @@ class CpuLog:
         return {name: value and round(value, 3) for name, value in row.items()}
 
     def flush(self) -> None:
-        """What a full disk refuses is kept for the next try, so that no row is left torn."""
+        """Bytes that a full disk refuses are kept for the next try, so no row is left torn."""
         if not self._unwritten:
             return
         # Closing the file is what makes the rows visible to other nodes on NFS.

@@ -29,7 +29,7 @@ class Discovery:
         self._recent: range = range(0)
         self._look_at = self._list_at = 0.0
 
-    def has_news(self, now: float) -> bool:
+    def may_have_new_processes(self, now: float) -> bool:
         newest = procfs.newest_pid()
         return newest is None or newest != self._newest_pid or now >= self._look_at
 
@@ -38,9 +38,9 @@ class Discovery:
 
         The caller adds each to ``known`` before it asks for the next.
         """
-        if not self.has_news(now):
+        if not self.may_have_new_processes(now):
             return
-        for pid, stat in self._candidates(self._unjudged(now), known, now):
+        for pid, stat in self._candidates(self._new_pids(now), known, now):
             if stat.parent_pid in self.own:
                 self.own.add(pid)
             elif stat.parent_pid in known or stat.parent_pid == self._root:
@@ -50,8 +50,12 @@ class Discovery:
             else:
                 self._pass_over(pid, now, for_good=claimed is False)
 
-    def _unjudged(self, now: float) -> set[int]:
-        """On a shared node something always forks, so only the pids handed out since are tried."""
+    def _new_pids(self, now: float) -> set[int]:
+        """The pids that may be new processes of the job.
+
+        On a shared node something is always forking, and listing every process each time is costly.
+        So between listings, only the pids that the kernel has handed out since are tried.
+        """
         before, self._newest_pid = self._newest_pid, procfs.newest_pid()
         newest, earlier = self._newest_pid, self._recent
         is_known = before is not None and newest is not None and before <= newest
@@ -64,7 +68,7 @@ class Discovery:
             for pid in self._recent:
                 self._others.pop(pid, None)
                 self.own.discard(pid)
-            # A thread's id has no process clock.
+            # Only a process has a CPU clock under its id, so this leaves threads out.
             pids = {pid for pid in (*earlier, *self._recent) if procfs.cpu_clock(pid) is not None}
             pids |= self._undecided
         else:
@@ -94,7 +98,7 @@ class Discovery:
         return sorted(found, key=lambda item: (item[1].started, item[0]))
 
     def _claimed(self, pid: int, stat: Stat) -> bool | None:
-        """None when it is too early to tell."""
+        """Whether a process that is no descendant is the job's. None if too early to tell."""
         if self._members is None:
             return False
         if stat.name != STEP_DAEMON or _is_daemon(stat.parent_pid):

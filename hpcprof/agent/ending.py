@@ -13,14 +13,15 @@ from hpcprof.agent import clock
 from hpcprof.agent.plan import Plan, Scope
 from hpcprof.record import atomic, layout
 
-# Before the shortest limit, one minute, but late enough that brief jobs never ask.
+# When to ask squeue for the time limit: before the shortest possible limit, one minute, but late
+# enough that brief jobs never ask.
 _ASK_AFTER_SECONDS = 45.0
 # Slurm checks limits every 30 s, so a job is never ended much before its time.
 _DEADLINE_SLACK_SECONDS = 3.0
 _CONT_TO_TERM_SECONDS = 1.0
 _STOPPED_BY_USER = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 # Slurm writes why it ends a job to that job's standard error.
-_FAREWELL = r"\*\*\* JOB {} ON \S+ CANCELLED AT \S+ DUE TO ([A-Z ]*[A-Z])"
+_CANCEL_MESSAGE = r"\*\*\* JOB {} ON \S+ CANCELLED AT \S+ DUE TO ([A-Z ]*[A-Z])"
 _REASONS = {
     "TIME LIMIT": "TIMEOUT",
     "PREEMPTION": "PREEMPTED",
@@ -84,7 +85,7 @@ class Termination:
         if not self._may_ask:
             return
         self._earlier_bytes = _error_file_bytes() if plan.attempt > 1 else 0
-        # From Slurm 23.02. A job with no limit is given a year.
+        # Slurm sets these from 23.02 on. It gives a job with no limit an end a year away.
         start, end = (plan.environ.get(f"SLURM_JOB_{edge}_TIME", "") for edge in ("START", "END"))
         if start.isdecimal() and end.isdecimal():
             self._may_ask = False
@@ -113,7 +114,10 @@ class Termination:
 
     @property
     def expects_term(self) -> bool:
-        """The job may get its TERM, and end, before Slurm has come round to us."""
+        """Whether Slurm has sent its CONT, and its TERM is still to come.
+
+        Slurm signals the processes in turn, so the job may have ended before ours arrives.
+        """
         return not self._presumed and self._just_received(signal.SIGCONT)
 
     def _just_received(self, number: int) -> bool:
@@ -130,7 +134,7 @@ class Termination:
                 tail = errors.read(_TAIL_BYTES).decode(errors="replace")
         except OSError:
             return None
-        found = re.search(_FAREWELL.format(self._plan.environ["SLURM_JOB_ID"]), tail)
+        found = re.search(_CANCEL_MESSAGE.format(self._plan.environ["SLURM_JOB_ID"]), tail)
         return _REASONS.get(found[1]) if found else None
 
     def learn_limit(self, now: float) -> None:

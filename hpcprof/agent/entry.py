@@ -7,10 +7,10 @@ from hpcprof.agent import messages
 
 def main(args: list[str]) -> int:
     if args[:1] == ["--peer"]:
-        from hpcprof.agent.peer import log_as_peer
+        from hpcprof.agent.other_node import log_other_node
 
         try:
-            return log_as_peer(args[1])
+            return log_other_node(args[1])
         except Exception as error:
             messages.say(messages.cause(error))
             return 1

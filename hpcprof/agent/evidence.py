@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from functools import cache
 
 from hpcprof.agent import processes, procfs
-from hpcprof.agent.ledger import Tracked
+from hpcprof.agent.ledger import TrackedProcess
 from hpcprof.agent.plan import srun_step
-from hpcprof.agent.readings import ThreadStat, Totals
+from hpcprof.agent.readings import ProcessCounters, ThreadStat
 from hpcprof.cpulist import format_cpu_list
 from hpcprof.masking import masked_line
 from hpcprof.probe.ranks import MPI_RANK_VARIABLES, find_rank
@@ -40,12 +40,13 @@ def _is_power_of_two(count: int) -> bool:
 
 
 class Evidence:
-    def __init__(self, process: Tracked, origin: float) -> None:
+    def __init__(self, process: TrackedProcess, origin: float) -> None:
         self.process, self._origin = process, origin
         self.seen_at = self.inspected_at = 0.0
         self.is_unread = False
-        self.totals = Totals(None, None, None)
-        self.inherited_io = [0, 0]  # from ended children that have their own entry
+        self.totals = ProcessCounters(None, None, None)
+        # Bytes read and written by ended children, which have rows of their own.
+        self.inherited_io = [0, 0]
         self.own_io: list[int | None] = [None, None]
         self.wait_seconds: float | None = None
         self.placement: dict[int, float] = {}  # recent CPU seconds on each CPU
@@ -76,7 +77,8 @@ class Evidence:
             self.placement = {} if stat.cpu_id is None else {stat.cpu_id: 1.0}
         self._ticks += 1
         if self.is_unread and stat.threads == 1 and _is_power_of_two(self._ticks):
-            # Cheap, and binding is set early: without it a pinned pool would pass for a free one.
+            # Read the affinity even outside the budget, since that is cheap. Otherwise a pool that
+            # is pinned to one CPU would look free to use them all.
             self._note_affinity(procfs.affinity(self.process.pid), now)
         for state, count in self.states.items():
             self._state_sums[state] += count
@@ -120,7 +122,7 @@ class Evidence:
             self._max_threads = max(self._max_threads if self._threads else 1, len(threads))
             self._update_threads(threads)
             self._note_affinity(frozenset().union(*(t.affinity for t in threads.values())), now)
-        # MPI is loaded early or never, so looking ever less often finds it.
+        # A program loads MPI early if at all, so it is enough to look less and less often.
         if self.process.rank is not None and not self._mpi and _is_power_of_two(self._inspections):
             loaded = procfs.has_mpi(pid)
             self._mpi = self._mpi if loaded is None else loaded

@@ -20,13 +20,13 @@ class Footprint:
         self._measure_at = 0.0
 
     def cpu_seconds(self) -> float:
-        """What the supervisor has reaped is the job's."""
+        """The agent's CPU time, without the supervisor's children, which are the job."""
         helpers = sum(procfs.cpu_clock(pid) or 0.0 for pid in self._everybody())
         times = os.times()
         return self._earlier + helpers + times.children_user + times.children_system
 
     def measure_memory(self, age: float) -> int:
-        """Without the pages of its files, which the kernel can take back."""
+        """The agent's anonymous memory. Its files' pages are left out: they can be reclaimed."""
         if age >= self._measure_at:
             self._measure_at = age + min(age, _LONGEST_MEMORY_PAUSE_SECONDS)
             self.memory_bytes = sum(map(procfs.anonymous_share, self._everybody())) or None

@@ -11,27 +11,27 @@ from hpcprof.hostlist import expand_hostlist
 from hpcprof.units import MIB
 
 _PATIENCE_SECONDS = 15.0
-_LAST_SECONDS = 1.0  # once the job has ended, which is waiting for the logger
+_LAST_SECONDS = 1.0  # the wait once the job has ended, since the job cannot exit before the logger
 _CHARGED_CPUS = r"(?m)^ +(?:Alloc)?TRES=cpu=(\d+)"
 _NODES = r"(?m)^ +Nodes=(\S+) CPU_IDs=\S+ Mem=(\d+) GRES(?:_IDX)?=(\S*)"
 _DEVICES = r"(?:^|,)(gpu|shard|mps)(?::[^:(,]+)?(?::|\(CNT:)(\d+)(?=[(),]|$)"
 
 
-class Share(NamedTuple):
+class NodeShare(NamedTuple):
     memory_bytes: int | None
     devices: Mapping[str, int]  # gpu, shard or mps
 
 
 class Grant(NamedTuple):
     cpus: int | None  # as charged, over all nodes
-    nodes: Mapping[str, Share]
+    nodes: Mapping[str, NodeShare]
 
 
 UNKNOWN = Grant(None, {})
 
 
-def ask_slurm(environ: Mapping[str, str], orders: int) -> Grant:
-    """One call to the controller. ``orders`` becomes readable when the job ends."""
+def ask_slurm(environ: Mapping[str, str], end_pipe: int) -> Grant:
+    """One call to the controller. ``end_pipe`` becomes readable when the job ends."""
     import subprocess
 
     try:
@@ -44,7 +44,7 @@ def ask_slurm(environ: Mapping[str, str], orders: int) -> Grant:
     except OSError:
         return UNKNOWN
     try:
-        select.select([scontrol.stdout or orders, orders], [], [], _PATIENCE_SECONDS)
+        select.select([scontrol.stdout or end_pipe, end_pipe], [], [], _PATIENCE_SECONDS)
         listing = scontrol.communicate(timeout=_LAST_SECONDS)[0]
         return parse_grant(listing.decode(errors="replace"), environ["SLURM_JOB_ID"])
     except (subprocess.TimeoutExpired, ValueError):
@@ -53,7 +53,10 @@ def ask_slurm(environ: Mapping[str, str], orders: int) -> Grant:
 
 
 def parse_grant(listing: str, job_id: str) -> Grant:
-    """An array's last task and a heterogeneous job's first part are listed with the others."""
+    """Picks this job's record from scontrol's listing.
+
+    For an array's last task, or a heterogeneous job's first part, scontrol lists the others too.
+    """
     records = re.split(r"(?m)^(?=JobId=)", listing)
     record = next((each for each in records if each.startswith(f"JobId={job_id} ")), "")
     nodes = {}
@@ -61,7 +64,7 @@ def parse_grant(listing: str, job_id: str) -> Grant:
         devices: dict[str, int] = {}
         for kind, count in re.findall(_DEVICES, gres):
             devices[kind] = devices.get(kind, 0) + int(count)
-        share = Share(int(mebibytes) * MIB or None, devices)
+        share = NodeShare(int(mebibytes) * MIB or None, devices)
         nodes.update(dict.fromkeys(expand_hostlist(names), share))
     cpus = re.search(_CHARGED_CPUS, record)
     return Grant(int(cpus[1]) if cpus else None, nodes)

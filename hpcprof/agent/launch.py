@@ -10,7 +10,7 @@ import hpcprof
 
 
 def hpcprof_command() -> list[str]:
-    """This hpcprof by absolute path, deaf to the job's PYTHON* variables where it can be."""
+    """The command that starts this hpcprof, ignoring the job's PYTHON* variables if it can."""
     isolated = ["-I"] if _found_when_isolated() else []
     return [os.path.abspath(sys.executable), *isolated, "-m", "hpcprof"]
 

@@ -13,10 +13,11 @@ from hpcprof.agent.readings import Stat
 
 # Reaped time is rounded down to a clock tick twice, once for user and once for system time.
 _ROUNDING_SECONDS = 0.02
-_MEAN_ROUNDING_SECONDS = _ROUNDING_SECONDS / 2  # which over many brief steps adds up
+# Added back, since over many brief steps the loss adds up.
+_MEAN_ROUNDING_SECONDS = _ROUNDING_SECONDS / 2
 
 
-class Tracked:
+class TrackedProcess:
     """A living process of the job."""
 
     def __init__(self, pid: int, stat: Stat, outside: bool) -> None:
@@ -62,7 +63,7 @@ class Ledger:
         reaped_before: tuple[float, float] = (0.0, 0.0),
     ) -> None:
         """``reaped_before`` is the CPU and system time that the supervisor had already reaped."""
-        self.living: dict[int, Tracked] = {}
+        self.living: dict[int, TrackedProcess] = {}
         self.readings = 0
         self.unseen_seconds = 0.0  # what the job's cgroup counted beyond its processes
         self._topped_up = 0.0
@@ -83,24 +84,24 @@ class Ledger:
     def system_seconds(self) -> float:
         return min(self._system.total, self._cpu.total)
 
-    def is_reaped_in_sight(self, process: Tracked) -> bool:
-        """False when its time since the last reading will be lost as it ends."""
+    def is_reaped_in_sight(self, process: TrackedProcess) -> bool:
+        """Whether we can read whoever will reap it. If not, its last CPU time will be lost."""
         return not process.outside or process.stat.parent_pid in self._reapers
 
     def top_up(self, counted_seconds: float) -> None:
-        """Raise the total to another count of it, straight after a full reading."""
+        """Raise the total to the cgroup's count. Call it straight after a full reading."""
         self._topped_up = max(self._topped_up, counted_seconds, self._cpu.total)
         self.unseen_seconds = self._topped_up - self._cpu.total
 
-    def has_news(self, now: float) -> bool:
-        return self._discovery.has_news(now)
+    def may_have_new_processes(self, now: float) -> bool:
+        return self._discovery.may_have_new_processes(now)
 
     def glance(self, now: float) -> bool:
         """Bring the CPU time up to date by the clocks alone. False if a process came or went."""
-        return not self.has_news(now) and self.read_clocks(now)
+        return not self.may_have_new_processes(now) and self.read_clocks(now)
 
     def read_clocks(self, now: float) -> bool:
-        """False if a process has gone."""
+        """Read only the CPU clock of each living process. False if one has gone."""
         self._glanced, all_there = 0.0, True
         for pid, process in self.living.items():
             if (seconds := procfs.cpu_clock(pid)) is None:
@@ -117,7 +118,7 @@ class Ledger:
         self._read_reapers(reaped)
         cpu, system = self._read_living()
         for pid, stat, outside in self._discovery.find(self.living, now):
-            self.living[pid] = Tracked(pid, stat, outside)
+            self.living[pid] = TrackedProcess(pid, stat, outside)
             cpu, system = cpu + stat.cpu_seconds, system + stat.system_seconds
             if outside:
                 self._adopt_reaper(stat.parent_pid)
@@ -168,5 +169,6 @@ class Ledger:
 
     def _adopt_reaper(self, pid: int) -> None:
         if pid not in self._reapers and (stat := processes.stat(pid)) and stat.name == STEP_DAEMON:
-            # Its other tasks were read a moment ago; what it has reaped counts from next time.
+            # Its other tasks were counted as living a moment ago, so what it has reaped is counted
+            # only from the next reading.
             self._reapers[pid] = stat._replace(reaped_cpu_seconds=0.0, reaped_system_seconds=0.0)

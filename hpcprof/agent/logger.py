@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from hpcprof.agent import clock, messages
 from hpcprof.agent.node import NodeRecord
-from hpcprof.agent.notices import Notices
+from hpcprof.agent.notices import SignalNotices
 from hpcprof.agent.steps import StepWatch
 from hpcprof.record.node_files import NodeState
 
@@ -20,7 +20,7 @@ FLUSH_SECONDS = 5.0
 
 
 class Role(Protocol):
-    """What differs between the logger beside the script and those on the other nodes."""
+    """What differs between the logger on the first node and those on the others."""
 
     def about_job(self, now: float) -> NodeState: ...
     def keep_sources(self, paths: set[str]) -> None: ...
@@ -29,7 +29,13 @@ class Role(Protocol):
 
 class Logger:
     def __init__(
-        self, record: NodeRecord, role: Role, notices: Notices, interval: float, *, in_slurm: bool
+        self,
+        record: NodeRecord,
+        role: Role,
+        notices: SignalNotices,
+        interval: float,
+        *,
+        in_slurm: bool,
     ) -> None:
         self.record = record
         self._role, self._notices = role, notices
@@ -46,22 +52,23 @@ class Logger:
         except Exception as error:
             self._give_up_lines(error)
 
-    def run_until_readable(self, orders: int) -> None:
+    def run_until_readable(self, end_pipe: int) -> None:
         notices, steps = self._notices, self._steps
         clock.watch(lambda since: notices.was_suspended(since, was_writing=self._is_writing))
         # Early readings catch a job that is over within one interval.
         tick_at = clock.now() + min(self._period, 0.25)
-        for descriptor in {orders, notices.pipe or orders}:
+        for descriptor in {end_pipe, notices.pipe or end_pipe}:
             self._poll.register(descriptor, select.POLLIN)
         while True:
             look_at = steps.next_look() if steps else math.inf
             self._sample_until(min(tick_at, look_at))
             ready, now = {descriptor for descriptor, _ in self._poll.poll(0)}, clock.now()
-            if orders in ready:
+            if end_pipe in ready:
                 return
             if notices.pipe in ready:
                 notices.read()
-            is_urgent = notices.terminated and not self._flushed_for_term  # KILL may follow
+            # After a TERM, write at once, because a KILL may follow.
+            is_urgent = notices.terminated and not self._flushed_for_term
             if now < tick_at and not is_urgent:
                 if steps and (ready or now >= look_at):
                     steps.look(now, ready)
@@ -100,7 +107,7 @@ class Logger:
             self._give_up_lines(error)
 
     def _wait(self, until: float) -> bool:
-        """True if orders have come, or a task has ended."""
+        """Sleep until that time. True if woken early, as by the end of the job or of a task."""
         timeout = max(until - clock.now(), 0.0)
         clock.expect_sleep(timeout)
         return bool(self._poll.poll(timeout * 1000))
@@ -118,7 +125,8 @@ class Logger:
             self.record.write(self._role.about_job(now), complete=complete)
         except OSError as error:
             self._role.warn(f"cannot write to {self.record.folder} ({error.strerror})")
-        clock.now()  # a disk that hung is no suspension
+        # Read the clock while still writing, so that a hung disk is not taken for a suspension.
+        clock.now()
         self._is_writing = False
 
     def _flush_lines(self, final: bool) -> None:

@@ -15,7 +15,7 @@ _TITLE = re.compile(rb"slurmstepd: \[(\d+)\.(\w+)")
 
 
 class Membership:
-    """Each answer is None while it is too early to tell."""
+    """Tells whether a process is the job's. Each answer is None while it is too early."""
 
     def __init__(
         self, environ: Mapping[str, str], run: str | None, cgroup: JobCgroup | None = None
@@ -53,7 +53,8 @@ class Membership:
         job, step = title[1].decode(), title[2].decode()
         if job != self._job or not step.isdecimal():
             return False
-        # One host can run several nodes' daemons, where they are readable enough to tell apart.
+        # One host can run the daemons of several Slurm nodes. Their sockets tell them apart, where
+        # we may read those.
         if not self._sockets:
             return True
         socket = _socket_of(pid)

@@ -10,16 +10,16 @@ from collections.abc import Mapping
 
 from hpcprof.agent import processes, procfs
 from hpcprof.agent.budget import Budget
-from hpcprof.agent.ledger import Tracked
+from hpcprof.agent.ledger import TrackedProcess
 
 # Walking the page tables of more than this would stall the logger for seconds.
 _LARGEST_SWEEP_BYTES = 400 << 30
 
 
-class _Usage:
+class _ProcessMemory:
     """One process's resident memory now, and its share of the job's when that was last known."""
 
-    def __init__(self, process: Tracked, parent: _Usage | None) -> None:
+    def __init__(self, process: TrackedProcess, parent: _ProcessMemory | None) -> None:
         self.process, self.forked = process, process.stat.forked
         self.rss = self.anonymous = self.mapped = self.share = self.peak = 0
         self.faults_then = 0
@@ -43,13 +43,13 @@ class MemoryMeter:
         self.current_bytes = 0
         self.peak_bytes = 0
         self.too_large_to_sweep = False
-        self._usage: dict[int, _Usage] = {}
+        self._usage: dict[int, _ProcessMemory] = {}
         self._members_changed = False
         self._budget = Budget(0.0, burst_seconds=0.05)
 
     def read(
         self,
-        living: Mapping[int, Tracked],
+        living: Mapping[int, TrackedProcess],
         kernel_peaks: Mapping[int, int],
         shared_bytes: int = 0,
         cgroup_bytes: int | None = None,
@@ -67,7 +67,8 @@ class MemoryMeter:
         highest = self.current_bytes = self._estimate()
         for pid, usage in self._usage.items():
             if (peak := kernel_peaks.get(pid, 0)) > usage.peak:
-                # A peak between two readings sits on what the others held at both of them.
+                # For a peak between two readings, add what the other processes held at both of
+                # them.
                 others = min(before - rss_before.get(pid, before), self.current_bytes - usage.rss)
                 highest = max(highest, peak + max(others, 0))
                 usage.peak = peak
@@ -79,14 +80,14 @@ class MemoryMeter:
         self.peak_bytes = max(self.peak_bytes, highest)
         return highest
 
-    def _follow(self, living: Mapping[int, Tracked]) -> None:
+    def _follow(self, living: Mapping[int, TrackedProcess]) -> None:
         previous, self._usage = self._usage, {}
         for pid, process in living.items():
             usage = previous.pop(pid, None)
             if usage and usage.process is process and usage.forked == process.stat.forked:
                 usage.refresh()
             else:
-                usage = _Usage(process, self._usage.get(process.parent_pid))
+                usage = _ProcessMemory(process, self._usage.get(process.parent_pid))
                 self._members_changed = True
             self._usage[pid] = usage
         self._members_changed |= bool(previous)
@@ -119,7 +120,8 @@ class MemoryMeter:
             for pid, usage in self._usage.items()
         }
         for pid, usage in self._usage.items():
-            # One that left in mid-sweep passed its share to those read after it.
+            # If a process shrank or ended during the sweep, its shared pages were counted again in
+            # those read after it. Such a sweep is dropped.
             if sum(procfs.resident(pid) or ()) < usage.rss - 0.02 * self.current_bytes:
                 return
         for pid, share in shares.items():
@@ -127,7 +129,7 @@ class MemoryMeter:
                 self._usage[pid].settle(share)
         self._members_changed = False
 
-    def _borrows_memory(self, usage: _Usage) -> bool:
+    def _borrows_memory(self, usage: _ProcessMemory) -> bool:
         """After vfork() the child reports its parent's pages, while the parent is held in D."""
         parent = self._usage.get(usage.process.parent_pid)
         if not (usage.forked and parent):

@@ -79,7 +79,7 @@ class NodeRecord:
         self._table.follow(self.ledger.living, now)
 
     def follow_steps(self) -> None:
-        """A step's own counters go with it, so they are read while it runs and as it ends."""
+        """Slurm removes a step's cgroup at its end, so its counters are read while it runs."""
         if not self._cgroup:
             return
         if self.has_cgroup:
@@ -103,7 +103,7 @@ class NodeRecord:
         table.follow(ledger.living, now)
         table.tick(now)
         living = table.living.values()
-        # Before the helpers' time, so that none of theirs can pass for the job's.
+        # The cgroup is read before the helpers' time, so that none of theirs counts as the job's.
         if self._cgroup and (counted := self._cgroup.cpu_seconds()) is not None:
             self.follow_steps()
             ledger.top_up(counted - (self._helper_seconds or 0.0))
@@ -114,7 +114,8 @@ class NodeRecord:
         peaks = {each.process.pid: each.totals.peak_rss_bytes or 0 for each in living}
         memory = self.memory.read(ledger.living, peaks, *self._held_memory(now, written))
         if largest_rss > self.memory.peak_bytes:
-            # One that was already seen, give or take the kernel's rounding, has its own row.
+            # A peak within the kernel's rounding of one already seen is in an earlier row, and must
+            # not be charged to this one.
             memory = largest_rss if largest_rss > 1.05 * self.memory.peak_bytes else memory
             self.memory.peak_bytes = largest_rss
         gpu_busy, gpu_memory = self._gpus.read(ledger.living)

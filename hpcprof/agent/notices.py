@@ -17,11 +17,11 @@ _TSTP_TO_STOP_SECONDS = 3.0  # Slurm waits 2 s between the two
 _THAW_SECONDS = 1.0
 
 
-class Notices:
+class SignalNotices:
     def __init__(
         self, pipe: int | None, tell: Callable[[int], None], *, stops_with_job: bool = True
     ) -> None:
-        """Without ``stops_with_job`` a STOP may leave the job, in its own group, running."""
+        """``stops_with_job`` is false where a STOP may reach the logger and not the job."""
         self._stops_with_job = stops_with_job
         self.pipe = pipe
         self.terminated = False
@@ -54,7 +54,8 @@ class Notices:
         if number == signal.SIGTSTP:
             self._is_stopping = True
         elif number == signal.SIGCONT:
-            if now - self._continued_at > _THAW_SECONDS:  # it may be heard both ways
+            # One CONT may arrive both as a signal and on the pipe.
+            if now - self._continued_at > _THAW_SECONDS:
                 self._was_stopped = self._is_stopping
             self._continued_at, self._is_stopping = now, False
         else:
@@ -62,7 +63,7 @@ class Notices:
         self._tell(number)
 
     def _stop_with_the_job(self) -> None:
-        """Only for a while, since a job may trap the signal and never be sent a CONT."""
+        """Sleep until CONT, but not for long: a job may trap TSTP and never be sent a CONT."""
         began = time.monotonic()
         self._take(signal.SIGTSTP)
         while self._continued_at < began and time.monotonic() < began + _TSTP_TO_STOP_SECONDS:

@@ -11,7 +11,7 @@ from hpcprof.agent.ledger import Ledger
 
 
 class OwnTime:
-    """The stretch starts when one is made. Looking for descendants is done outside it."""
+    """Timing starts when this is made. The search for descendants is not part of the time."""
 
     def __init__(self, leave_out: int | None = None) -> None:
         """``leave_out`` is a descendant that stays alive, and whose time is not the caller's."""

@@ -18,7 +18,7 @@ _SHARES_A_NODE = r"\s--(?:exact|exclusive)\b|\s(?:-c|--cpus-per-task)"
 _CPUS = r"\s(?:-c ?|--cpus-per-task[ =])(\d+)\b"
 
 
-def farmed_steps(script: str) -> list[str]:
+def concurrent_steps(script: str) -> list[str]:
     """The srun commands of a shell script that run side by side, on nodes of Slurm's choosing."""
     lines = re.findall(_STEP, script.replace("\\\n", " ")) if "srun" in script else ()
     has_runner = bool(lines and re.search(r"\b(?:parallel|xargs)\b", script))
@@ -47,7 +47,7 @@ def would_crowd(steps: Sequence[str], environ: Mapping[str, str]) -> bool:
 
 
 def _threads_a_core(environ: Mapping[str, str]) -> int:
-    """Two where Slurm does not say, which errs on the job's side."""
+    """If Slurm does not say, assume two: that may cost us a logger, but never harms the job."""
     import subprocess
 
     command = ["sinfo", "--noheader", "--exact", "--format=%Z", "-n", environ["SLURMD_NODENAME"]]

@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from hpcprof.agent import procfs, spool, title
-from hpcprof.agent.stacks.access import Ancestor
+from hpcprof.agent.stacks.access import MemoryOpener
 from hpcprof.record import layout
 from hpcprof.record.settings import Recording
 
@@ -41,7 +41,8 @@ def _array_task(environ: Mapping[str, str]) -> str | None:
     array, task = environ.get("SLURM_ARRAY_JOB_ID"), environ.get("SLURM_ARRAY_TASK_ID")
     if not (array and task):
         return None
-    # A job that an array task submitted inherits its variables, and those that name its run.
+    # A job that was submitted by an array task inherits that task's array variables. HPCPROF_RUN is
+    # inherited too, and shows when the task that they name is the submitter.
     submitter = os.path.basename(environ.get("HPCPROF_RUN", "")).partition(".")[0]
     other_job = environ.get("HPCPROF_JOB") != environ.get("SLURM_JOB_ID")
     return None if other_job and submitter == f"{array}_{task}" else f"{array}_{task}"
@@ -83,8 +84,8 @@ class Plan:
         self.attempt = int(environ.get("SLURM_RESTART_COUNT") or 0) + 1
         self.folder = ""
         self.probe_note: str | None = None
-        self.ancestor: Ancestor | None = None
-        self.farmed_steps: list[str] = []
+        self.ancestor: MemoryOpener | None = None
+        self.concurrent_steps: list[str] = []
         self.witness = 0  # the pid of the supervisor's other helper, where it has one
         self.warned = False  # the job has had its one warning that the record is incomplete
         on_compute_node = "SLURM_JOB_ID" in environ and "SLURMD_NODENAME" in environ

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from hpcprof.agent.budget import Budget
 from hpcprof.agent.evidence import Evidence
-from hpcprof.agent.ledger import Tracked
+from hpcprof.agent.ledger import TrackedProcess
 from hpcprof.record.node_files import ProcessRow
 
 _MAX_ENDED = 500
@@ -19,17 +19,18 @@ class ProcessTable:
     def __init__(self, origin: float) -> None:
         self.living: dict[int, Evidence] = {}
         self.omitted = 0
-        self.unread = 0  # that had run, but for which the last reading's budget had no room
+        self.unread = 0  # processes that had run, but were left out by the last reading's budget
         self._origin = origin
         self._ended: list[ProcessRow] = []
         self._ended_sums: list[float | None] = [None, None, None]
-        # The state of a process with one thread comes with every reading, so it can wait longer.
+        # By whether a process has several threads. One with a single thread gets less, because its
+        # state comes with every reading anyway.
         self._budgets = {
             False: Budget(0.0006, burst_seconds=0.03),
             True: Budget(0.0025, burst_seconds=0.03),
         }
 
-    def follow(self, living: Mapping[int, Tracked], now: float) -> None:
+    def follow(self, living: Mapping[int, TrackedProcess], now: float) -> None:
         """Note who came and went."""
         for pid, evidence in reversed(list(self.living.items())):
             if living.get(pid) is evidence.process:

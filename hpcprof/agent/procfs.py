@@ -9,7 +9,7 @@ import os
 import time
 from collections.abc import Callable
 
-from hpcprof.agent.readings import Stat, ThreadStat, Totals
+from hpcprof.agent.readings import ProcessCounters, Stat, ThreadStat
 
 AVAILABLE = os.path.exists("/proc/self/stat")
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
@@ -172,13 +172,13 @@ def voluntary_switches(pid: int, tid: int) -> int | None:
     return number_after(read(f"/proc/{pid}/task/{tid}/status"), _SWITCHES)
 
 
-def totals(pid: int) -> Totals:
+def totals(pid: int) -> ProcessCounters:
     """The I/O figures include those of the children that it has waited for."""
     status = read(f"/proc/{pid}/status")
     peak_kib = number_after(status, b"VmHWM:")
     io = read(f"/proc/{pid}/io")
     peak = None if peak_kib is None else peak_kib << 10
-    return Totals(
+    return ProcessCounters(
         peak,
         number_after(io, b"rchar:"),
         number_after(io, b"wchar:"),

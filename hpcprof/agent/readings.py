@@ -32,7 +32,7 @@ class ThreadStat(NamedTuple):
     affinity: frozenset[int]
 
 
-class Totals(NamedTuple):
+class ProcessCounters(NamedTuple):
     peak_rss_bytes: int | None
     read_bytes: int | None
     write_bytes: int | None

@@ -21,7 +21,7 @@ _ORPHAN_CHECK_SECONDS = 2.0
 _SLURM_CONFIGS = ("/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf")
 
 
-class _Sightings:
+class _SignalTimes:
     """When another process last got each signal. It writes their numbers to a pipe."""
 
     def __init__(self) -> None:
@@ -46,12 +46,15 @@ class Relay:
 
     def __init__(self, handled: frozenset[int], notice: Callable[[int], None]) -> None:
         self.job = self.logger = self.witness = 0
-        self.in_group, self._everywhere = _Sightings(), _Sightings()
+        self.in_group, self._everywhere = _SignalTimes(), _SignalTimes()
         self._handled, self._notice = handled, notice
         self._waiting: list[tuple[float, int]] = []
 
     def start_witness(self) -> None:
-        """With one, the job can lead a process group, as a batch script does under Slurm."""
+        """Start the witness, a process in a group of its own that reports the signals it gets.
+
+        It lets the job lead a process group, as a batch script does under Slurm.
+        """
         is_leader = os.getpgrp() == os.getpid() != os.getsid(0)
         if not is_leader or _slurm_tracks_by_group():
             return
@@ -59,12 +62,12 @@ class Relay:
         try:
             self.witness = os.fork()
             if not self.witness:
-                self._bear_witness(supervisor)
+                self._run_witness(supervisor)
             os.setpgid(self.witness, self.witness)
         except OSError:
             pass
 
-    def _bear_witness(self, supervisor: int) -> NoReturn:
+    def _run_witness(self, supervisor: int) -> NoReturn:
         try:
             signal.setitimer(signal.ITIMER_REAL, _ORPHAN_CHECK_SECONDS, _ORPHAN_CHECK_SECONDS)
             while os.getppid() == supervisor:
@@ -103,7 +106,7 @@ class Relay:
             pass  # a set-uid job may refuse it
 
     def _awaits_logger(self, number: int) -> bool:
-        """A logger that waits for a slow disk runs no handler, so the signal is still pending."""
+        """Whether the signal is pending in the logger, as it stays while that waits for a disk."""
         status = procfs.read(f"/proc/{self.logger}/status") or b""
         pending = status.partition(b"\nShdPnd:")[2].split(maxsplit=1)[:1]
         is_kept_blocked = number not in signals.WITNESSED
@@ -111,7 +114,7 @@ class Relay:
 
 
 def _slurm_tracks_by_group() -> bool:
-    """There a job in another process group would escape its limits and its accounting."""
+    """Under proctrack/pgid, a job in a group of its own would escape limits and accounting."""
     paths = [os.environ["SLURM_CONF"]] if "SLURM_CONF" in os.environ else _SLURM_CONFIGS
     lines = (line for path in paths for line in (procfs.read(path) or b"").splitlines())
     return any(b"proctrack/pgid" in line.partition(b"#")[0] for line in lines)

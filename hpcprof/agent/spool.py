@@ -11,7 +11,10 @@ PREFIX = "hpcprof-"
 
 
 def new_spool() -> str:
-    """Each node adds its name. /tmp comes before TMPDIR, which may be shared, or differ by node."""
+    """A new spool's path, to which each node adds its name.
+
+    /tmp is preferred to TMPDIR, which may be on a shared file system, or differ between nodes.
+    """
     choices = ("/tmp", "/dev/shm", os.environ.get("TMPDIR", ""))
     parent = next((folder for folder in choices if os.access(folder, os.W_OK | os.X_OK)), "/tmp")
     return os.path.join(parent, PREFIX + os.urandom(6).hex())
@@ -36,7 +39,7 @@ def name_agent(folder: str, pid: int) -> None:
 
 
 def remove_spool(folder: str) -> None:
-    """Not by shutil, whose import would add to the end of every job."""
+    """It does not use shutil, whose import would delay the end of every job."""
     for parent, subfolders, files in (
         () if os.path.islink(folder) else os.walk(folder, topdown=False)
     ):
@@ -53,7 +56,7 @@ def _remove(path: str) -> None:
 
 
 def remove_abandoned(parent: str) -> None:
-    """The user's spools whose logger is gone: after a SIGKILL nobody was left to do it."""
+    """Remove the user's spools whose logger is gone, which a SIGKILL leaves behind."""
     try:
         names = [name for name in os.listdir(parent) if name.startswith(PREFIX)]
     except OSError:

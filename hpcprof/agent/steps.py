@@ -33,7 +33,9 @@ class StepWatch:
         """``ready`` holds the descriptors that ended the logger's wait."""
         self._looked_at = now
         has_ended = not ready.isdisjoint(self._exits.values())
-        is_due = now - self._read_at >= _READ_SECONDS or self._record.ledger.has_news(now)
+        is_due = now - self._read_at >= _READ_SECONDS or self._record.ledger.may_have_new_processes(
+            now
+        )
         if has_ended or (is_due and self._budget.available()):
             self._read_at = now
             with self._budget:
@@ -58,7 +60,8 @@ class StepWatch:
                 self._exits[pid] = notice
                 self._poll.register(notice, select.POLLIN)
             if pid not in self._exits or not ledger.is_reaped_in_sight(process):
-                # Only a cgroup can tell its last moments after the fact, so keep them short.
+                # Without a cgroup, the CPU time between this task's last reading and its end is
+                # lost. Frequent readings keep that loss small.
                 self._must_poll = not self._record.has_cgroup
 
 

@@ -19,7 +19,7 @@ from hpcprof.agent.notices import NOTICED
 from hpcprof.agent.plan import Plan, Scope
 from hpcprof.agent.profile.environment import job_environment, survey_job
 from hpcprof.agent.relay import Relay
-from hpcprof.agent.stacks.access import Access, Ancestor, find_access
+from hpcprof.agent.stacks.access import Access, MemoryOpener, find_access
 from hpcprof.record.profilers import profiler_named
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -68,10 +68,10 @@ class _Supervisor:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         access = find_access() if profiler_named(plan.recording.profiler).samples else Access.OWN
-        plan.ancestor = Ancestor() if access is Access.DESCENDANTS else None
+        plan.ancestor = MemoryOpener() if access is Access.DESCENDANTS else None
         self._reaped_before = _reaped()
         survey = survey_job(plan.command, plan.environ)
-        plan.farmed_steps = survey.farmed_steps
+        plan.concurrent_steps = survey.concurrent_steps
         self._job_environ, plan.probe_note, warning = job_environment(
             plan.environ, plan.recording, plan.spool, survey, access
         )
@@ -86,7 +86,7 @@ class _Supervisor:
         self._handled = signals.CATCHABLE - (frozenset() if self._is_batch else signals.STOPS)
         self._relay = Relay(self._handled, self._notice)
         self._termination = Termination(plan)
-        self._orders, self._notices = os.pipe(), os.pipe()
+        self._end_pipe, self._notices = os.pipe(), os.pipe()
         os.set_blocking(self._notices[1], False)
 
     def run(self) -> int:
@@ -154,13 +154,13 @@ class _Supervisor:
             return
         status = 1
         try:
-            os.close(self._orders[1])
+            os.close(self._end_pipe[1])
             witnessed = signals.WITNESSED & self._handled
             signals.report_on_pipe(witnessed, self._relay.in_group.writing)
             title.set_title(title.LOGGER)
-            from hpcprof.agent.head import log_job
+            from hpcprof.agent.first_node import log_job
 
-            pipes = self._orders[0], self._notices[0]
+            pipes = self._end_pipe[0], self._notices[0]
             status = log_job(self._plan, *pipes, self._reaped_before)
         finally:
             os._exit(status)
@@ -204,8 +204,8 @@ class _Supervisor:
         """Slurm kills all that is left once we exit, so the logger is waited for."""
         plan = self._plan
         try:
-            os.write(self._orders[1], ending.encode())
-            os.close(self._orders[1])
+            os.write(self._end_pipe[1], ending.encode())
+            os.close(self._end_pipe[1])
             if not self._await_logger(_LOGGER_PATIENCE_SECONDS):
                 self._warn(f"the logger stopped answering, as it does when {plan.folder} hangs")
             if self._problem:
@@ -230,7 +230,7 @@ class _Supervisor:
         return not hung
 
     def _write_end(self, ending: Ending) -> None:
-        """In the logger's place, and like it in a child, since the disk may hang."""
+        """Write end.json in the logger's place. A child does it, because the disk may hang."""
         self._logger = os.fork()
         if not self._logger:
             try:

@@ -7,18 +7,20 @@ import os
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from hpcprof.api.decorating import Function
-    from hpcprof.probe.regions import Regions
+    from hpcprof.probe.regions import RegionWriter
 
 
-def _regions_of_job() -> Regions | None:
+def _regions_of_job() -> RegionWriter | None:
     environ = os.environ
     # A job that a profiled job submits inherits its variables.
     in_job = environ.get("HPCPROF_JOB") == (environ.get("SLURM_JOB_ID") or "local")
     if not in_job or environ.get("HPCPROF_PROFILER", "none") == "none":
         return None
-    from hpcprof.probe.regions import Regions
+    from hpcprof.probe.regions import RegionWriter
 
-    return Regions(f"{environ.get('HPCPROF_SPOOL')}-{environ.get('SLURMD_NODENAME') or 'local'}")
+    return RegionWriter(
+        f"{environ.get('HPCPROF_SPOOL')}-{environ.get('SLURMD_NODENAME') or 'local'}"
+    )
 
 
 _regions = _regions_of_job()

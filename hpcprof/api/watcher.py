@@ -14,7 +14,7 @@ from array import array
 
 from hpcprof.agent import processes, procfs
 from hpcprof.agent.discovery import Discovery
-from hpcprof.agent.ledger import Ledger, Tracked
+from hpcprof.agent.ledger import Ledger, TrackedProcess
 from hpcprof.agent.memory import MemoryMeter
 
 # The monotonic clock and two cumulative counters, then three gauges.
@@ -23,18 +23,18 @@ _COUNTERS = 3
 _MOST_ROWS = 100_000
 
 
-class _Subject:
+class _ProcessTree:
     """A process and its descendants."""
 
     def __init__(self, pid: int) -> None:
         stat = processes.stat(pid)
         if stat is None:
             raise ProcessLookupError(pid)
-        self._root = Tracked(pid, stat, False)
+        self._root = TrackedProcess(pid, stat, False)
         self._ledger = Ledger(Discovery(pid), pid)
         self._memory = MemoryMeter()
         self._ledger.read(time.monotonic())
-        # The kernel's peak is over a process's whole life, so it is news only once it has grown.
+        # The kernel's peak covers a process's whole life, so it is the block's only if it grows.
         self._old_peaks = {each: _peak(each) for each in (pid, *self._ledger.living)}
 
     def read(self) -> tuple[float, ...] | None:
@@ -53,7 +53,7 @@ class _Subject:
 
 def watch(pid: int, interval: float) -> None:
     """Write this process's id once sampling has begun, and the rows once stdin has a byte."""
-    subject = _Subject(pid)
+    subject = _ProcessTree(pid)
     rows = array("d", subject.read() or ())
     os.write(1, b"%d\n" % os.getpid())
     due, stopping = time.monotonic(), False

@@ -14,7 +14,7 @@ import psutil
 
 from hpcprof.api.watcher import COLUMNS
 
-# The fork makes it nobody's child, so the block's os.wait() and RUSAGE_CHILDREN never meet it.
+# The extra fork orphans the watcher, so the block's os.wait() and RUSAGE_CHILDREN never see it.
 _PROGRAM = """\
 import os, sys
 if os.fork() == 0:
@@ -28,7 +28,7 @@ _PATIENCE_SECONDS = 30.0
 
 
 class Watching:
-    """Whatever goes wrong here costs the samples, and never the block."""
+    """The watcher's process. If it fails, the samples are lost but the block is unharmed."""
 
     def __init__(self, interval: float) -> None:
         self.pid: int | None = None
@@ -51,13 +51,14 @@ class Watching:
         received = bytearray()
         if self._pipes and self._pipes.stdin:
             with suppress(OSError), self._pipes:
-                # A byte, since a forked worker may hold the pipe open long after this closes it.
+                # Stop it with a byte, not by closing the pipe, which a forked worker may hold open.
                 os.write(self._pipes.stdin.fileno(), b"\n")
                 while self.pid and (more := self._receive()):
                     received += more
         if self.pid and received:
             with suppress(ChildProcessError):
-                os.waitpid(self.pid, 0)  # as process 1 of a container, it has been given back
+                # If we are process 1 of a container, the orphan is our child again.
+                os.waitpid(self.pid, 0)
         values, width = array("d"), len(COLUMNS)
         values.frombytes(received[: len(received) - len(received) % (width * values.itemsize)])
         return [tuple(values[start : start + width]) for start in range(0, len(values), width)]

@@ -95,7 +95,7 @@ def _command(words: list[str], python: str | None, recording: Recording) -> list
 
 
 def _refuse_work_elsewhere(program: str) -> None:
-    """The record would be of a client that waits, and would call the job idle."""
+    """Refuses a command that starts its work elsewhere, which would be recorded as idle."""
     if program == "sbatch":
         raise HpcprofError("sbatch only queues a job. Use `hpcprof submit --from SCRIPT`.")
     if program in ("srun", "salloc") and "SLURMD_NODENAME" not in os.environ:

@@ -51,7 +51,7 @@ def run_local(job: JobSpec, cpus: int) -> None:
 
 @contextmanager
 def _command(job: JobSpec) -> Iterator[list[str]]:
-    """A job with surroundings to set up runs as the script that Slurm would have been given."""
+    """A job that needs modules, a venv or other setup runs as the script that Slurm would get."""
     if not (job.source or job.modules or job.conda or job.venv or job.env or job.setup):
         yield [*job.program, *job.args]
         return

@@ -103,7 +103,7 @@ def source_mode(target: Target) -> int:
 
 
 def _looks_like_run(folder: Path) -> bool:
-    """Other programs write a manifest.json too. A damaged one of ours must still be reported."""
+    """Tells our manifest.json from another program's. One of ours counts even if damaged."""
     if (folder / layout.NODES).is_dir() or (folder / layout.END).exists():
         return True
     try:
@@ -139,7 +139,7 @@ def _newest(results: Path) -> Target:
 
 
 def _started_at(target: RunFolder | StudyFolder) -> float:
-    """From the manifest, since copying a results folder changes its files' times."""
+    """The start is taken from the manifest, since copying a folder changes its files' times."""
     return _job_in(target).started_at or target.path.stat().st_mtime
 
 

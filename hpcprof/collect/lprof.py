@@ -76,7 +76,7 @@ def parse_lprof(content: bytes, path: Path) -> list[TracedFunction]:
     try:
         if not unit or not isinstance(timings, dict):
             raise ValueError
-        # A pickle can name one list many times over.
+        # A small pickle can refer to one list many times, and so unpack to a huge table.
         if sum(map(len, timings.values())) > len(content):
             raise ValueError
         return [_traced_function(key, rows, unit) for key, rows in timings.items()]

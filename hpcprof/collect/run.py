@@ -45,7 +45,7 @@ def read_run(folder: Path, accounts: Accounts | None = None) -> Run:
     """With ``accounts``, Slurm is asked how the job ended and what it was charged."""
     manifest = read_manifest(folder)
     notes: list[str] = []
-    # Read first: once it exists, so does everything that was written before it.
+    # end.json is written last. Reading it first ensures that if it exists, the rest is final.
     end = _read_end(folder, notes)
     read = [
         read_node(folder, listed, notes)
@@ -113,7 +113,7 @@ def _job(row: JobRow) -> Job:
 
 
 def _as_charged(nodes: tuple[Node, ...], account: Account) -> tuple[Node, ...]:
-    """For a job that could not ask the controller, or a record from before jobs did."""
+    """Corrects the CPUs and memory by sacct, for a job that did not ask the controller."""
     recorded = sum(node.allocated_cpus for node in nodes)
     threads_a_core, rest = divmod(account.cpus or recorded, recorded)
     if threads_a_core > 1 and not rest:

@@ -1,4 +1,4 @@
-"""srun steps that ran where no logger was looking, and so must not pass for idle time."""
+"""srun steps that ran where no logger could see them. Their time is unknown, not idle."""
 
 from __future__ import annotations
 

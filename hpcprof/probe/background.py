@@ -1,4 +1,4 @@
-"""A thread that the program does not notice: unknown to ``threading``, and deaf to signals."""
+"""A thread that the program does not notice: it is unknown to ``threading``, and blocks signals."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ _MONITORING_TOOL = 4  # not the profilers' own, which the user's cProfile may wa
 
 
 def import_line_profiler() -> Any:
-    """Without letting it meet the user's modules, or hide them from a later import."""
+    """Import line_profiler so that the user's modules and its own cannot hide each other."""
     path, before = sys.path[:], set(sys.modules)
     folder = path[0] or "."
     if not (folder.endswith(".zip") or os.path.exists(os.path.join(folder, "line_profiler"))):
@@ -36,7 +36,7 @@ def import_line_profiler() -> Any:
     return core
 
 
-class _Function:
+class _CodeHolder:
     """All that line_profiler needs of a function. It may replace the code with a padded copy."""
 
     def __init__(self, code: CodeType) -> None:
@@ -57,23 +57,23 @@ class Engine:
         self._threads = TracedThreads() if will_stop else None
 
     def add(self, code: CodeType) -> CodeType:
-        """Returns the code to run: line_profiler pads bytecode to tell twins apart."""
+        """Returns the code to run, since line_profiler pads identical bytecode to tell it apart."""
         key = (code.co_filename, code)
         if key not in self._added:
-            function = _Function(code)
+            function = _CodeHolder(code)
             self.profiler.add_function(function)
             self._added[key] = self._added[key[0], function.__code__] = function.__code__
         self._watch(self._added[key])
         return self._added[key]
 
     def add_in_place(self, code: CodeType, file: str) -> None:
-        """For code that it is too late to replace."""
+        """Trace code that is about to run, and so cannot be replaced with a padded copy."""
         if (file, code) not in self._added:
-            self._add_unpadded(_Function(code.replace(co_filename=file)))
+            self._add_unpadded(_CodeHolder(code.replace(co_filename=file)))
             self._added[file, code] = code
         self._watch(code)
 
-    def _add_unpadded(self, function: _Function) -> None:
+    def _add_unpadded(self, function: _CodeHolder) -> None:
         bytecode = function.__code__.co_code
         twins = getattr(self.profiler, "dupes_map", {})  # how version 4 decides to pad
         paddings = getattr(self.profiler, "_all_paddings", {})  # and version 5

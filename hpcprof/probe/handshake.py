@@ -25,7 +25,8 @@ class Handshake:
         self._spool = spool
 
     def offer(self) -> None:
-        self._spool.publish(f"traced-{getpid()}", ".")  # a link that leads somewhere
+        # Access() follows the link, so it must lead to something.
+        self._spool.publish(f"traced-{getpid()}", ".")
 
     def is_asked(self) -> bool:
         return access(self._path("asked", getpid()), F_OK)

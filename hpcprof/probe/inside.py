@@ -6,7 +6,7 @@ import os
 import sys
 from _thread import RLock
 
-from .entry import is_embedded, own_entry, read_source
+from .invocation import is_embedded, own_invocation, read_source
 from .marks import Marks
 from .ownership import Ownership
 from .quietly import Quietly
@@ -31,22 +31,22 @@ class Inside:
 
     def watch_code(self, traces: str) -> None:
         """``traces`` is the profiler's property of that name in record/profilers.py."""
-        entry = own_entry()
-        published = self._spool.published() if entry.worker else []
+        invocation = own_invocation()
+        published = self._spool.published() if invocation.worker else []
         # An installed program's package is the user's code, in its workers too.
         packages = [n[len(_PACKAGE_PREFIX) :] for n in published if n.startswith(_PACKAGE_PREFIX)]
-        if entry.package:
-            packages.append(entry.package)
-            self._spool.publish(_PACKAGE_PREFIX + entry.package)
+        if invocation.package:
+            packages.append(invocation.package)
+            self._spool.publish(_PACKAGE_PREFIX + invocation.package)
         included = os.environ.get("HPCPROF_INCLUDE", "").split()
-        self._ownership = Ownership(entry, included, packages, sys.path)
-        if entry.program == "kernprof" and traces.endswith("-lines"):
+        self._ownership = Ownership(invocation, included, packages, sys.path)
+        if invocation.program == "kernprof" and traces.endswith("-lines"):
             if self._has_gil():
                 self._tracer().follow_kernprof()
             return
         traces_lines = traces in ("marked-lines", "all-lines") and self._has_gil()
         marks = Marks(self._ownership, self._tracer if traces_lines else None)
-        marks.scan(entry.source)
+        marks.scan(invocation.source)
         marks.watch_imports()
         if traces == "calls" and self._has_gil():
             self._profile_functions()
@@ -65,8 +65,8 @@ class Inside:
             )
         elif self._has_gil():
             with self._cached:
-                from .sampler import Sampler
-            self._start_reporter().sampler = Sampler()
+                from .sampler import InsideSampler
+            self._start_reporter().sampler = InsideSampler()
 
     def _has_gil(self) -> bool:
         if getattr(sys, "_is_gil_enabled", lambda: True)():
@@ -103,7 +103,7 @@ class Inside:
 
     def _profile_functions(self) -> None:
         if b".resource_tracker import main" in read_source("/proc/self/cmdline"):
-            return  # a pool's helper, whose waiting would head the table
+            return  # a pool's helper only waits, and would be at the top of the table
         reporter, name = self._start_reporter(), os.environ["HPCPROF_PROFILER"]
         try:
             module = __import__(f"{__package__}.functions.{name}", fromlist=["Profiler"])
@@ -113,7 +113,10 @@ class Inside:
 
 
 def _is_short_of_threads() -> bool:
-    """A thread in each process could double the user's count, which is at most the node's."""
+    """Whether a thread in each process could exceed `ulimit -u`.
+
+    That could double the user's number of threads, which is at most the number on the node.
+    """
     with Quietly(), open("/proc/loadavg", "rb") as file:
         import resource
 

@@ -18,7 +18,11 @@ if TYPE_CHECKING:
 
 
 def attach(reporter: Reporter) -> None:
-    """No signal handler: losing the last second to a kill is better than changing the kill."""
+    """Have the reporter follow forks, and report at exit.
+
+    No signal handler is installed: it is better to lose the last second's figures than to change
+    how the job dies.
+    """
     lock, fork_warning = reporter.lock, _ForkWarning()
     real_exit = os._exit
 

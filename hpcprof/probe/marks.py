@@ -6,7 +6,7 @@ import builtins
 import io
 import sys
 
-from .entry import read_source
+from .invocation import read_source
 from .quietly import Quietly
 
 TYPE_CHECKING = False
@@ -31,7 +31,7 @@ class Marks:
         self._get_tracer = get_tracer
 
     def watch_imports(self) -> None:
-        """Not with an audit hook, which would slow every call of id() for the rest of the job."""
+        """Wraps the loader, because an audit hook would slow every id() call in the job."""
         loader: Any = sys.modules["_frozen_importlib_external"].SourceFileLoader
         real_get_code, real_open_code = loader.get_code, io.open_code
 
@@ -77,7 +77,7 @@ class Marks:
         return code
 
     def _load_imported_mark(self, loader: Any, module: Any) -> None:
-        """``line_profiler.profile`` marks for us too, and then does whatever it would have."""
+        """Make ``line_profiler.profile`` mark a function for us, before it does its usual work."""
         del loader.exec_module
         loader.exec_module(module)
         with Quietly():

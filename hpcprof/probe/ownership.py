@@ -7,7 +7,7 @@ from posix import listdir
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .entry import Entry
+    from .invocation import Invocation
 
 PROBE_FOLDER = os.path.dirname(__file__) + "/"
 _HPCPROF_FOLDER = os.path.dirname(os.path.dirname(__file__)) + "/"
@@ -19,12 +19,16 @@ class Ownership(dict):  # type: ignore[type-arg]  # Python 3.8 cannot subscript 
     """Maps a code object's file name to its absolute path, or to "" for a library's."""
 
     def __init__(
-        self, entry: Entry, included: list[str], packages: list[str], search_path: list[str]
+        self,
+        invocation: Invocation,
+        included: list[str],
+        packages: list[str],
+        search_path: list[str],
     ) -> None:
         """``packages`` are the entry points'. Only ``included`` opens the standard library."""
         super().__init__()
-        self._workdir = entry.workdir
-        self._script = entry.script and self.absolute(entry.script)
+        self._workdir = invocation.workdir
+        self._script = invocation.script and self.absolute(invocation.script)
         self._included = [name.replace(".", "/") for name in included]
         self._packages = self._included + packages
         self._search_path = [self.absolute(folder) + "/" for folder in search_path if folder]

@@ -1,4 +1,4 @@
-"""Which of a launcher's tasks a process is, as the probe and the logger both tell it."""
+"""Which of a launcher's tasks a process is, by its environment."""
 
 from __future__ import annotations
 

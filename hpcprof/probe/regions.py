@@ -23,7 +23,7 @@ TABLE_BYTES = HEADER.size + MOST_NAMES * ROW.size  # the names follow, one a lin
 _SHARED, _READ_AND_WRITE = 1, 3
 
 
-class Regions:
+class RegionWriter:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._reset()

@@ -13,8 +13,8 @@ from posix import getpid
 from time import CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID, CLOCK_THREAD_CPUTIME_ID, clock_gettime
 
 from .background import Background
-from .entry import is_embedded
 from .handshake import Handshake
+from .invocation import is_embedded
 from .positions import thread_positions
 from .spool import own_identity
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from .message import Message
     from .ownership import Ownership
     from .positions import Threads
-    from .sampler import Sampler
+    from .sampler import InsideSampler
     from .spool import Spool
 
 _PERIOD = 0.0125
@@ -81,9 +81,10 @@ class Reporter:
     def __init__(self, spool: Spool) -> None:
         self.lock = RLock()
         self.tracer: Instrument | None = None
-        self.sampler: Sampler | None = None
+        self.sampler: InsideSampler | None = None
         self._spool = spool
-        # A host may fork without telling Python, and the child would wait for our thread for ever.
+        # A program that embeds Python may fork without telling it, and the child would then wait
+        # for our thread for ever. So it gets no thread.
         self._is_embedded = is_embedded("self")
         self._begin()
 
@@ -145,7 +146,8 @@ class Reporter:
         if self._finished or self._spool.abandoned:
             return None
         if _collection_is_near():
-            # Better that the program starts it, or its finalizers would run in this thread.
+            # Let the program trigger the garbage collection, or its finalizers would run in this
+            # thread.
             self._put_off += 1
             if self._put_off <= _MOST_TICKS_PUT_OFF:
                 return _PERIOD
@@ -177,7 +179,8 @@ class Reporter:
         asked = tracer is not None and tracer.attend(now)
         if tracer:
             tracer.observe(cpu, moving > 0, threads)
-        # Early and often at first, and on going idle: pools end in a kill, which gives no warning.
+        # Send often at first, and whenever the process goes idle, because a pool kills its workers
+        # without warning.
         went_idle = self._unsent and not active
         period = 0.0 if went_idle else min((now - self._started) / 8, _LONGEST_SEND_PERIOD)
         self._unsent = self._unsent or active

@@ -21,7 +21,7 @@ _SHORT_SWITCH = 0.0003
 _SHORT_SWITCH_SAMPLES = 25
 
 
-class Sampler:
+class InsideSampler:
     def __init__(self) -> None:
         self.switch = SwitchInterval()
         self.after_fork()

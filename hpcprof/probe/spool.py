@@ -8,7 +8,7 @@ import os
 # Bound now, since gevent and test doubles replace what is in os.
 from posix import O_APPEND, O_CLOEXEC, O_WRONLY, getpid, listdir, readlink, symlink
 
-from .entry import read_source
+from .invocation import read_source
 from .quietly import Quietly
 
 TYPE_CHECKING = False

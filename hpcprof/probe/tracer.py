@@ -83,7 +83,7 @@ class Tracer(Instrument):
                     self._on_code(args[0], executed=event == "exec")
 
     def _on_code(self, code: CodeType, executed: bool) -> None:
-        """A script about to run, or a function being unpickled: too late to replace either."""
+        """Trace a script that is about to run, or a function that is being unpickled."""
         name = code.co_filename
         if name == NAMELESS:  # the caller of the audit hook is then cloudpickle's _make_function
             name = file_of(code, sys._getframe(2).f_locals["globals"])

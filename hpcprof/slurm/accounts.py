@@ -78,7 +78,7 @@ class Accounts:
 
 
 def _rows(width: int, *command: str) -> list[list[str]]:
-    """Those of jobs that have started, which the fourth column tells."""
+    """The rows of jobs that have started, whose fourth column is a start time."""
     done = client.call(*command, "--noheader", timeout=_PATIENCE_SECONDS, unix_times=True)
     rows = (line.split("|") for line in done.stdout.splitlines())
     return [row for row in rows if len(row) == width and row[2] and row[3].isdecimal()]

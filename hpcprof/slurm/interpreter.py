@@ -86,7 +86,7 @@ def python_on_path() -> str | None:
 
 
 def is_own_python(python: str) -> bool:
-    """Links are not followed: every venv's python leads to the same few files."""
+    """Links are not followed, because the pythons of different venvs link to the same file."""
     folder, name = os.path.split(os.path.abspath(python))
     return folder == os.path.dirname(os.path.abspath(sys.executable)) and name in (
         "python",

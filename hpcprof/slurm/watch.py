@@ -19,10 +19,13 @@ _LONGEST_PAUSE_SECONDS = 30.0
 _PATIENCE_SECONDS = 900.0
 
 
-class Task(NamedTuple):
+class QueueRow(NamedTuple):
     state: str
     reason: str
     nodes: str
+
+
+Task = QueueRow  # the name that cli/follow.py uses
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ def wait(job: Submitted, show: Callable[[str], None]) -> Outcome:
         time.sleep(min(0.25 + (time.monotonic() - began) / 10, _LONGEST_PAUSE_SECONDS))
 
 
-def live_tasks(job: Submitted) -> list[Task]:
+def live_tasks(job: Submitted) -> list[QueueRow]:
     """The job, or each task of an array, unless it has ended."""
     options = ("--noheader", "--array", "--states=all", "--format=%T|%r|%N", *job.cluster_option)
     try:
@@ -76,10 +79,10 @@ def live_tasks(job: Submitted) -> list[Task]:
             return []
         raise
     rows = [line.split("|") for line in listing.splitlines() if line.count("|") == 2]
-    return [Task(*row) for row in rows if row[0] not in ENDED]
+    return [QueueRow(*row) for row in rows if row[0] not in ENDED]
 
 
-def describe(tasks: list[Task]) -> str:
+def describe(tasks: list[QueueRow]) -> str:
     if len(tasks) > 1:
         counts = Counter(state.lower() for state, _, _ in tasks)
         return "in progress: " + ", ".join(f"{n} {state}" for state, n in sorted(counts.items()))

@@ -18,7 +18,7 @@ def test_tables_stop_growing_and_lose_no_time(monkeypatch):
     monkeypatch.setattr(tables, "MAX_STACKS", 400)
     choose = random.Random(0)
     lines = [Frame("/job.py", number, "f", 1, True) for number in range(50)]
-    totals, sizes, step = tables.Tables(origin=0.0), [], 20
+    totals, sizes, step = tables.ProfileTables(origin=0.0), [], 20
     for now in range(0, 4 * DAY, step):
         stack = tuple(choose.sample(lines, 4))
         totals.add_samples((now, None), stack, (step, step / 2, step, 1))

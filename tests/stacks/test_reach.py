@@ -10,7 +10,7 @@ import pytest
 
 from hpcprof.agent.spool import create_spool, name_agent
 from hpcprof.agent.stacks import access
-from hpcprof.agent.stacks.access import Access, Ancestor
+from hpcprof.agent.stacks.access import Access, MemoryOpener
 from hpcprof.agent.stacks.memory import Gone
 from tests.probe.helpers import (
     EXTREMES,
@@ -229,7 +229,7 @@ def test_under_yama_each_process_names_the_agent_and_nobody_else(agent_is_late):
 
 
 def test_the_supervisor_opens_a_descendants_memory_for_the_logger():
-    ancestor = Ancestor()
+    ancestor = MemoryOpener()
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as job:
         if not (logger := os.fork()):
             access.open_memory = None  # so that only the supervisor's answer can serve

@@ -26,7 +26,7 @@ class Device(Protocol):
         """``only`` holds the job's processes, where others use the device too."""
 
 
-class Unreadable(Exception):
+class GpusUnreadable(Exception):
     """Why none of a maker's GPUs can be read, as the end of a sentence."""
 
 

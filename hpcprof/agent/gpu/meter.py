@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Mapping, Sequence
 
-from hpcprof.agent.gpu.device import Device, Unreadable
+from hpcprof.agent.gpu.device import Device, GpusUnreadable
 from hpcprof.record.node_files import GpuRow
 
 # With one of these, Slurm gives the job a part of a GPU.
 _PARTS = ("SLURM_SHARDS_ON_NODE", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")
 
 
-class _Tally:
+class _GpuTotals:
     def __init__(self, device: Device, is_ours: bool) -> None:
         self.device, self.is_ours = device, is_ours
         self.total_bytes: int | None = None
@@ -25,7 +25,7 @@ class GpuMeter:
     """Slurm says which GPUs are the job's. Elsewhere a GPU counts once the job is seen on it."""
 
     def __init__(self, environ: Mapping[str, str], *, in_step: bool, root: str = "") -> None:
-        self._tallies: list[_Tally] = []
+        self._tallies: list[_GpuTotals] = []
         self._problem: str | None = None
         self._in_slurm = "SLURM_JOB_ID" in environ
         self._is_part = any(environ.get(name, "0") != "0" for name in _PARTS) and self._in_slurm
@@ -36,14 +36,14 @@ class GpuMeter:
         try:
             if given:
                 devices = _given_devices(given.split(","), cuda.split(","), root)
-                self._tallies = [_Tally(device, is_ours=True) for device in devices]
+                self._tallies = [_GpuTotals(device, is_ours=True) for device in devices]
             elif environ.get("SLURM_GPUS_ON_NODE", "0") != "0" and not in_step:
                 self._problem = "Slurm did not say which GPUs are the job's"
             elif not self._in_slurm and os.path.exists(f"{root}/dev/nvidiactl"):
                 from hpcprof.agent.gpu.nvidia import nvidia_gpus
 
-                self._tallies = [_Tally(each, is_ours=False) for each in nvidia_gpus(None, ())]
-        except Unreadable as reason:
+                self._tallies = [_GpuTotals(each, is_ours=False) for each in nvidia_gpus(None, ())]
+        except GpusUnreadable as reason:
             self._problem = str(reason) if given else None
 
     def read(self, pids: Collection[int]) -> tuple[float | None, int | None]:
@@ -97,10 +97,10 @@ def _given_devices(given: list[str], cuda: list[str], root: str) -> Sequence[Dev
         return devices
     try:
         found = nvidia_gpus(given, cuda)
-    except Unreadable as reason:
+    except GpusUnreadable as reason:
         if has_nvidia:
             raise
-        raise Unreadable(f"the node has no NVIDIA or AMD driver loaded ({reason})") from None
+        raise GpusUnreadable(f"the node has no NVIDIA or AMD driver loaded ({reason})") from None
     if not found:
-        raise Unreadable(f"NVIDIA's driver does not show the job's GPUs ({','.join(given)})")
+        raise GpusUnreadable(f"NVIDIA's driver does not show the job's GPUs ({','.join(given)})")
     return found

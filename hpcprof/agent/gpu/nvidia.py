@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from hpcprof.agent.gpu.device import SHARED, Reading, Unreadable, given_to_job
+from hpcprof.agent.gpu.device import SHARED, GpusUnreadable, Reading, given_to_job
 
 _MIG = "it is a MIG slice, for which NVIDIA's driver gives memory but no use"
 
@@ -35,7 +35,7 @@ class NvidiaGpu:
         return Reading(None, None, None, _MIG) if is_split else Reading(None, used, total, problem)
 
     def _held_by(self, pids: Collection[int]) -> int | None:
-        """Under MPS the server holds the memory, so none in sight is not none in use."""
+        """Under MPS the server holds the memory, so a job that shows none may still use some."""
         users = self._ask("GetComputeRunningProcesses") or ()
         return sum(user.usedGpuMemory or 0 for user in users if user.pid in pids) or None
 
@@ -62,7 +62,7 @@ def nvidia_gpus(given: Sequence[str] | None, cuda_devices: Sequence[str]) -> lis
     try:
         import pynvml as nvml
     except ImportError:
-        raise Unreadable("NVIDIA's GPUs need hpcprof's `gpu` extra") from None
+        raise GpusUnreadable("NVIDIA's GPUs need hpcprof's `gpu` extra") from None
     try:
         nvml.nvmlInit()
         if uuids := [name for name in cuda_devices if name.startswith("MIG-")]:
@@ -73,4 +73,4 @@ def nvidia_gpus(given: Sequence[str] | None, cuda_devices: Sequence[str]) -> lis
         indexes = given_to_job(range(nvml.nvmlDeviceGetCount()), given)
         return [NvidiaGpu(nvml, index, nvml.nvmlDeviceGetHandleByIndex(index)) for index in indexes]
     except nvml.NVMLError as error:
-        raise Unreadable(f"NVIDIA's library said '{error}'") from None
+        raise GpusUnreadable(f"NVIDIA's library said '{error}'") from None

@@ -13,14 +13,14 @@ from operator import attrgetter
 
 from hpcprof.agent.profile.call_paths import NOWHERE, CallPath, CallPaths
 from hpcprof.agent.profile.pythons import Python
-from hpcprof.agent.profile.sampler import Seen, Sweep
-from hpcprof.agent.profile.tables import SAMPLE_COLUMNS, Tables
+from hpcprof.agent.profile.sampler import SeenPython, Sweep
+from hpcprof.agent.profile.tables import SAMPLE_COLUMNS, ProfileTables
 from hpcprof.agent.stacks.threads import ThreadSample
 
 _IDLE_CORES = 0.2
 
 
-class _Totals:
+class _PathTotals:
     __slots__ = SAMPLE_COLUMNS
 
     def __init__(self) -> None:
@@ -31,19 +31,21 @@ class _Totals:
 _as_row = attrgetter(*SAMPLE_COLUMNS)
 
 
-class _Process:
+class _ProcessSamples:
     """A process's samples since the tables were last brought up to date."""
 
     def __init__(self) -> None:
         # Those of the main thread, and those of the others.
-        self.main: dict[CallPath, _Totals] = defaultdict(_Totals)
-        self.helpers: dict[CallPath, _Totals] = defaultdict(_Totals)
+        self.main: dict[CallPath, _PathTotals] = defaultdict(_PathTotals)
+        self.helpers: dict[CallPath, _PathTotals] = defaultdict(_PathTotals)
         # By thread: its CPU seconds so far, and where it was last seen running.
         self.threads: dict[int, tuple[float, CallPath]] = {}
         self.counted: set[tuple[int, CallPath]] = set()  # in this burst, by thread
 
-    def count(self, totals: _Totals, seconds: float, thread: ThreadSample, path: CallPath) -> None:
-        """A burst that stays on one line is no more evidence of its length than one sample."""
+    def count(
+        self, totals: _PathTotals, seconds: float, thread: ThreadSample, path: CallPath
+    ) -> None:
+        """Samples of one line within a burst are not independent, so they count as one."""
         totals.seconds += seconds
         totals.running_seconds += seconds * thread.running
         if thread.fresh and (thread.thread, path) not in self.counted:
@@ -52,10 +54,10 @@ class _Process:
 
 
 class Attribution:
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self, tables: ProfileTables) -> None:
         self._tables = tables
-        self._processes: dict[Python, _Process] = defaultdict(_Process)
-        self._leading: dict[CallPath, _Totals] = defaultdict(_Totals)
+        self._processes: dict[Python, _ProcessSamples] = defaultdict(_ProcessSamples)
+        self._leading: dict[CallPath, _PathTotals] = defaultdict(_PathTotals)
         self._start = self._end = self._window_end = 0.0
 
     def add(self, sweep: Sweep) -> None:
@@ -90,7 +92,7 @@ class Attribution:
             totals.cpu_seconds += seconds / len(leads) * sweep.cores
 
     def _add_threads(
-        self, sweep: Sweep, seen: Seen, threads: Sequence[ThreadSample], paths: CallPaths
+        self, sweep: Sweep, seen: SeenPython, threads: Sequence[ThreadSample], paths: CallPaths
     ) -> tuple[CallPath, bool]:
         """Returns the path that stands for the process, and whether its thread is running."""
         process, seconds = self._processes[seen.python], sweep.end - sweep.start

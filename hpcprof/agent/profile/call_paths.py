@@ -58,7 +58,7 @@ class CallPaths(dict[tuple[Position, ...], CallPath]):
                     stack.append(caller := frame)
                 library = []
             elif code.file == _MARKS and code.name.endswith("mark"):
-                return (), ()  # loading line_profiler is none of the user's doing
+                return (), ()  # the time to load line_profiler is ours, not the user's
             elif not code.file.startswith(PROBE_FOLDER):
                 if caller and not library:
                     stack.append(_function(code))
@@ -72,7 +72,7 @@ def _programs_own(positions: Sequence[Position]) -> Sequence[Position]:
         return ()
     for at in range(len(positions) - 1, 0, -1):
         code = positions[at][0]
-        # Where a worker of multiprocessing or its kin begins. Before it are its parent's frames.
+        # A multiprocessing worker begins here. The frames before this are copies of its parent's.
         if code.name.endswith("_bootstrap") and code.file.endswith("/process.py"):
             positions = positions[at:]
             break

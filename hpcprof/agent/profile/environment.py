@@ -20,11 +20,11 @@ _PATIENCE_SECONDS = 2.0
 _GUARD_IT = "Write it as PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}FOLDER."
 
 
-class _Need(enum.IntEnum):
+class _ProbeNeed(enum.IntEnum):
     """How much the probe matters, against the risk of changing what a script does."""
 
     NONE = 0
-    HELPFUL = 1  # for lines that the user did not ask for by name, or for marks that may exist
+    HELPFUL = 1  # it may add lines, or serve marks that the survey could not rule out
     ASKED = 2
     VITAL = 3  # the job would fail without it
 
@@ -64,10 +64,11 @@ def job_environment(
     use = survey.pythonpath
     if use.adds_probe and (use.tested_in or use.joined_in):
         return JobEnvironment(wanted)
-    script = use.tested_in or (use.joined_in if need is _Need.HELPFUL else None)
-    if script and need is not _Need.VITAL:
+    script = use.tested_in or (use.joined_in if need is _ProbeNeed.HELPFUL else None)
+    if script and need is not _ProbeNeed.VITAL:
         return JobEnvironment(environ, _why_left_out(script, need, access))
-    # How the probe is to make up for having stood in for an empty variable.
+    # PYTHONPATH was empty and now is not. Tell the probe how the script uses it, so that it can
+    # restore the search path that the job would have had.
     seen = use.guarded or use.adds_probe or use.tested_in
     emptiness = "joined" if use.joined_in and not seen else "guarded" if seen else "unseen"
     warning = script and (
@@ -79,7 +80,10 @@ def job_environment(
 
 
 def survey_job(command: Sequence[str], environ: Mapping[str, str]) -> Survey:
-    """In a thread: a script may name a folder on a dead file server, and never go there."""
+    """Read the job's files, in a thread that is given up after a while.
+
+    A script may name a folder on a dead file server that the job itself never touches.
+    """
     survey, done = Survey(os.curdir, _without_probe(environ)), allocate_lock()
 
     def read() -> None:
@@ -99,33 +103,33 @@ def survey_job(command: Sequence[str], environ: Mapping[str, str]) -> Survey:
     return survey
 
 
-def _need_for_code(profiler: Profiler, survey: Survey) -> _Need:
+def _need_for_code(profiler: Profiler, survey: Survey) -> _ProbeNeed:
     if survey.has_bare_marks and not survey.calls_kernprof:
-        return _Need.VITAL
+        return _ProbeNeed.VITAL
     if profiler.always_traces or (survey.calls_kernprof and profiler.samples):
-        return _Need.ASKED
+        return _ProbeNeed.ASKED
     if survey.marked and profiler.traces == "marked-lines":
-        return _Need.ASKED
-    return _Need.HELPFUL if survey.incomplete or survey.has_bare_marks else _Need.NONE
+        return _ProbeNeed.ASKED
+    return _ProbeNeed.HELPFUL if survey.incomplete or survey.has_bare_marks else _ProbeNeed.NONE
 
 
 def _need_for_access(
     profiler: Profiler, survey: Survey, access: Access, environ: Mapping[str, str]
-) -> _Need:
+) -> _ProbeNeed:
     if not profiler.samples:
-        return _Need.NONE
+        return _ProbeNeed.NONE
     if profiler.program:  # it is not an ancestor of the job, so the probe must let it in
-        return _Need.ASKED
+        return _ProbeNeed.ASKED
     if access is Access.NONE:
-        return _Need.HELPFUL
+        return _ProbeNeed.HELPFUL
     # Slurm's tasks are nobody's descendants, so only they have to name their reader.
     several = any(environ.get(f"SLURM_{name}", "1") != "1" for name in ("NTASKS", "JOB_NUM_NODES"))
     has_tasks = "SLURM_JOB_ID" in environ and (several or survey.launches_tasks)
-    return _Need.HELPFUL if access is Access.DESCENDANTS and has_tasks else _Need.NONE
+    return _ProbeNeed.HELPFUL if access is Access.DESCENDANTS and has_tasks else _ProbeNeed.NONE
 
 
-def _why_left_out(script: str, need: _Need, access: Access) -> str | None:
-    if need is _Need.ASKED:
+def _why_left_out(script: str, need: _ProbeNeed, access: Access) -> str | None:
+    if need is _ProbeNeed.ASKED:
         lost = "there are no hit counts or function profiles"
     elif access is Access.OWN:
         return None
@@ -145,7 +149,7 @@ def _name(script: str) -> str:
 
 
 def _without_probe(environ: Mapping[str, str]) -> dict[str, str]:
-    """A job that a profiled job submits inherits that job's probe."""
+    """Without the probe's variables, which a job inherits if a profiled job submitted it."""
     ours = {f"HPCPROF_{name}" for name in _VARIABLES}
     clean = {name: value for name, value in environ.items() if name not in ours}
     entries = clean.get("PYTHONPATH", "").split(os.pathsep)

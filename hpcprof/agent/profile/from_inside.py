@@ -1,4 +1,4 @@
-"""The fallback's samples, which stand in for those that the agent may not take itself."""
+"""Samples that the probe takes inside the job, where the kernel forbids reading it from outside."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from hpcprof.agent import clock
-from hpcprof.agent.profile.sampler import Seen, Sweep
+from hpcprof.agent.profile.sampler import SeenPython, Sweep
 from hpcprof.agent.stacks.code import Code, Position
 from hpcprof.agent.stacks.threads import ThreadSample
 from hpcprof.probe.message import Sample, Stack
@@ -39,7 +39,7 @@ def _positions(stack: Stack) -> tuple[Position, ...]:
     return tuple((_code(*function), line) for function, line in stack)
 
 
-class _Process:
+class _ProbeSamples:
     def __init__(self) -> None:
         self.samples: deque[Sample] = deque()
         self.used: Sample = (0.0, {})
@@ -50,7 +50,7 @@ class InsideSamples:
     """Holds sweeps back until the probes have told where each process was."""
 
     def __init__(self) -> None:
-        self._processes: dict[str, _Process] = defaultdict(_Process)
+        self._processes: dict[str, _ProbeSamples] = defaultdict(_ProbeSamples)
         self._sweeps: deque[Sweep] = deque()
 
     def add_samples(self, identity: str, samples: Sequence[Sample]) -> None:
@@ -84,8 +84,11 @@ class InsideSamples:
                     return True
         return False
 
-    def _filled(self, seen: Seen, time: float) -> Seen:
-        """A sample that came late was waiting for the GIL, so it speaks for the time before it."""
+    def _filled(self, seen: SeenPython, time: float) -> SeenPython:
+        """Fill in the threads from the probe's first sample at or after ``time``.
+
+        A late sample was waiting for the GIL, so it also describes the time before it.
+        """
         process = self._processes.get(seen.python.identity)
         if seen.threads is not None or process is None:
             return seen
@@ -93,7 +96,7 @@ class InsideSamples:
         while process.used[0] < time and process.samples:
             process.used = process.samples.popleft()
         if process.used[0] < time and seen.cores > _BUSY_CORES:
-            return seen  # it was killed, or is stuck, with its last moments untold
+            return seen  # it was killed or is stuck, and never reported this time
         fresh = process.used is not before
         gained = {
             ident: cpu - (before[1].get(ident, (None, cpu))[1] or 0.0)

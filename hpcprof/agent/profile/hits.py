@@ -36,7 +36,7 @@ class Hits:
             self.changed = True
 
     def _add_counts(self, counts: Counts, marked: bool) -> None:
-        """All code is traced only until a mark is met, so a mark puts the other counts aside."""
+        """All code is traced only until a mark is met, so the first mark discards other counts."""
         if marked and counts and not self._has_marks:
             self._has_marks, self._functions = True, {}
         if marked != self._has_marks:

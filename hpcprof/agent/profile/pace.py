@@ -7,15 +7,16 @@ from random import random
 
 _LONGEST_PERIOD = 5.0
 _YOUNG_SECONDS, _GROWN_SECONDS = 10.0, 50.0
-# Shares of one core. The young ones are for the sampler, the grown ones for the whole logger.
+# Shares of one core. Early in a job they limit the sampler alone, and later the whole logger.
 _YOUNG_COST, _YOUNG_COST_WITH_A_CORE_FREE = 0.025, 0.06
 _GROWN_COST, _GROWN_COST_A_PYTHON = 0.0024, 0.00012
 _LEAST_SHARE_FOR_SAMPLING = 0.3
 _SEARCHES_AN_AGE = 30  # with no Python in sight, one is still found within this part of the job
-# The whole of a short job is its first moments, so those may cost this much more.
+# A short job needs many samples at once, so the first moments may cost this much extra CPU.
 _CREDIT_SECONDS, _SECONDS_TO_SPEND_CREDIT = 0.06, 1.0
 _FIRST_GUESS_AT_COST = 0.001
-# The means are slow, or the time to the next burst would depend on the line that was just seen.
+# The running means change slowly. Otherwise the time to the next burst would depend on the line
+# that was just seen, which would bias the samples.
 _BURSTS_A_MEAN, _SECONDS_A_MEAN = 16, 20.0
 
 
@@ -34,7 +35,8 @@ class Pace:
         other_work = (self._cpu_seconds - before - cost) / seconds
         self._other_work += (other_work - self._other_work) * min(seconds / _SECONDS_A_MEAN, 1.0)
         self._cores += (cores - self._cores) / _BURSTS_A_MEAN
-        # What is costly once, such as meeting a process, is a debt that the next bursts pay off.
+        # A one-off cost, such as attaching to a process, is kept out of the mean. It is paid from
+        # the credit, which slows the next bursts.
         self._cost += (min(cost, 3 * self._cost) - self._cost) / _BURSTS_A_MEAN
         age = now - self._origin
         share = self._share(age, pythons)

@@ -6,14 +6,14 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from hpcprof.agent import processes, procfs
-from hpcprof.agent.ledger import Tracked
+from hpcprof.agent.ledger import TrackedProcess
 from hpcprof.agent.profile.call_paths import CallPaths
 from hpcprof.agent.stacks.interpreter import Interpreter
 from hpcprof.agent.stacks.layouts import UnknownBuild, confirms
 from hpcprof.agent.stacks.memory import Gone, Memory
-from hpcprof.agent.stacks.runtime import Runtime, find_runtime, loaded_files
+from hpcprof.agent.stacks.runtime import PythonRuntime, find_runtime, loaded_files
 from hpcprof.agent.stacks.threads import RESTING_SECONDS, ThreadReader, ThreadSample
-from hpcprof.probe.entry import Entry, is_embedded
+from hpcprof.probe.invocation import Invocation, is_embedded
 from hpcprof.probe.ownership import Ownership
 from hpcprof.probe.spool import identity
 
@@ -30,7 +30,7 @@ _MOST_REMEMBERED = 10_000
 class Python:
     """A process, for as long as it runs one program that is, or may become, a Python."""
 
-    def __init__(self, process: Tracked, parent: Python | None, now: float) -> None:
+    def __init__(self, process: TrackedProcess, parent: Python | None, now: float) -> None:
         self.process, self.parent = process, parent
         self.program = (process.stat.name, process.stat.forked)
         self.paths: CallPaths | None = None  # set once it is known to be a Python
@@ -44,7 +44,7 @@ class Python:
 
     @property
     def is_worker(self) -> bool:
-        """A worker works for another process, whose line answers for the cores."""
+        """Whether it works for another process, whose line is then charged with the cores."""
         parent = self.parent if self.program[1] else None
         return self.started_as_worker or bool(parent and (parent.ran_own_code or parent.is_worker))
 
@@ -83,7 +83,9 @@ Samples = list[tuple[Python, Sequence[ThreadSample] | None]]
 
 
 class Pythons:
-    def __init__(self, open_memory: Callable[[Tracked], Memory], included: Sequence[str]) -> None:
+    def __init__(
+        self, open_memory: Callable[[TrackedProcess], Memory], included: Sequence[str]
+    ) -> None:
         self.found: dict[int, Python] = {}  # those that are known to be Pythons
         self.threads_at_work = 0  # how many the last sample had to read
         self._active: list[Python] = []
@@ -95,7 +97,7 @@ class Pythons:
         self._paths: dict[object, CallPaths] = {}
         self._problems: dict[str, set[str]] = {}  # of ended processes, with their identities
 
-    def follow(self, living: Mapping[int, Tracked], now: float) -> None:
+    def follow(self, living: Mapping[int, TrackedProcess], now: float) -> None:
         """The ledger lists parents before their children."""
         for pid, python in list(self._all.items()):
             process = living.get(pid)
@@ -143,7 +145,7 @@ class Pythons:
         return lasting | {problem for problem, whose in self._problems.items() if whose}
 
     def excuse(self, identity: str) -> None:
-        """This process samples itself."""
+        """Note that this process samples itself, so the kernel's refusal costs it no lines."""
         if any(python.identity == identity for python in self.found.values()):
             self._excused.add(identity)
         self._problems.get(REFUSED, set()).discard(identity)
@@ -151,9 +153,13 @@ class Pythons:
     def _look_again(
         self, python: Python, now: float, threads: Sequence[ThreadSample] | None
     ) -> Sequence[ThreadSample] | None:
-        """It may have started another program, loaded a Python, or named us as its reader."""
+        """Try a process again that gave no sample.
+
+        It may since have started another program, loaded a Python, or named us as its reader.
+        """
         process = python.process
-        # A shell waits, then becomes its last command. After vfork() the memory is the parent's.
+        # Check for an exec(): a shell does one for its last command, and until a vfork() child does
+        # one, its memory is its parent's.
         may_have_changed = python.reader or (process.stat.state != "R" or now - python.since < 1)
         if may_have_changed and (python.reader or python.has_run(now)):
             stat = processes.stat(process.pid)
@@ -224,40 +230,42 @@ class Pythons:
             python.paths = forked_from.paths
             return
         environ = processes.environment(pid) or {}
-        entry = _entry(python, environ)
-        python.started_as_worker = entry.worker
+        invocation = _invocation(python, environ)
+        python.started_as_worker = invocation.worker
         # An installed program's package is the user's code, in its workers too.
-        self._packages.update(filter(None, [entry.package]))
-        packages = sorted(self._packages) if entry.worker else [*filter(None, [entry.package])]
+        self._packages.update(filter(None, [invocation.package]))
+        packages = (
+            sorted(self._packages) if invocation.worker else [*filter(None, [invocation.package])]
+        )
         search_path = environ.get("PYTHONPATH", "")
-        key = (entry.script, entry.workdir, search_path, *packages)
+        key = (invocation.script, invocation.workdir, search_path, *packages)
         if key not in self._paths:
             if len(self._paths) >= _MOST_PROGRAMS:
                 self._paths.clear()
             folders = search_path.split(os.pathsep)
-            self._paths[key] = CallPaths(Ownership(entry, self._included, packages, folders))
+            self._paths[key] = CallPaths(Ownership(invocation, self._included, packages, folders))
         python.paths = self._paths[key]
 
 
-def _runtime(pid: int, memory: Memory, inherited: Runtime | None) -> Runtime | None:
+def _runtime(pid: int, memory: Memory, inherited: PythonRuntime | None) -> PythonRuntime | None:
     if inherited and confirms(memory, inherited.layout, inherited.types.code):
         return inherited
     return find_runtime(memory, loaded_files(pid))
 
 
-def _entry(python: Python, environ: Mapping[str, str]) -> Entry:
-    """A script is named from where it was started, which it may have left by now."""
+def _invocation(python: Python, environ: Mapping[str, str]) -> Invocation:
+    """A script's path is relative to the folder it started in, which it may have left."""
     pid = python.process.pid
     root = f"/proc/{pid}/root" if os.access(f"/proc/{pid}/root", os.X_OK) else ""
     words = None if is_embedded(str(pid)) else (processes.command_line(pid) or [""])[1:]
     folders = [processes.working_folder(pid), environ.get("PWD")]
     folders.append(processes.working_folder(python.process.parent_pid))
-    entries = [Entry(words, "/", root)] if not any(folders) else []
+    invocations = [Invocation(words, "/", root)] if not any(folders) else []
     for folder in filter(None, folders):
-        entries.append(entry := Entry(words, folder, root))
-        if entry.source or not entry.script or entry.script.startswith("<"):
-            return entry
-    return entries[0]
+        invocations.append(invocation := Invocation(words, folder, root))
+        if invocation.source or not invocation.script or invocation.script.startswith("<"):
+            return invocation
+    return invocations[0]
 
 
 def _set_problem(python: Python, problem: str, now: float) -> None:

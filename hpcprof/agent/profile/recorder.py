@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from hpcprof.agent import clock
 from hpcprof.agent.budget import Budget
-from hpcprof.agent.ledger import Tracked
+from hpcprof.agent.ledger import TrackedProcess
 from hpcprof.agent.node import NodeRecord
 from hpcprof.agent.profile import from_inside
 from hpcprof.agent.profile.attribution import Attribution
@@ -17,9 +17,9 @@ from hpcprof.agent.profile.hits import Hits
 from hpcprof.agent.profile.inbox import Inbox
 from hpcprof.agent.profile.pace import Pace
 from hpcprof.agent.profile.pythons import REFUSED, Pythons
-from hpcprof.agent.profile.regions import Regions
-from hpcprof.agent.profile.sampler import Sampler, Sweep
-from hpcprof.agent.profile.tables import Tables
+from hpcprof.agent.profile.regions import RegionReader
+from hpcprof.agent.profile.sampler import StackSampler, Sweep
+from hpcprof.agent.profile.tables import ProfileTables
 from hpcprof.agent.stacks.memory import Memory
 from hpcprof.probe.message import Message
 from hpcprof.probe.regions import MOST_NAMES
@@ -42,15 +42,15 @@ class ProfileRecorder:
         record: NodeRecord,
         recording: Recording,
         cpus: int,
-        open_memory: Callable[[Tracked], Memory],
+        open_memory: Callable[[TrackedProcess], Memory],
     ) -> None:
-        self._inbox, self._regions = Inbox(spool_folder), Regions(spool_folder)
+        self._inbox, self._regions = Inbox(spool_folder), RegionReader(spool_folder)
         self._record = record
-        self.tables, self._hits = Tables(record.origin), Hits()
+        self.tables, self._hits = ProfileTables(record.origin), Hits()
         self._attribution = Attribution(self.tables)
         self._pythons = Pythons(open_memory, recording.include)
         pace = Pace(cpus, record.origin)
-        self._sampler = Sampler(record, self._pythons, pace, self._take)
+        self._sampler = StackSampler(record, self._pythons, pace, self._take)
         self._inside = from_inside.InsideSamples()
         self._functions = function_recorder(
             recording, spool_folder, record.folder, self.tables.add_note

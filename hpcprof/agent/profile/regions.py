@@ -9,14 +9,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from hpcprof.agent import clock
-from hpcprof.agent.profile.sampler import Seen, Sweep
+from hpcprof.agent.profile.sampler import SeenPython, Sweep
 from hpcprof.probe.regions import HEADER, MOST_NAMES, PREFIX, ROW, TABLE_BYTES
 from hpcprof.record.profile_files import RegionRow
 
 _LOOK_SECONDS = 0.05
 
 
-class _Region:
+class _RegionTotals:
     def __init__(self) -> None:
         self.count = 0
         self.seconds = self.cpu_seconds = 0.0  # exact, as means over the processes that use it
@@ -25,8 +25,8 @@ class _Region:
         self.sampled, self.nearby = [0.0, 0.0], [0.0, 0.0]
 
 
-class _Table:
-    """One process's."""
+class _RegionFile:
+    """The file in which one process keeps its regions' totals."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -49,12 +49,12 @@ class _Table:
             yield from zip(self.names, ROW.iter_unpack(rows), strict=False)
 
 
-class Regions:
+class RegionReader:
     def __init__(self, spool_folder: str) -> None:
         self.changed = self.overflowed = False
         self._folder = spool_folder
-        self._tables: dict[str, _Table] = {}
-        self._regions: dict[str, _Region] = {}
+        self._tables: dict[str, _RegionFile] = {}
+        self._regions: dict[str, _RegionTotals] = {}
         self._look_at = self._suspended = 0.0
 
     def add(self, sweep: Sweep, *, final: bool = False) -> None:
@@ -91,7 +91,7 @@ class Regions:
                 sums[1] += weight * others
 
     def _changes(
-        self, table: _Table, seen: Seen | None, sweep: Sweep, suspended: float
+        self, table: _RegionFile, seen: SeenPython | None, sweep: Sweep, suspended: float
     ) -> Iterator[tuple[str, tuple[float, float, float, bool]]]:
         now = time.monotonic()  # the job's own clock, which runs on while it is suspended
         for name, (count, seconds, cpu, since, cpu_since) in table.read():
@@ -106,7 +106,7 @@ class Regions:
                 seconds, cpu = max(seconds, before[1]), max(cpu, before[2])
             table.totals[name] = count, seconds, cpu
             if table.totals[name] != before:
-                self._regions.setdefault(name, _Region()).count += count - before[0]
+                self._regions.setdefault(name, _RegionTotals()).count += count - before[0]
                 gained = seconds - before[1]
                 gained -= min(suspended, max(gained, 0.0))
                 others = sweep.cores - seen.cores if seen else 0.0
@@ -116,7 +116,7 @@ class Regions:
         with contextlib.suppress(OSError):
             for name in os.listdir(self._folder):
                 if name.startswith(PREFIX) and name not in self._tables:
-                    self._tables[name] = _Table(os.path.join(self._folder, name))
+                    self._tables[name] = _RegionFile(os.path.join(self._folder, name))
 
     def rows(self) -> list[RegionRow]:
         rows = []

@@ -22,7 +22,8 @@ from hpcprof.agent.stacks.threads import ThreadSample
 # A running thread's CPU time moves once a clock tick, so a whole number of ticks measures best.
 _BURST_SECONDS = math.ceil(0.012 / procfs.TICK_SECONDS) * procfs.TICK_SECONDS
 _SHORTEST_GAP, _LONGEST_GAP = 0.0002, 0.001
-# A scheduler keeps a thread waiting that wakes before the job has had as much of the CPU.
+# The scheduler delays a thread that wakes before the job has had as much CPU as it has. So the
+# sampler rests for longer than it worked.
 _REST_PER_WORK = 1.5
 _FEWEST_GLIMPSES = 4
 _MOST_THREADS_GLIMPSED = 8  # more give enough samples in one pass
@@ -31,7 +32,7 @@ _LONGEST_DELAY = 1.0
 _LONGEST_START = 0.25  # the first stands for the logger's own start
 
 
-class Seen(NamedTuple):
+class SeenPython(NamedTuple):
     python: Python
     cores: float
     threads: Sequence[ThreadSample] | None  # None where it cannot be read from outside
@@ -41,7 +42,7 @@ class Sweep(NamedTuple):
     start: float
     end: float
     cores: float  # the whole job's, on this node
-    seen: list[Seen]
+    seen: list[SeenPython]
     follows: bool = False  # it is not the first of its burst
 
 
@@ -52,7 +53,7 @@ class _Clocks(NamedTuple):
     processes: dict[int, float]
 
 
-class Sampler:
+class StackSampler:
     def __init__(
         self, record: NodeRecord, pythons: Pythons, pace: Pace, take: Callable[[list[Sweep]], None]
     ) -> None:
@@ -98,7 +99,7 @@ class Sampler:
                 start + index * part,
                 start + (index + 1) * part,
                 job_cores,
-                [Seen(python, cores[python], threads) for python, threads in samples],
+                [SeenPython(python, cores[python], threads) for python, threads in samples],
                 follows=index > 0,
             )
             for index, samples in enumerate(rounds)
@@ -122,7 +123,7 @@ class Sampler:
         return rounds
 
     def _seconds_for_the_job(self, before: _Clocks, after: _Clocks) -> float:
-        """A job that wants every core has to make room for the burst itself."""
+        """The burst's length, less the time that the sampler took from a job with no core free."""
         seconds, own = after.time - before.time, after.logger - before.logger
         cpus = self._pace.cpus
         spare_cores = cpus - (after.job - before.job) / max(seconds - own / cpus, 1e-6)

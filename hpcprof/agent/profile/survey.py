@@ -13,9 +13,9 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, product
 
-from hpcprof.agent.placement import farmed_steps
+from hpcprof.agent.placement import concurrent_steps
 from hpcprof.agent.profile.pythonpath import PythonPathUse, own_lines
-from hpcprof.probe.entry import LAUNCHERS, module_behind_stub, read_source
+from hpcprof.probe.invocation import LAUNCHERS, module_behind_stub, read_source
 
 _MOST_FILES = 500
 _MOST_ENTRIES = 2000  # of one folder, beyond which it holds data
@@ -45,7 +45,7 @@ class Survey:
         self.calls_kernprof = self.launches_tasks = self.asks_about_job = False
         self.incomplete = False  # it runs Python code that could not be read
         self.pythonpath = PythonPathUse()
-        self.farmed_steps: list[str] = []
+        self.concurrent_steps: list[str] = []
         self._environ = environ
         search_path = filter(None, environ.get("PYTHONPATH", "").split(os.pathsep))
         self._folders = dict.fromkeys([workdir, *map(os.path.normpath, search_path)])
@@ -97,7 +97,7 @@ class Survey:
     def _read_shell(self, text: str, name: str) -> None:
         text = own_lines(text)
         self.pythonpath.read(text, name)
-        self.farmed_steps += farmed_steps(text)
+        self.concurrent_steps += concurrent_steps(text)
         self._note_python(text, name)
         text = _VARIABLE.sub(lambda found: self._environ.get(found[1], "*"), text)
         words = _WORD.findall(text)
@@ -143,7 +143,7 @@ class Survey:
             self._read_package(here)
 
     def _note_python(self, text: str, name: str) -> None:
-        """A shell script can hold Python too."""
+        """Note marks, imports and launchers. It is for shell scripts too, which can hold Python."""
         self.launches_tasks |= bool(_LAUNCH.search(text))
         self.asks_about_job |= "scontrol" in text or "squeue" in text
         if marks := _MARK.findall(text):
@@ -176,7 +176,10 @@ class Survey:
                 yield os.path.join(folder, relative)
 
     def _follow(self, word: str, is_script: bool) -> bool:
-        """Data is never opened, since that could recall it from tape."""
+        """Read the script that a word names, if it is one.
+
+        A data file is never opened, since that could recall it from tape.
+        """
         found = False
         for path in self._paths(word) if len(word) < 1024 and "\0" not in word else ():
             if not os.path.isfile(path):

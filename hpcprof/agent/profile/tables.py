@@ -33,7 +33,7 @@ _LINES_A_PROCESS = 12
 _FIRST_WINDOW_SECONDS = 0.125
 
 
-class Tables:
+class ProfileTables:
     def __init__(self, origin: float) -> None:
         self.changed = False
         self.files: set[str] = set()
@@ -118,13 +118,13 @@ class Tables:
             self._processes = dict(busiest)
 
     def _shorten_light_stacks(self) -> None:
-        """The innermost line keeps its figures. Its callers lose these few samples."""
+        """Cut the stacks with the least time to their innermost line. Only their callers lose."""
         deep = sorted((s for s in self._stacks if len(s) > 1), key=lambda s: self._stacks[s][0])
         for stack in deep[: len(self._stacks) - MAX_STACKS * 3 // 4]:
             _add(self._stacks, (_innermost(stack),), *self._stacks.pop(stack))
 
     def _merge_light_library_stacks(self) -> None:
-        """Each role keeps their time, on a row with no frames."""
+        """Merge the library stacks with the least time into one row a role, with no frames."""
         kept = _longest(self._library, MAX_LIBRARY_STACKS * 3 // 4)
         for (role, stack), totals in self._library.items():
             if (role, stack) not in kept:

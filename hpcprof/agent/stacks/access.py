@@ -19,7 +19,7 @@ class Access(enum.Enum):
 
 
 def find_access() -> Access:
-    """By trying, since SELinux, seccomp and sandboxes can refuse as well as Yama."""
+    """Finds out by trying, since SELinux, seccomp and sandboxes can refuse as well as Yama."""
     try:
         reading, writing = os.pipe()
         try:
@@ -33,7 +33,7 @@ def find_access() -> Access:
             os.close(reading)
             os.close(writing)
     except OSError:
-        return Access.OWN  # a job that cannot fork is not given threads to start
+        return Access.OWN  # a job that cannot even fork must not be given a sampling thread
     try:  # noqa: SIM105 - contextlib is not worth importing at every job's start
         os.waitpid(child, 0)
     except ChildProcessError:
@@ -59,7 +59,7 @@ def open_memory(pid: int) -> Memory:
     return Memory(_open(pid))
 
 
-class Ancestor:
+class MemoryOpener:
     """Has the supervisor open its descendants' memory for the logger, which is only their sibling.
 
     It is made before the logger is forked. Yama 1 then needs nothing inside those processes.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hpcprof.agent.stacks import line_tables
 from hpcprof.agent.stacks.layouts import Layout
-from hpcprof.agent.stacks.memory import WORD, Fields, Memory, Torn
+from hpcprof.agent.stacks.memory import WORD, Memory, StructFields, Torn
 from hpcprof.probe.positions import NAMELESS
 
 _LONGEST_NAME = 4096
@@ -56,11 +56,11 @@ class Types(NamedTuple):
 class CodeReader:
     def __init__(self, memory: Memory, layout: Layout, types: Types) -> None:
         self._memory, self._layout, self._types = memory, layout, types
-        self._sized = Fields((layout.object_type, "Q"), (layout.header, "q"))
-        self._text = Fields(
+        self._sized = StructFields((layout.object_type, "Q"), (layout.header, "q"))
+        self._text = StructFields(
             (layout.object_type, "Q"), (layout.header, "q"), (layout.header + 16, "I")
         )
-        self._code = Fields(
+        self._code = StructFields(
             *((offset, "Q") for offset in (layout.object_type, layout.code_file)),
             *((offset, "Q") for offset in (layout.code_name, layout.code_lines)),
             (layout.header, "q"),
@@ -70,7 +70,7 @@ class CodeReader:
         self._known: dict[tuple[int, ...], Code] = {}
 
     def forget(self) -> None:
-        """Even all the addresses that identify a code object can come to stand for another."""
+        """A freed code object's addresses can all be reused, so a cached entry is checked again."""
         self._known.clear()
 
     def read(self, address: int, namespace: int) -> tuple[Code, int, int]:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from hpcprof.agent.stacks.code import CodeReader, Position
 from hpcprof.agent.stacks.layouts import Layout
-from hpcprof.agent.stacks.memory import Fields, Memory, Torn
+from hpcprof.agent.stacks.memory import Memory, StructFields, Torn
 
 MOST_FRAMES = 4096
 
@@ -32,7 +32,7 @@ class LinkedFrames:
 
     def __init__(self, memory: Memory, layout: Layout, codes: CodeReader) -> None:
         self._memory, self._layout, self._codes = memory, layout, codes
-        self._frame = Fields(
+        self._frame = StructFields(
             *((layout.frame_caller, "Q"), (layout.frame_code, "Q")),
             *((layout.frame_position, "i"), (layout.frame_globals, "Q")),
         )
@@ -69,7 +69,7 @@ class LinkedFrames:
         return positions
 
     def _confirm_root(self, thread: int, code: int) -> None:
-        """A frame that has just ended or yielded leads nowhere, and would pass for the root."""
+        """A frame that has just ended or yielded has no caller, and could be taken for the root."""
         if len(self._roots) > MOST_FRAMES:
             self._roots.clear()
         before = self._last.get(thread, ((), []))[0]
@@ -86,7 +86,7 @@ class StackedFrames:
 
     def __init__(self, memory: Memory, layout: Layout, codes: CodeReader) -> None:
         self._memory, self._layout, self._codes = memory, layout, codes
-        self._frame = Fields(
+        self._frame = StructFields(
             *((layout.frame_caller, "Q"), (layout.frame_code, "Q")),
             *((layout.frame_position, "Q"), (layout.frame_globals, "Q")),
             (layout.frame_owner or 0, "b"),
@@ -103,7 +103,8 @@ class StackedFrames:
 
     def stack(self, thread: int, chunk: int) -> list[Position]:
         memory, layout = self._memory, self._layout
-        # First of all: a read waits while the program maps memory, which would shift the moment.
+        # This is read first, because a read blocks while the program maps memory, and that would
+        # bias the moment of the sample.
         size = min(self._extent + _ROOM_FOR_NEW_CALLS, _CHUNK_BYTES)
         block = memory.read(chunk, size) if chunk else b""
         top = memory.word(thread + layout.thread_frame)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from hpcprof.agent.stacks.code import CodeReader, Position
 from hpcprof.agent.stacks.frames import LinkedFrames, StackedFrames
-from hpcprof.agent.stacks.memory import Fields, Memory, Torn
-from hpcprof.agent.stacks.runtime import Runtime
+from hpcprof.agent.stacks.memory import Memory, StructFields, Torn
+from hpcprof.agent.stacks.runtime import PythonRuntime
 
 _MOST_THREADS = 4096
 _MOST_INTERPRETERS = 256
@@ -25,13 +25,13 @@ class ThreadState(NamedTuple):
 class Interpreter:
     """Every read may raise Torn or Gone."""
 
-    def __init__(self, memory: Memory, runtime: Runtime) -> None:
+    def __init__(self, memory: Memory, runtime: PythonRuntime) -> None:
         self.memory, self.runtime = memory, runtime
         self._layout = layout = runtime.layout
-        self._interpreter = Fields((layout.next_interpreter, "Q"), (layout.first_thread, "Q"))
+        self._interpreter = StructFields((layout.next_interpreter, "Q"), (layout.first_thread, "Q"))
         # A field that a version lacks is read from elsewhere, and its value is not used.
         spare = (layout.thread_handle, "Q")
-        self._thread = Fields(
+        self._thread = StructFields(
             *((offset, "Q") for offset in (layout.next_thread, layout.thread_interpreter)),
             spare,
             (layout.thread_id, "Q") if layout.thread_id else spare,

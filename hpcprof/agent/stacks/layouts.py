@@ -185,7 +185,7 @@ def _published(memory: Memory, minor: int, runtime: int) -> Layout:
         minor=minor,
         frame_globals=offsets["frame_caller"] + _GLOBALS_AFTER_CALLER,
         code_bytes=offsets["code_instructions"],
-        # With the copies came a whole byte for the flag that precedes a string's kind.
+        # In builds with per-thread bytecode, the flag before a string's kind takes a whole byte.
         text_kind_bit=8 if copies else 2,
         **offsets,
     )

@@ -39,7 +39,7 @@ class Memory:
         os.close(self._descriptor)
 
 
-class Fields:
+class StructFields:
     """Some fields of a C struct, unpacked by one call in the order in which they were named."""
 
     def __init__(self, *fields: tuple[int, str]) -> None:

@@ -21,7 +21,7 @@ _TYPES = ("PyCode_Type", "PyUnicode_Type", "PyBytes_Type", "PyDict_Type")
 _RELEASE_CANDIDATE = 0xC
 
 
-class Runtime(NamedTuple):
+class PythonRuntime(NamedTuple):
     address: int
     layout: Layout
     types: Types
@@ -48,7 +48,7 @@ def loaded_files(pid: int) -> LoadedFiles:
     return LoadedFiles([starts[path] for path in paths], bool(named), program not in named)
 
 
-def find_runtime(memory: Memory, files: LoadedFiles) -> Runtime | None:
+def find_runtime(memory: Memory, files: LoadedFiles) -> PythonRuntime | None:
     """None where there is no Python yet. Raises UnknownBuild for one that cannot be read."""
     tables = []
     for start in files.starts:
@@ -73,7 +73,7 @@ def find_runtime(memory: Memory, files: LoadedFiles) -> Runtime | None:
         layout = find_layout(memory, minor, runtime, types.code)
     except Torn:
         return None
-    return Runtime(runtime, layout, types)
+    return PythonRuntime(runtime, layout, types)
 
 
 def _released_minor(version: int) -> int:

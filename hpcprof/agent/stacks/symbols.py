@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import struct
 
-from hpcprof.agent.stacks.memory import Fields, Memory, Torn
+from hpcprof.agent.stacks.memory import Memory, StructFields, Torn
 
 _ELF_64 = b"\x7fELF\x02"
-_HEADER = Fields((32, "Q"), (56, "H"))  # where the segments' headers are, and how many
+_HEADER = StructFields((32, "Q"), (56, "H"))  # where the segments' headers are, and how many
 _SEGMENT = struct.Struct("=I12xQ16xQ8x")  # type, address and size
-_SYMBOL = Fields((0, "I"), (6, "H"), (8, "Q"))  # name, section and address
+_SYMBOL = StructFields((0, "I"), (6, "H"), (8, "Q"))  # name, section and address
 _SYMBOL_BYTES = 24
 _LOAD, _DYNAMIC = 1, 2
 _HASH, _NAMES, _SYMBOLS, _GNU_HASH = 4, 5, 6, 0x6FFFFEF5

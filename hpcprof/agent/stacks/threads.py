@@ -25,7 +25,7 @@ class ThreadSample(NamedTuple):
     fresh: bool = True  # False where an earlier sample has to serve again
 
 
-class _Thread:
+class _SampledThread:
     def __init__(self, pid: int, tid: int) -> None:
         self.tid = tid
         self.files = procfs.ThreadFiles(pid, tid)
@@ -44,14 +44,15 @@ class ThreadReader:
         self._confirmed = False
         self._pid = pid
         self._states: list[ThreadState] = []
-        self._threads: list[_Thread] = []
+        self._threads: list[_SampledThread] = []
         self._outer_ids: dict[int, int] = {}
         self._in_container = len(procfs.nested_ids(f"/proc/{pid}")) > 1
 
     def sample(self, now: float) -> list[ThreadSample]:
         """The oldest thread first. One whose stack was torn has an empty stack."""
         self.settled = True
-        # Stacks come before the list of threads, so that no earlier read has a say in the moment.
+        # Stacks are read before the list of threads, so that no earlier read can bias the moment of
+        # the sample.
         samples = [self._sample(thread, now) for thread in self._threads]
         try:
             states = self.interpreter.threads()
@@ -75,7 +76,7 @@ class ThreadReader:
         """Only the stacks and states, of the threads that the last sample found."""
         return [each.resting or self._read(each) for each in self._threads]
 
-    def _sample(self, thread: _Thread, now: float) -> ThreadSample:
+    def _sample(self, thread: _SampledThread, now: float) -> ThreadSample:
         thread.resting = None
         if len(self._threads) > 1 or thread.tid != self._pid:
             cpu = thread.files.cpu_seconds()
@@ -85,7 +86,7 @@ class ThreadReader:
                 thread.resting = thread.sample
         return thread.resting or self._read(thread)
 
-    def _read(self, thread: _Thread) -> ThreadSample:
+    def _read(self, thread: _SampledThread) -> ThreadSample:
         stack: list[Position] = []
         try:
             for state in thread.states:
@@ -114,7 +115,7 @@ class ThreadReader:
             if tid := outer.get(state.native_id) or self._id_in_handle(state.handle, outer):
                 grouped.setdefault(tid, []).append(state)
         self._states = states
-        self._threads = [before.get(tid) or _Thread(self._pid, tid) for tid in grouped]
+        self._threads = [before.get(tid) or _SampledThread(self._pid, tid) for tid in grouped]
         for thread in self._threads:
             thread.states = grouped[thread.tid]
 

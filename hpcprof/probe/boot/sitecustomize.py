@@ -29,7 +29,8 @@ def _leave_path():
             path.append(entry)
         elif joined and was_empty == "joined":
             path.append(os.getcwd())
-    # Where the script was not seen to do that, the end of the path can only mend a failing import.
+    # If the script was not seen to do that, add the folder last, where it can only fix an import
+    # that would otherwise fail.
     if joined and was_empty == "unseen":
         path.append(os.getcwd())
     sys.path[:] = [entry for at, entry in enumerate(path) if entry not in path[:at]]

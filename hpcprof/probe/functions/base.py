@@ -113,6 +113,6 @@ def function_of(code: CodeType) -> Function:
 
 
 def all_standard(functions: Iterable[Function], library: str) -> bool:
-    """True for the threads that a pool keeps for itself, whose waiting would head the table."""
+    """True for a pool's own threads, which only wait, and would be at the top of the table."""
     files = {function[0] for function in functions if function[0].endswith(".py")}
     return all(file.startswith(library + "/") and "-packages/" not in file for file in files)

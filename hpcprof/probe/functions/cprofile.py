@@ -26,11 +26,11 @@ _NOTHING = (0, 0, 0.0, 0.0)
 
 class Profiler(FunctionProfiler):
     def _prepare(self) -> None:
-        self._threads: dict[int, _Thread] = {}
+        self._threads: dict[int, _ProfiledThread] = {}
         # Freeing a profiler stops whichever one the calling thread has, so they are kept until
         # the reporter's thread can do it.
-        self._ended: list[_Thread] = []
-        self._of_parent: list[_Thread] = []
+        self._ended: list[_ProfiledThread] = []
+        self._of_parent: list[_ProfiledThread] = []
         self._profile_this_thread: Callable[..., None]
         if sys.version_info >= (3, 12):
             self._profile_this_thread = _monitor_each_thread(self._new_profiler)
@@ -52,7 +52,7 @@ class Profiler(FunctionProfiler):
         if earlier:  # it has ended, since this thread has its id
             earlier.observe(())
             self._ended.append(earlier)
-        thread = self._threads[get_ident()] = _Thread(first=not self._threads)
+        thread = self._threads[get_ident()] = _ProfiledThread(first=not self._threads)
         return thread.profiler
 
     def observe(self, cpu: float, interpreting: bool, threads: Threads) -> None:
@@ -76,7 +76,7 @@ class Profiler(FunctionProfiler):
         return changes
 
 
-class _Thread:
+class _ProfiledThread:
     def __init__(self, first: bool) -> None:
         self.profiler = _lsprof.Profiler()
         self._first = first

@@ -29,7 +29,7 @@ from hpcprof.record.profile_files import FunctionRow
 
 MAX_PROCESSES = 16
 _RATE, _NATIVE_RATE = 100, 25  # samples a second; a native one pauses the process
-_FIRST_SPELL_SECONDS, _LONGEST_SPELL_SECONDS = 4, 32
+_FIRST_RUN_SECONDS, _LONGEST_RUN_SECONDS = 4, 32
 _ENDING_SECONDS = 0.5
 _PATIENCE_SECONDS = 3.0
 _SAMPLES = re.compile(r"thread \((\w+)\)[^;]*(?:;(.*\)))? (\d+)")
@@ -84,7 +84,7 @@ class Recorder(FunctionRecorder):
     def follow(self, pythons: Sequence[Python]) -> None:
         if any(python.problem == REFUSED for python in pythons):
             self._complaint = self._complaint or "permission denied"
-        # By the time its program runs, its probe has named the logger as its reader.
+        # Wait until its program runs, since by then its probe has allowed the logger to read it.
         ready = {python for python in pythons if python.has_started}
         for python in ready - self._met if self._program else ():
             self._accept(python.process.pid)
@@ -103,7 +103,7 @@ class Recorder(FunctionRecorder):
             self._followers[pid] = _start_thread(lambda: self._follow(pid))
 
     def _follow(self, pid: int) -> None:
-        seconds, first = _FIRST_SPELL_SECONDS, processes.stat(pid)
+        seconds, first = _FIRST_RUN_SECONDS, processes.stat(pid)
 
         def is_alive() -> bool:
             now = processes.stat(pid)
@@ -120,7 +120,7 @@ class Recorder(FunctionRecorder):
                     self._results.put(_explain(complaint))
                 self._complaint = complaint
                 return
-            seconds = min(2 * seconds, _LONGEST_SPELL_SECONDS)
+            seconds = min(2 * seconds, _LONGEST_RUN_SECONDS)
 
     def _sample(self, pid: int, seconds: int) -> str | None:
         """Returns py-spy's complaint if it could not start."""

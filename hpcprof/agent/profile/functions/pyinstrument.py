@@ -19,7 +19,8 @@ from hpcprof.record.profile_files import FunctionRow
 
 _SECONDS_BETWEEN_PAGES = 60.0
 _PATIENCE_SECONDS = 4.0
-# For the job's Python: the agent's may have no pyinstrument, and would stay larger for loading it.
+# The job's Python runs this. The agent's may have no pyinstrument, and loading it there would take
+# memory from the job.
 _RENDER = """
 import json, os, sys
 sys.setrecursionlimit(5000)
@@ -78,7 +79,8 @@ class Recorder(FunctionRecorder):
                 self._renderer.wait(1)
 
     def _render(self) -> subprocess.Popen[bytes]:
-        python = self._python if os.path.exists(self._python) else sys.executable  # a container's
+        # The job's Python may exist only inside a container.
+        python = self._python if os.path.exists(self._python) else sys.executable
         with open(os.path.join(self._spool_folder, "session"), "w+") as session:
             json.dump(self._session(), session)
             session.seek(0)

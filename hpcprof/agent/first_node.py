@@ -1,4 +1,4 @@
-"""The logger beside the script: it also owns the files that describe the whole job."""
+"""The logger on the node that runs the script. It also writes the files about the whole job."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from hpcprof.agent import clock, messages, signals, spool
 from hpcprof.agent.ending import Ending, Termination, write_end
-from hpcprof.agent.notices import Notices
+from hpcprof.agent.notices import SignalNotices
 from hpcprof.agent.plan import Plan, Scope
 from hpcprof.record import atomic, layout
 from hpcprof.record.job_files import Manifest
@@ -18,36 +18,39 @@ from hpcprof.record.node_files import NodeState
 
 if TYPE_CHECKING:
     from hpcprof.agent.logger import Logger
-    from hpcprof.agent.peers import Peers
+    from hpcprof.agent.remote_loggers import RemoteLoggers
 
 
-def log_job(plan: Plan, orders: int, notices: int, reaped_before: tuple[float, float, int]) -> int:
-    """Record until the supervisor says on ``orders`` that the job has ended, or dies itself."""
-    # Whoever reads the job's output must not wait for ours.
+def log_job(
+    plan: Plan, end_pipe: int, notices: int, reaped_before: tuple[float, float, int]
+) -> int:
+    """Record until the supervisor says on ``end_pipe`` that the job has ended, or dies itself."""
+    # Let go of stdin and stdout, or a reader of the job's output would wait for the logger too.
     nothing = os.open(os.devnull, os.O_RDWR)
     for stream, was_open in ((0, sys.stdin), (1, sys.stdout)):
         if was_open:
             os.dup2(nothing, stream)
-    head = _Head(plan, notices, reaped_before)
-    # The supervisor needs our word on each signal at once, however slow the start below is.
-    head.notices.listen(for_stops=plan.scope is Scope.BATCH_JOB)
+    node = _FirstNode(plan, notices, reaped_before)
+    # The supervisor waits to hear which signals reached the logger, so listen before the slow start
+    # below.
+    node.notices.listen(for_stops=plan.scope is Scope.BATCH_JOB)
     signal.pthread_sigmask(signal.SIG_SETMASK, signals.FAULTS)
     logger = None
     try:
-        logger = head.start(orders)
-        logger.run_until_readable(orders)
+        logger = node.start(end_pipe)
+        logger.run_until_readable(end_pipe)
     except Exception as error:
         logger = None
-        head.warn(f"the logger stopped ({messages.cause(error)})")
-    message = os.read(orders, 4096)
+        node.warn(f"the logger stopped ({messages.cause(error)})")
+    message = os.read(end_pipe, 4096)
     try:
-        head.finish(logger, Ending.decode(message) if message else None)
+        node.finish(logger, Ending.decode(message) if message else None)
     except Exception as error:
-        head.warn(f"cannot finish the record ({messages.cause(error)})")
-    return messages.WARNED if head.problem else 0
+        node.warn(f"cannot finish the record ({messages.cause(error)})")
+    return messages.WARNED if node.problem else 0
 
 
-class _Head:
+class _FirstNode:
     def __init__(self, plan: Plan, notices: int, reaped_before: tuple[float, float, int]) -> None:
         from hpcprof.agent.sources import SourceBundle
 
@@ -55,24 +58,26 @@ class _Head:
         self._plan, self._reaped_before = plan, reaped_before
         self._supervisor = os.getppid()
         self._termination = Termination(plan)
-        self.notices = Notices(notices, self._termination.notice, stops_with_job=not plan.witness)
+        self.notices = SignalNotices(
+            notices, self._termination.notice, stops_with_job=not plan.witness
+        )
         self._sources = SourceBundle(os.path.join(plan.folder, layout.SOURCES))
-        self._peers: Peers | None = None
+        self._remote_loggers: RemoteLoggers | None = None
         self._is_finishing = False
 
-    def start(self, orders: int) -> Logger:
+    def start(self, end_pipe: int) -> Logger:
         from hpcprof.agent.allocation import Allocation
 
         plan, allocation = self._plan, Allocation(self._plan)
         self._write_manifest(allocation.manifest())
         with contextlib.suppress(OSError):
             atomic.reserve(os.path.join(plan.folder, layout.END))
-        if allocation.complete_from_slurm(orders):
+        if allocation.complete_from_slurm(end_pipe):
             self._write_manifest(allocation.manifest())
         if others := list(allocation.cpus)[1:]:
-            from hpcprof.agent.peers import Peers
+            from hpcprof.agent.remote_loggers import RemoteLoggers
 
-            self._peers = Peers(plan, others, allocation.grant)
+            self._remote_loggers = RemoteLoggers(plan, others, allocation.grant)
         from hpcprof.agent.assembly import build_logger
 
         return build_logger(plan, self, self.notices, self._supervisor, self._reaped_before[:2])
@@ -87,8 +92,8 @@ class _Head:
         while self._termination.expects_term:
             self.notices.read(0.01)
         state = self._termination.state
-        if self._peers:
-            self._peers.ask_to_finish()
+        if self._remote_loggers:
+            self._remote_loggers.ask_to_finish()
         if logger and ending:
             if not state and logger.record.ran_out_of_memory(ending.returncode):
                 state = "OUT_OF_MEMORY"
@@ -98,17 +103,21 @@ class _Head:
         elif logger:
             logger.finish(clock.now(), complete=False)
         problem = None
-        if self._peers:
-            self._peers.wait()
+        if self._remote_loggers:
+            self._remote_loggers.wait()
             self.keep_sources(set())
-            problem = self._peers.problem()
+            problem = self._remote_loggers.problem()
         if ending:
             write_end(self._plan, ending, state, self.problem, problem)
         else:
             spool.remove_spool(self._plan.spool_folder)
 
     def _largest_rss(self, ending: Ending) -> int:
-        """The kernel's peak for any one process, unless it is that of the supervisor's fork."""
+        """The highest RSS of any of the job's processes, or 0 if it cannot be told.
+
+        The job begins as a fork of the supervisor, so a peak no higher than that may not be the
+        job's.
+        """
         from hpcprof.agent import processes
 
         own = processes.stat(self._supervisor)
@@ -117,14 +126,16 @@ class _Head:
 
     def about_job(self, now: float) -> NodeState:
         self._termination.learn_limit(now)
-        if self._peers and not (self.notices.terminated or self._is_finishing):
-            self._peers.retry_if_refused()
+        if self._remote_loggers and not (self.notices.terminated or self._is_finishing):
+            self._remote_loggers.retry_if_refused()
         return NodeState(
             ending=self._termination.state, time_limit_seconds=self._termination.time_limit
         )
 
     def keep_sources(self, paths: set[str]) -> None:
-        self._sources.add(paths | (self._peers.source_paths() if self._peers else set()))
+        self._sources.add(
+            paths | (self._remote_loggers.source_paths() if self._remote_loggers else set())
+        )
 
     def warn(self, problem: str) -> None:
         if not self.problem:

@@ -7,7 +7,7 @@ import json
 import os
 
 from hpcprof.agent import clock, messages, signals, spool, title
-from hpcprof.agent.notices import Notices
+from hpcprof.agent.notices import SignalNotices
 from hpcprof.agent.plan import Plan, Scope
 from hpcprof.record.node_files import NodeState
 from hpcprof.record.settings import Recording
@@ -15,7 +15,7 @@ from hpcprof.record.settings import Recording
 _NO_GPUS = "GPU use was not recorded on every node, because Slurm gave the loggers' step no GPUs."
 
 
-class _Peer:
+class _OtherNode:
     def __init__(self) -> None:
         self._named: set[str] = set()
 
@@ -33,25 +33,30 @@ class _Peer:
             messages.say(problem)
 
 
-def log_as_peer(brief_json: str) -> int:
-    # Slurm passes on signals that the user meant for their own steps.
+def log_other_node(settings_json: str) -> int:
+    # Survive the signals that the user meant for their own steps, which Slurm sends here too.
     signals.report_on_pipe(signals.WITNESSED, os.pipe()[1])
-    notices = Notices(None, lambda number: None)
+    notices = SignalNotices(None, lambda number: None)
     notices.listen(for_stops=True)
     title.set_title(title.LOGGER)
-    brief = json.loads(brief_json)
-    plan = Plan([], Recording.from_args(brief["recording"]))
-    plan.folder, plan.spool, plan.scope = brief["folder"], brief["spool"], Scope[brief["scope"]]
-    plan.origin -= max(plan.started_at - brief["started_at"], 0.0)
-    plan.started_at = brief["started_at"]
+    settings = json.loads(settings_json)
+    plan = Plan([], Recording.from_args(settings["recording"]))
+    plan.folder, plan.spool, plan.scope = (
+        settings["folder"],
+        settings["spool"],
+        Scope[settings["scope"]],
+    )
+    plan.origin -= max(plan.started_at - settings["started_at"], 0.0)
+    plan.started_at = settings["started_at"]
     try:
-        with contextlib.suppress(OSError):  # first, since the user's tasks may be waiting to hear
+        # This comes first, because the user's tasks may be waiting to learn the logger's pid.
+        with contextlib.suppress(OSError):
             spool.create_spool(plan.spool_folder)
             spool.name_agent(plan.spool_folder, os.getpid())
         from hpcprof.agent.assembly import build_logger
 
-        logger = build_logger(plan, _Peer(), notices)
-        if brief.get("lacks_gpus"):
+        logger = build_logger(plan, _OtherNode(), notices)
+        if settings.get("lacks_gpus"):
             logger.record.notes.append(_NO_GPUS)
         logger.run_until_readable(0)
         logger.finish(clock.now(), complete=True)

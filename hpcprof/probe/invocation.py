@@ -1,4 +1,4 @@
-"""What a Python was started to run, as the probe and the logger both tell it."""
+"""What a Python was started to run. The probe and the logger share this, so that they agree."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def read_source(path: str) -> bytes:
     return b""
 
 
-class Entry:
+class Invocation:
     def __init__(self, arguments: list[str] | None, workdir: str, root: str = "") -> None:
         """``arguments`` follow the interpreter's name, and are None for an embedded one.
 
@@ -87,14 +87,14 @@ def is_embedded(process: str) -> bool:
         return False
 
 
-def own_entry() -> Entry:
+def own_invocation() -> Invocation:
     try:
         workdir = os.getcwd()
     except OSError:
         workdir = "/"
     words = os.fsdecode(read_source("/proc/self/cmdline")).split("\0")[:-1]
     words = getattr(sys, "orig_argv", None) or words or ["python", *getattr(sys, "argv", ())]
-    return Entry(words[1:] if words[1:] or not is_embedded("self") else None, workdir)
+    return Invocation(words[1:] if words[1:] or not is_embedded("self") else None, workdir)
 
 
 def module_behind_stub(path: str, source: bytes) -> str:

@@ -1,6 +1,6 @@
 """Starts the loggers on a job's other nodes, as srun steps that overlap the user's own.
 
-A peer runs until its standard input closes, so none outlives the logger that started it. On its
+Each runs until its standard input closes, so none outlives the logger that started it. On its
 standard output it names the source files that it saw.
 """
 
@@ -53,12 +53,12 @@ class _Step:
         self.complaint: str | None = None
         self._plan, self._nodes, self._has_gpus = plan, nodes, has_gpus
         self._output = b""
-        self._may_retry = not plan.farmed_steps
+        self._may_retry = not plan.concurrent_steps
         self.srun = self._start(kind, _NO_NETWORK)
 
     def _start(self, *options: str) -> subprocess.Popen[bytes] | None:
         plan, count = self._plan, len(self._nodes)
-        brief = {
+        settings = {
             "recording": plan.recording.to_args(),
             "folder": plan.folder,
             "spool": plan.spool,
@@ -71,8 +71,9 @@ class _Step:
             for name, value in plan.environ.items()
             if name in _KEPT_VARIABLES or not name.startswith(("SLURM_", "SRUN_", "HPCPROF_"))
         }
-        # In a variable, so that `pgrep -f python` does not find this srun.
-        peer = shlex.join([*hpcprof_command(), "supervise", "--peer", json.dumps(brief)])
+        # The command goes in a variable, so that a script's `pgrep -f python` does not find this
+        # srun.
+        peer = shlex.join([*hpcprof_command(), "supervise", "--peer", json.dumps(settings)])
         where = (f"--nodes={count}", f"--ntasks={count}", f"--nodelist={','.join(self._nodes)}")
         task = ("/bin/sh", "-c", 'eval "exec $HPCPROF_AGENT"')
         try:
@@ -90,7 +91,7 @@ class _Step:
             return None
 
     def retry_if_refused(self) -> None:
-        """Once, with nothing that a site could object to. Status 1 is srun's own refusal."""
+        """Try once more, with no option that a site could refuse. srun refuses with status 1."""
         if self._may_retry and self.srun and self.srun.poll() == 1:
             self._may_retry = False
             self.srun = self._start(_NO_DEVICES)
@@ -109,14 +110,14 @@ class _Step:
         return paths
 
 
-class Peers:
+class RemoteLoggers:
     def __init__(self, plan: Plan, others: Sequence[str], grant: Grant) -> None:
         self._steps: list[_Step] = []
         self._held_back = False
         if (release := slurm_release("srun")) >= _HAS_LAUNCHER_STEPS:
             has_gpus = "SLURM_GPUS_ON_NODE" in plan.environ
             self._steps.append(_Step(plan, others, _AS_LAUNCHER, has_gpus=has_gpus))
-        elif would_crowd(plan.farmed_steps, plan.environ):
+        elif would_crowd(plan.concurrent_steps, plan.environ):
             self._held_back = True
         else:
             for option, names in _by_devices(plan, others, grant).items():
@@ -160,14 +161,20 @@ def _by_devices(plan: Plan, nodes: Sequence[str], grant: Grant) -> dict[str, lis
 
 
 def _device_option(devices: Mapping[str, int]) -> str:
-    """A step that names none inherits the job's request, which may not fit one task a node."""
+    """srun's option for these GPUs.
+
+    A step that names no GPUs inherits the job's request, which may not fit one task a node.
+    """
     if devices.get("gpu"):
         return f"--gpus-per-node={devices['gpu']}"
     return f"--gres=shard:{devices['shard']}" if devices.get("shard") else _NO_DEVICES
 
 
 def _srun(plan: Plan) -> str:
-    """By a link of another name, or a script that waits until no srun is left would never end."""
+    """The path of srun, through a link called hpcprof.
+
+    Under srun's own name, ours would hang a script that waits until no srun is left.
+    """
     program, link = shutil.which("srun") or "srun", os.path.join(plan.spool_folder, title.NAME)
     with contextlib.suppress(OSError), open(program, "rb") as file:
         if file.read(2) != b"#!":  # a site's wrapper may go by its own name
