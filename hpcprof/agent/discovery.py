@@ -8,7 +8,7 @@ from collections.abc import Container, Iterator
 
 from hpcprof.agent import processes, procfs
 from hpcprof.agent.membership import STEP_DAEMON, Membership
-from hpcprof.agent.readings import Stat
+from hpcprof.agent.procfs import Stat
 
 _RELIST_SECONDS = 5.0
 _MOST_PIDS_TRIED = 64  # beyond that, listing them all is cheaper

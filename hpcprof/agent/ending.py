@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 import os
+import re
 import signal
 import stat
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
 from hpcprof.agent import clock
 from hpcprof.agent.plan import Plan, Scope
-from hpcprof.record import atomic, layout
 
 # When to ask squeue for the time limit: before the shortest possible limit, one minute, but late
 # enough that brief jobs never ask.
@@ -55,6 +56,7 @@ def write_end(
     peer_problem: str | None = None,
 ) -> None:
     """``state`` is the cause, where the exit status alone does not tell it."""
+    from hpcprof.record import atomic, layout
     from hpcprof.record.job_files import End
 
     returncode = ending.returncode
@@ -124,8 +126,6 @@ class Termination:
         return time.monotonic() - self._received.get(number, -math.inf) < _CONT_TO_TERM_SECONDS
 
     def _stated_reason(self) -> str | None:
-        import re
-
         if not (size := _error_file_bytes()):
             return None
         try:
@@ -142,19 +142,16 @@ class Termination:
         if not self._may_ask or self._presumed or now - self._plan.origin < _ASK_AFTER_SECONDS:
             return
         self._may_ask = False
-        import subprocess
+        from hpcprof.agent.launch import slurm_output
 
-        environ = {k: v for k, v in self._plan.environ.items() if not k.startswith("SQUEUE_")}
         command = ["squeue", "--noheader", "--format=%l %L", f"--jobs={self._plan.job_id}"]
-        try:
-            answer = subprocess.run(command, env=environ, capture_output=True, timeout=3).stdout
-            if answer.startswith(b"UNLIMITED"):
-                self.time_limit = self._deadline = None
-            else:
-                limit, left = map(_seconds, answer.split())
-                self._set_limit(limit, left)
-        except (OSError, ValueError, subprocess.TimeoutExpired):
-            pass  # the script's own --time stands
+        answer = slurm_output(command, self._plan.environ, timeout=3)
+        if answer.startswith(b"UNLIMITED"):
+            self.time_limit = self._deadline = None
+            return
+        with suppress(ValueError):  # with no answer, the script's own --time stands
+            limit, left = map(_seconds, answer.split())
+            self._set_limit(limit, left)
 
 
 def _error_file_bytes() -> int:

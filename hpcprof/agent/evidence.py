@@ -8,7 +8,7 @@ from functools import cache
 from hpcprof.agent import processes, procfs
 from hpcprof.agent.ledger import TrackedProcess
 from hpcprof.agent.plan import srun_step
-from hpcprof.agent.readings import ProcessCounters, ThreadStat
+from hpcprof.agent.procfs import ProcessCounters, ThreadStat
 from hpcprof.cpulist import format_cpu_list
 from hpcprof.masking import masked_line
 from hpcprof.probe.ranks import MPI_RANK_VARIABLES, find_rank

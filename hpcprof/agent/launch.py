@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import hpcprof
 
@@ -41,17 +42,23 @@ def find_program(name: str) -> str | None:
     return which(name, path=os.path.dirname(sys.executable)) or which(name)
 
 
-def slurm_release(program: str) -> tuple[int, ...]:
-    """The release of one of Slurm's commands, such as (22, 5), or () where it does not say."""
-    import re
+def slurm_output(command: Sequence[str], environ: Mapping[str, str], timeout: float = 5) -> bytes:
+    """What one of Slurm's commands prints, or nothing if it cannot be run or does not answer."""
     import subprocess
 
+    # Variables such as SQUEUE_FORMAT are the user's defaults, and would change the answer.
+    clean = {k: v for k, v in environ.items() if not k.startswith(f"{command[0].upper()}_")}
     try:
-        version = subprocess.check_output(
-            [program, "--version"], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=5
-        )
-    except (OSError, subprocess.SubprocessError):
-        return ()
+        return subprocess.run(
+            command, env=clean, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return b""
+
+
+def slurm_release(program: str) -> tuple[int, ...]:
+    """The release of one of Slurm's commands, such as (22, 5), or () where it does not say."""
+    version = slurm_output([program, "--version"], os.environ)
     return tuple(map(int, re.findall(rb"\d+", version)[:2]))
 
 

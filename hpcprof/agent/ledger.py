@@ -9,7 +9,7 @@ from __future__ import annotations
 from hpcprof.agent import clock, processes, procfs
 from hpcprof.agent.discovery import Discovery
 from hpcprof.agent.membership import STEP_DAEMON
-from hpcprof.agent.readings import Stat
+from hpcprof.agent.procfs import Stat
 
 # Reaped time is rounded down to a clock tick twice, once for user and once for system time.
 _ROUNDING_SECONDS = 0.02

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from hpcprof.agent import processes, procfs
 from hpcprof.agent.cgroup import JobCgroup
-from hpcprof.agent.readings import Stat
+from hpcprof.agent.procfs import Stat
 
 STEP_DAEMON = "slurmstepd"
 _TITLE = re.compile(rb"slurmstepd: \[(\d+)\.(\w+)")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import suppress
 
 # The logger's exit status when it has already given the job's one warning.
 WARNED = 3
@@ -14,10 +15,8 @@ def say(message: str) -> None:
 
     if sys.stderr is None:  # it was closed, so descriptor 2 may now be a file of our own
         return
-    try:  # noqa: SIM105 - contextlib is not worth importing at every job's start
+    with suppress(OSError):
         os.write(2, f"hpcprof: {printable(message)}\n".encode())
-    except OSError:
-        pass
 
 
 def warn_incomplete(problem: str) -> None:

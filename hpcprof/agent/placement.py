@@ -48,12 +48,10 @@ def would_crowd(steps: Sequence[str], environ: Mapping[str, str]) -> bool:
 
 def _threads_a_core(environ: Mapping[str, str]) -> int:
     """If Slurm does not say, assume two: that may cost us a logger, but never harms the job."""
-    import subprocess
+    from hpcprof.agent.launch import slurm_output
 
     command = ["sinfo", "--noheader", "--exact", "--format=%Z", "-n", environ["SLURMD_NODENAME"]]
-    clean = {name: value for name, value in environ.items() if not name.startswith("SINFO_")}
     try:
-        answer = subprocess.run(command, env=clean, capture_output=True, timeout=5).stdout
-        return max(map(int, answer.split()), default=2)
-    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return max(map(int, slurm_output(command, environ).split()), default=2)
+    except ValueError:
         return 2

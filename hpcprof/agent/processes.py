@@ -9,7 +9,7 @@ from typing import TypeVar
 import psutil
 
 from hpcprof.agent import procfs
-from hpcprof.agent.readings import Stat
+from hpcprof.agent.procfs import Stat
 
 _T = TypeVar("_T")
 _STATES = {psutil.STATUS_RUNNING: "R", psutil.STATUS_DISK_SLEEP: "D", psutil.STATUS_ZOMBIE: "Z"}

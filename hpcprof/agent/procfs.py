@@ -8,8 +8,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable
-
-from hpcprof.agent.readings import ProcessCounters, Stat, ThreadStat
+from typing import NamedTuple
 
 AVAILABLE = os.path.exists("/proc/self/stat")
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
@@ -21,6 +20,40 @@ TICK_SECONDS = time.clock_getres(_COARSE_CLOCK) if AVAILABLE else 0.01
 _FORKED_WITHOUT_EXEC, _KERNEL_THREAD = 0x40, 0x200000
 # Start times count from boot, suspensions included. Taken once, so that they stay comparable.
 _BOOT = time.monotonic() - time.clock_gettime(time.CLOCK_BOOTTIME) if AVAILABLE else 0.0
+
+
+class Stat(NamedTuple):
+    name: str
+    state: str  # R runnable, D uninterruptible, Z ended; anything else is asleep
+    parent_pid: int
+    started: float  # on time.monotonic()'s scale
+    cpu_seconds: float
+    system_seconds: float
+    # Of the children that it has waited for, and theirs.
+    reaped_cpu_seconds: float
+    reaped_system_seconds: float
+    threads: int
+    rss_bytes: int
+    page_faults: int = 0
+    cpu_id: int | None = None  # where it last ran
+    forked: bool = False  # has started no other program since fork()
+    in_kernel: bool = False  # a thread of the kernel's own
+
+
+class ThreadStat(NamedTuple):
+    name: bytes
+    state: str
+    cpu_id: int
+    cpu_seconds: float
+    wait_seconds: float | None
+    affinity: frozenset[int]
+
+
+class ProcessCounters(NamedTuple):
+    peak_rss_bytes: int | None
+    read_bytes: int | None
+    write_bytes: int | None
+    main_thread_switches: int | None = None
 
 
 def read(path: str) -> bytes | None:

@@ -11,6 +11,7 @@ import os
 import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NoReturn
 
 from hpcprof.agent import procfs, signals
@@ -32,10 +33,8 @@ class _SignalTimes:
         fcntl.fcntl(self._reading, fcntl.F_SETFL, os.O_NONBLOCK | os.O_ASYNC)
 
     def read(self, now: float) -> None:
-        try:  # noqa: SIM105 - contextlib is not worth importing at every job's start
+        with suppress(BlockingIOError):
             self._times.update(dict.fromkeys(os.read(self._reading, 4096), now))
-        except BlockingIOError:
-            pass
 
     def saw(self, number: int, received: float) -> bool:
         return self._times.get(number, 0.0) >= received - _SAME_SIGNAL_SECONDS

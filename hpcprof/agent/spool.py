@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 
 from hpcprof.agent import procfs
 from hpcprof.probe.spool import AGENT, RECORDS, create_folder, pid_namespace
@@ -32,10 +33,8 @@ def create_spool(folder: str) -> None:
 
 def name_agent(folder: str, pid: int) -> None:
     """Tell the node's probes which process may read them."""
-    try:  # noqa: SIM105 - contextlib is not worth importing at every job's start
+    with suppress(FileExistsError):
         os.symlink(f"{pid} {pid_namespace()}", os.path.join(folder, AGENT))
-    except FileExistsError:
-        pass
 
 
 def remove_spool(folder: str) -> None:
@@ -49,10 +48,8 @@ def remove_spool(folder: str) -> None:
 
 
 def _remove(path: str) -> None:
-    try:  # noqa: SIM105
+    with suppress(OSError):
         (os.rmdir if os.path.isdir(path) and not os.path.islink(path) else os.unlink)(path)
-    except OSError:
-        pass
 
 
 def remove_abandoned(parent: str) -> None:

@@ -11,6 +11,7 @@ import resource
 import signal
 import sys
 import time
+from contextlib import suppress
 from typing import NoReturn
 
 from hpcprof.agent import messages, signals, spool, title
@@ -115,10 +116,8 @@ class _Supervisor:
                 ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         except ImportError:
             pass  # orphans still count for as long as they are seen alive
-        try:  # noqa: SIM105 - the logger tries again, and says what is wrong
+        with suppress(OSError):  # the logger tries again, and says what is wrong
             spool.create_spool(plan.spool_folder)
-        except OSError:
-            pass
         plan.started_at, plan.origin = time.time(), time.monotonic()
         try:
             self._job = os.fork()
@@ -126,10 +125,8 @@ class _Supervisor:
             messages.say(f"warning: cannot start ({error.strerror}), so the job runs unprofiled.")
             self._dismiss_witness()
         if self._relay.witness:
-            try:  # noqa: SIM105 - both processes do it, and the job may have been first
+            with suppress(OSError):  # both processes do it, and the job may have been first
                 os.setpgid(self._job, 0)
-            except OSError:
-                pass
         if not self._job:
             if children_ignored:
                 signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -145,10 +142,8 @@ class _Supervisor:
             self._warn(f"cannot start the logger ({error.strerror})")
             return
         if self._logger:
-            try:  # noqa: SIM105 - without it, only srun's tasks under Yama go unread
+            with suppress(OSError):  # without it, only srun's tasks under Yama go unread
                 spool.name_agent(self._plan.spool_folder, self._logger)
-            except OSError:
-                pass
             if self._plan.ancestor:
                 self._plan.ancestor.serve()
             return
@@ -168,10 +163,8 @@ class _Supervisor:
     def _notice(self, number: int) -> None:
         if number in NOTICED:
             self._termination.notice(number)
-            try:  # noqa: SIM105 - it is full only if the logger has gone
+            with suppress(OSError):  # it is full only if the logger has gone
                 os.write(self._notices[1], bytes([number]))
-            except OSError:
-                pass
 
     def _dismiss_witness(self) -> None:
         if self._relay.witness:

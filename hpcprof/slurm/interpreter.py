@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpcprof.agent.profile.survey import Survey
+from hpcprof.probe.invocation import read_source
 from hpcprof.record.profilers import profiler_named
 from hpcprof.record.settings import Recording
 
@@ -117,16 +118,9 @@ def _imports(script: Path) -> list[str]:
     names: set[str] = set()
     with contextlib.suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for node in ast.parse(_source(script)).body:
+        for node in ast.parse(read_source(str(script))).body:
             if isinstance(node, ast.Import):
                 names.update(alias.name.partition(".")[0] for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
                 names.add(node.module.partition(".")[0])
     return sorted(names)
-
-
-def _source(script: Path) -> bytes:
-    try:
-        return script.read_bytes() if script.is_file() else b""
-    except OSError:
-        return b""

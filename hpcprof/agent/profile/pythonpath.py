@@ -7,10 +7,11 @@ import re
 # The lines that slurm/prologue.py adds to a script.
 PROLOGUE = re.compile(r"(?ms)^# >>> hpcprof\b.*?^# <<< hpcprof$\n?")
 _COMMENT = re.compile(r"(?m)^[ \t]*#.*")
+# These are not compiled here, because that would slow every job's start and few jobs need them.
 _VALUE = r"""(\$PYTHONPATH\b|\$\{PYTHONPATH(:?-)?\})"""
-_GUARDED = re.compile(r"\$\{PYTHONPATH:?\+([^{}]|\{[^{}]*\})*\}")
-_JOINED = re.compile(rf"""{_VALUE}["']?:|:["']?{_VALUE}|\bPYTHONPATH\+=""")
-_TESTED = re.compile(
+_GUARDED = r"\$\{PYTHONPATH:?\+([^{}]|\{[^{}]*\})*\}"
+_JOINED = rf"""{_VALUE}["']?:|:["']?{_VALUE}|\bPYTHONPATH\+="""
+_TESTED = (
     r"""\$\{PYTHONPATH:?([=?]|-[^}])|\$\{?[?#+]PYTHONPATH|-v\s+PYTHONPATH\b"""
     r"""|(\[|\btest|\bcase|\bif\s*\()\s.*\$\{?PYTHONPATH\b"""
 )
@@ -33,9 +34,9 @@ class PythonPathUse:
         for line in text.splitlines() if "PYTHONPATH" in text else ():
             if "HPCPROF_PYTHONPATH" in line:
                 self.adds_probe |= bool(re.search(r"\bPYTHONPATH[= ]", line))
-            elif _TESTED.search(line):
+            elif re.search(_TESTED, line):
                 self.tested_in = self.tested_in or name
-            elif _JOINED.search(_GUARDED.sub("", line)):
+            elif re.search(_JOINED, re.sub(_GUARDED, "", line)):
                 self.joined_in = self.joined_in or name
-            elif _GUARDED.search(line):
+            elif re.search(_GUARDED, line):
                 self.guarded = True

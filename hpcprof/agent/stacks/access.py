@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import os
+from contextlib import suppress
 
 from hpcprof.agent import procfs
 from hpcprof.agent.stacks.memory import Memory
@@ -34,10 +35,8 @@ def find_access() -> Access:
             os.close(writing)
     except OSError:
         return Access.OWN  # a job that cannot even fork must not be given a sampling thread
-    try:  # noqa: SIM105 - contextlib is not worth importing at every job's start
+    with suppress(ChildProcessError):  # SIGCHLD is ignored
         os.waitpid(child, 0)
-    except ChildProcessError:
-        pass  # SIGCHLD is ignored
     if not readable:
         return Access.NONE
     return Access.DESCENDANTS if procfs.read(PTRACE_SCOPE) == b"1\n" else Access.OWN

@@ -37,6 +37,7 @@ class FunctionRecorder:
 
     def _prepare(self) -> None:
         """Set up what this profiler keeps."""
+        raise NotImplementedError
 
     def add(self, record: Message) -> None:
         """Take in a probe's record that has the key ``functions``."""
