@@ -20,9 +20,6 @@ NODE_STATE = "state.json"
 PROFILE = "profile.json"
 LPROF = "lines.lprof"
 FUNCTIONS = "functions.json"
-# report/function_names.py still names these. They are each profiler's own_file.
-PROF, PYINSTRUMENT_PAGE, FLAME_GRAPH = "functions.prof", "pyinstrument.html", "flamegraph.svg"
-
 # Matches what run_name() gives for a Slurm job.
 RUN_NAME = (
     r"(?P<id>(?P<job>\d+)(?:_(?P<task>\d+))?)(?:\.attempt(?P<attempt>\d+))?(?:\.run(?P<run>\d+))?"
