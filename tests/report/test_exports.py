@@ -56,7 +56,7 @@ def test_the_json_schema_is_the_published_one():
 
 
 def test_the_docs_name_every_key_and_column():
-    page = (ROOT / "docs/reports.md").read_text()
+    page = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("reports", "numbers"))
     documented = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", page))))
     for make in MAKERS:
         names = " ".join(f"{key} {inside or ''}" for key, inside in schema(make()).items())
