@@ -49,9 +49,9 @@ class _Queue:
     def __init__(self) -> None:
         self._began = time.monotonic()
         self._next_due = 0.0
-        self._tasks: list[watch.Task] | None = None
+        self._tasks: list[watch.QueueRow] | None = None
 
-    def tasks(self, job_id: str) -> list[watch.Task] | None:
+    def tasks(self, job_id: str) -> list[watch.QueueRow] | None:
         """Empty once the job has ended; None where Slurm cannot be asked."""
         now = time.monotonic()
         if now < self._next_due:

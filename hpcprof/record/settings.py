@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hpcprof.record.profilers import PROFILERS as PROFILERS
-
 DEFAULT_RESULTS = "hpcprof-results"
 SHORTEST_INTERVAL = 0.01
 

@@ -11,7 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from hpcprof import yamlfile
-from hpcprof.record.settings import PROFILERS, SHORTEST_INTERVAL, Recording
+from hpcprof.record.profilers import PROFILERS
+from hpcprof.record.settings import SHORTEST_INTERVAL, Recording
 from hpcprof.slurm import options as sbatch
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.options import OptionError, Options

@@ -25,9 +25,6 @@ class QueueRow(NamedTuple):
     nodes: str
 
 
-Task = QueueRow  # the name that cli/follow.py uses
-
-
 @dataclass(frozen=True)
 class Outcome:
     """How a job ended. For an array, how its worst task did."""
