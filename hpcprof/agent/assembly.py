@@ -73,7 +73,15 @@ def build_logger(
         return recorder
 
     if profiler_named(plan.recording.profiler).samples:
+        from hpcprof.agent.commands.observer import CommandObserver
+        from hpcprof.agent.native.observer import NativeObserver
+        from hpcprof.agent.waits.observer import WaitObserver
+
+        # Native sampling goes first, since it misses whatever the job starts before it.
+        logger.observe(NativeObserver)
         logger.record_lines(start_lines)
+        logger.observe(WaitObserver)
+        logger.observe(CommandObserver)
     return logger
 
 

@@ -6,6 +6,7 @@ import contextlib
 import os
 import signal
 import sys
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from hpcprof.agent import clock, messages, signals, spool
@@ -105,7 +106,7 @@ class _FirstNode:
         problem = None
         if self._remote_loggers:
             self._remote_loggers.wait()
-            self.keep_sources(set())
+            self.keep_sources(set(), {})
             problem = self._remote_loggers.problem()
         if ending:
             write_end(self._plan, ending, state, self.problem, problem)
@@ -132,9 +133,10 @@ class _FirstNode:
             ending=self._termination.state, time_limit_seconds=self._termination.time_limit
         )
 
-    def keep_sources(self, paths: set[str]) -> None:
+    def keep_sources(self, paths: set[str], texts: Mapping[str, bytes]) -> None:
         self._sources.add(
-            paths | (self._remote_loggers.source_paths() if self._remote_loggers else set())
+            paths | (self._remote_loggers.source_paths() if self._remote_loggers else set()),
+            texts,
         )
 
     def warn(self, problem: str) -> None:

@@ -29,6 +29,9 @@ class TrackedProcess:
         self.clocked_at = 0.0  # when that was last read between full readings
         self.outside = outside  # started by Slurm, not by a process of the job
         self.rank: int | None = None
+        # The shell script's file and line that started it or its ancestor, where that can be told.
+        self.script_line: tuple[str, int] | None = None
+        self.launched_as: str | None = None  # its name in a workflow, such as a Snakemake rule
         self._file = procfs.KeptFile(f"/proc/{pid}/stat")
 
     def read_stat(self, cpu_seconds: float | None) -> Stat | None:

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+import os
 import select
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from operator import methodcaller
 from typing import TYPE_CHECKING, Protocol
 
 from hpcprof.agent import clock, messages
 from hpcprof.agent.node import NodeRecord
 from hpcprof.agent.notices import SignalNotices
+from hpcprof.agent.observer import Observer
 from hpcprof.agent.steps import StepWatch
+from hpcprof.record import atomic
 from hpcprof.record.node_files import NodeState
 
 if TYPE_CHECKING:
@@ -23,7 +28,7 @@ class Role(Protocol):
     """What differs between the logger on the first node and those on the others."""
 
     def about_job(self, now: float) -> NodeState: ...
-    def keep_sources(self, paths: set[str]) -> None: ...
+    def keep_sources(self, paths: set[str], texts: Mapping[str, bytes]) -> None: ...
     def warn(self, problem: str) -> None: ...
 
 
@@ -40,6 +45,7 @@ class Logger:
         self.record = record
         self._role, self._notices = role, notices
         self._profile: ProfileRecorder | None = None
+        self._observers: list[Observer] = []
         self._period = min(interval, FLUSH_SECONDS)
         self._poll = select.poll()
         self._steps = StepWatch(record, self._poll, self._period) if in_slurm else None
@@ -51,6 +57,12 @@ class Logger:
             self._profile = start()
         except Exception as error:
             self._give_up_lines(error)
+
+    def observe(self, kind: type[Observer]) -> None:
+        try:
+            self._observers.append(kind(self.record, self._poll))
+        except Exception as error:
+            self.record.notes.append(f"{kind.subject} were not recorded: {messages.cause(error)}.")
 
     def run_until_readable(self, end_pipe: int) -> None:
         notices, steps = self._notices, self._steps
@@ -67,6 +79,8 @@ class Logger:
                 return
             if notices.pipe in ready:
                 notices.read()
+            if ready:
+                self._each_observer(methodcaller("wake", now, ready))
             # After a TERM, write at once, because a KILL may follow.
             is_urgent = notices.terminated and not self._flushed_for_term
             if now < tick_at and not is_urgent:
@@ -74,6 +88,7 @@ class Logger:
                     steps.look(now, ready)
                 continue
             self.record.ledger.read(now)
+            self._each_observer(methodcaller("tick", now))
             self.record.tick(now)
             if steps:
                 steps.follow(now, ready)
@@ -94,6 +109,7 @@ class Logger:
         largest_rss: int = 0,
     ) -> None:
         self.record.ledger.read(now, reaped)
+        self._each_observer(methodcaller("tick", now))
         self.record.tick(now, last=True, largest_rss=largest_rss)
         self._flush(now, complete=complete)
 
@@ -121,6 +137,7 @@ class Logger:
             self._role.warn(f"cannot write the line profile ({messages.cause(error)})")
         except Exception as error:
             self._give_up_lines(error)
+        self._each_observer(lambda observer: self._write_file_of(observer, final=complete))
         try:
             self.record.write(self._role.about_job(now), complete=complete)
         except OSError as error:
@@ -129,10 +146,27 @@ class Logger:
         clock.now()
         self._is_writing = False
 
+    def _write_file_of(self, observer: Observer, *, final: bool) -> None:
+        if (content := observer.to_file(final=final)) is not None:
+            path = os.path.join(self.record.folder, observer.file)
+            with contextlib.suppress(OSError):  # the state's write comes next, and warns of it
+                atomic.replace_file(path, content.to_json(compact=True))
+
+    def _each_observer(self, call: Callable[[Observer], None]) -> None:
+        for observer in list(self._observers):
+            try:
+                call(observer)
+            except Exception as error:
+                self._observers.remove(observer)
+                observer.close()
+                self.record.notes.append(f"{observer.subject} stop early: {messages.cause(error)}.")
+
     def _flush_lines(self, final: bool) -> None:
         if self._profile:
             urgent = self._notices.terminated or self.record.nears_memory_limit
-            self._role.keep_sources(self._profile.flush(final=final, urgent=urgent))
+            self._role.keep_sources(
+                self._profile.flush(final=final, urgent=urgent), self.record.observed.texts
+            )
 
     def _give_up_lines(self, error: Exception) -> None:
         self._profile = None

@@ -13,6 +13,7 @@ from hpcprof.agent.footprint import Footprint
 from hpcprof.agent.gpu.meter import GpuMeter
 from hpcprof.agent.ledger import Ledger
 from hpcprof.agent.memory import MemoryMeter
+from hpcprof.agent.observed import Observed
 from hpcprof.agent.process_table import ProcessTable
 from hpcprof.agent.tmpfs import MemoryFiles
 from hpcprof.record import atomic, layout
@@ -44,6 +45,8 @@ class NodeRecord:
         self.folder, self.ledger, self.origin = folder, ledger, origin
         self.memory = MemoryMeter()
         self.notes: list[str] = []
+        # What observers leave for the log, and for each other.
+        self.observed = Observed()
         self._cgroup, self._footprint = cgroup, footprint or Footprint([os.getpid()])
         self.has_cgroup = bool(cgroup and cgroup.cpu_seconds() is not None)
         self._memory_limit = cgroup.memory_limit_bytes() if cgroup else None
@@ -137,6 +140,10 @@ class NodeRecord:
             unread_processes=table.unread,
             gpu_busy=gpu_busy,
             gpu_memory_bytes=gpu_memory,
+            spinning_seconds=self.observed.spinning_seconds,
+            overhead_seconds=self.observed.overhead_seconds,
+            storage_seconds=self.observed.storage_seconds,
+            waiting_seconds=self.observed.waiting_seconds,
         )
         per_cpu = {PER_CPU_COLUMN.format(cpu): s for cpu, s in self._per_cpu.seconds.items()}
         self._log.add(vars(reading) | per_cpu, last=last)

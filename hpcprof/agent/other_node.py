@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+from collections.abc import Mapping
 
 from hpcprof.agent import clock, messages, signals, spool, title
 from hpcprof.agent.notices import SignalNotices
@@ -22,7 +23,7 @@ class _OtherNode:
     def about_job(self, now: float) -> NodeState:
         return NodeState()
 
-    def keep_sources(self, paths: set[str]) -> None:
+    def keep_sources(self, paths: set[str], texts: Mapping[str, bytes]) -> None:
         for path in paths - self._named:
             os.write(1, json.dumps(path).encode() + b"\n")
         self._named |= paths

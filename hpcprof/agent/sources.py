@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from hpcprof.agent.readers import read_bits
 from hpcprof.record import atomic, layout
@@ -23,10 +23,13 @@ class SourceBundle:
         self._unwritten = False
         self._mode = 0o666
 
-    def add(self, paths: Iterable[str]) -> None:
-        for path in sorted(set(paths) - self._seen):
+    def add(self, paths: Iterable[str], texts: Mapping[str, bytes]) -> None:
+        """``texts`` has the content of those that are not to be read from a file."""
+        for path in sorted({*paths, *texts} - self._seen):
             self._seen.add(path)
-            if (content := self._read(path)) is not None:
+            if (content := texts.get(path) or self._read(path)) is not None and len(
+                content
+            ) <= self._room:
                 self._contents[path] = content
                 self._room -= len(content)
                 self._mode &= read_bits(path, os.path.dirname(self._path))

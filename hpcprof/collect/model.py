@@ -14,9 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcprof.collect.profile_model import Profile
+from hpcprof.record.command_files import CommandsFile
 from hpcprof.record.job_files import JobRow, RequestRow
+from hpcprof.record.native_files import NativeFile
 from hpcprof.record.node_files import CgroupRow, GpuRow, LogColumns, ProcessRow
 from hpcprof.record.row import Row
+from hpcprof.record.wait_files import WaitsFile
 
 Floats = NDArray[np.float64]
 
@@ -105,6 +108,10 @@ class Node:
     offered_cpus: int | None = None
     memory_bytes: int | None = None  # allocated, where the request alone does not say
     agent_memory_bytes: int | None = None  # hpcprof's own, which counts against the limit
+    # Each is None in a record that lacks it.
+    commands: CommandsFile | None = None
+    waits: WaitsFile | None = None
+    native: NativeFile | None = None
 
 
 @dataclass(frozen=True)

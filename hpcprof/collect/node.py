@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from hpcprof.collect.cpulog import read_samples
 from hpcprof.collect.files import read_bytes, read_json
@@ -15,9 +15,14 @@ from hpcprof.cpulist import parse_cpu_list
 from hpcprof.errors import HpcprofError
 from hpcprof.masking import masked_text
 from hpcprof.record import layout
+from hpcprof.record.command_files import CommandsFile
 from hpcprof.record.job_files import NodeRow
+from hpcprof.record.native_files import NativeFile
 from hpcprof.record.node_files import BUDGETED, THREAD_STATES, NodeState, ProcessRow
+from hpcprof.record.wait_files import WaitsFile
 from hpcprof.text import plural
+
+_File = TypeVar("_File", CommandsFile, WaitsFile, NativeFile)
 
 
 def read_node(folder: Path, listed: NodeRow, notes: list[str]) -> tuple[Node, NodeState]:
@@ -35,6 +40,16 @@ def read_node(folder: Path, listed: NodeRow, notes: list[str]) -> tuple[Node, No
     if damaged:
         notes.append(f"Skipped {plural(damaged, 'damaged row')} in node {name}'s CPU log.")
     notes += state.notes
+
+    def optional(kind: type[_File], file: str) -> _File | None:
+        try:
+            content = read_json(kind, folder, *layout.node_file(name, file))
+        except HpcprofError as error:
+            notes.append(f"Part of node {name}'s record was left out: {error}")
+            return None
+        notes.extend(content.notes)
+        return content or None
+
     node = Node(
         name=name,
         allocated_cpus=listed.allocated_cpus,
@@ -52,6 +67,9 @@ def read_node(folder: Path, listed: NodeRow, notes: list[str]) -> tuple[Node, No
         offered_cpus=min(listed.offered_cpus or listed.allocated_cpus, listed.allocated_cpus),
         memory_bytes=listed.memory_bytes,
         agent_memory_bytes=state.agent_memory_bytes,
+        commands=optional(CommandsFile, layout.COMMANDS),
+        waits=optional(WaitsFile, layout.WAITS),
+        native=optional(NativeFile, layout.NATIVE),
     )
     return node, state
 

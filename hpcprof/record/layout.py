@@ -20,6 +20,9 @@ NODE_STATE = "state.json"
 PROFILE = "profile.json"
 LPROF = "lines.lprof"
 FUNCTIONS = "functions.json"
+COMMANDS = "commands.json"
+WAITS = "waits.json"
+NATIVE = "native.json"
 # Matches what run_name() gives for a Slurm job.
 RUN_NAME = (
     r"(?P<id>(?P<job>\d+)(?:_(?P<task>\d+))?)(?:\.attempt(?P<attempt>\d+))?(?:\.run(?P<run>\d+))?"

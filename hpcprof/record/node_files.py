@@ -33,6 +33,12 @@ class LogColumns(Row, Generic[_Cell]):
     gpu_memory_bytes: _Cell
     # Those whose waits and traffic are late, because the logger's budget had no room for them.
     unread_processes: _Cell | None = None
+    # Parts of cpu_seconds, outside the kernel, by native samples.
+    spinning_seconds: _Cell | None = None
+    overhead_seconds: _Cell | None = None  # starting up, importing, compiling, collecting garbage
+    # Seconds that workers' threads slept, summed over the threads.
+    storage_seconds: _Cell | None = None
+    waiting_seconds: _Cell | None = None  # for a lock, a pipe, a peer or a timer
 
 
 # A gauge describes the time since the row before, and this says how its readings make one row.

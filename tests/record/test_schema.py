@@ -14,7 +14,15 @@ import pytest
 
 from hpcprof.collect.files import read_json
 from hpcprof.collect.rows import reader_of
-from hpcprof.record import job_files, layout, node_files, profile_files
+from hpcprof.record import (
+    command_files,
+    job_files,
+    layout,
+    native_files,
+    node_files,
+    profile_files,
+    wait_files,
+)
 from hpcprof.record.profilers import PROFILERS
 from hpcprof.record.row import Row
 from tests.agent.helpers import RESULTS, SUPERVISE, started
@@ -23,7 +31,7 @@ from tests.support import ROOT, write
 PINNED = Path(__file__).with_name("format-1.json")
 ROWS = {
     name: kind
-    for module in (job_files, node_files, profile_files)
+    for module in (job_files, node_files, profile_files, command_files, wait_files, native_files)
     for name, kind in vars(module).items()
     if isinstance(kind, type) and kind.__module__ == module.__name__
 }
@@ -64,8 +72,7 @@ def test_no_key_of_format_1_goes_or_changes():
 
 
 def test_every_key_is_in_the_docs():
-    pages = ("run-folder", "profile-files", "profilers")
-    text = "".join((ROOT / "docs" / f"{page}.md").read_text() for page in pages)
+    text = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     documented = set(re.findall(r"`(\w+)(?:\[\])?`", text))
     keys = {key for kind in ROWS.values() if issubclass(kind, Row) for key in kind.__annotations__}
     assert keys - documented == set()

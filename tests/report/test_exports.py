@@ -56,7 +56,7 @@ def test_the_json_schema_is_the_published_one():
 
 
 def test_the_docs_name_every_key_and_column():
-    page = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("reports", "numbers"))
+    page = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
     documented = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", page))))
     for make in MAKERS:
         names = " ".join(f"{key} {inside or ''}" for key, inside in schema(make()).items())

@@ -11,7 +11,15 @@ from typing import Any
 from hpcprof.analysis.model import Summary
 from hpcprof.report.cells import Span, number, ratio, state, times
 from hpcprof.report.document import Card, Document, Section
-from hpcprof.report.subjects import common, run_code, run_processes, run_usage
+from hpcprof.report.subjects import (
+    common,
+    run_code,
+    run_commands,
+    run_native,
+    run_processes,
+    run_usage,
+    run_waits,
+)
 from hpcprof.report.tables import Column, Table, pick
 from hpcprof.text import plural
 from hpcprof.units import format_bytes, format_core_hours, format_duration
@@ -36,9 +44,12 @@ def document(summary: Summary, sort: str | None = None) -> Document:
             run_usage.totals(summary),
             *common.finding_sections(cards, summary.lead, findings),
             *run_usage.over_time(summary),
+            *run_commands.sections(summary),
             run_code.lines(summary),
+            *run_waits.sections(summary),
             common.regions(code.regions),
             run_code.functions(summary, sort),
+            *run_native.sections(summary),
             run_usage.nodes(summary),
             run_usage.gpus(summary),
             run_processes.ranks(summary),
