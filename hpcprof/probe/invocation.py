@@ -11,6 +11,7 @@ LAUNCHERS = frozenset(
         *("accelerate", "deepspeed", "horovod", "mpi4py", "submitit", "torch"),
         *("dask", "distributed", "joblib", "loky", "ray"),
         *("IPython", "ipykernel", "ipykernel_launcher", "jupyter_core", "nbconvert", "papermill"),
+        *("jupyter", "nbclient", "snakemake"),
         *("_pytest", "coverage", "hpcprof", "kernprof", "pyinstrument", "pytest"),
         *("conda", "hatch", "mamba", "pdm", "pip", "pipenv", "poetry"),
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from hpcprof.agent import processes, procfs
+from hpcprof.agent import launchers, processes, procfs
 from hpcprof.agent.ledger import TrackedProcess
 from hpcprof.agent.profile.call_paths import CallPaths
 from hpcprof.agent.stacks.interpreter import Interpreter
@@ -13,6 +13,7 @@ from hpcprof.agent.stacks.layouts import UnknownBuild, confirms
 from hpcprof.agent.stacks.memory import Gone, Memory
 from hpcprof.agent.stacks.runtime import PythonRuntime, find_runtime, loaded_files
 from hpcprof.agent.stacks.threads import RESTING_SECONDS, ThreadReader, ThreadSample
+from hpcprof.agent.workflows import snakemake
 from hpcprof.probe.invocation import Invocation, is_embedded
 from hpcprof.probe.ownership import Ownership
 from hpcprof.probe.spool import identity
@@ -38,6 +39,7 @@ class Python:
         self.problem: str | None = None
         self.problem_since = self.problem_seen = self.since = self.look_at = now
         self.identity = ""
+        self.launcher: launchers.Launcher | None = None
         self.started_as_worker = self.ran_own_code = self.is_resting = False
         self._threads: Sequence[ThreadSample] = ()
         self._cpu_seconds, self._ran_at = -1.0, now
@@ -77,6 +79,7 @@ class Python:
         if self.reader:
             self.reader.interpreter.memory.close()
         self.reader = None
+        snakemake.stack_readers.pop(self.process, None)
 
 
 Samples = list[tuple[Python, Sequence[ThreadSample] | None]]
@@ -218,6 +221,8 @@ class Pythons:
             return
         python.reader, python.problem = ThreadReader(pid, Interpreter(memory, runtime)), None
         self._enrol(python, parent)
+        if python.launcher is launchers.SNAKEMAKE:
+            snakemake.stack_readers[python.process] = python.reader.stacks_of
 
     def _enrol(self, python: Python, forked_from: Python | None) -> None:
         pid = python.process.pid
@@ -230,7 +235,9 @@ class Pythons:
             python.paths = forked_from.paths
             return
         environ = processes.environment(pid) or {}
-        invocation = _invocation(python, environ)
+        argv = processes.command_line(pid) or [""]
+        invocation = _invocation(python, argv, environ)
+        python.launcher = launchers.launcher_of(argv)
         python.started_as_worker = invocation.worker
         # An installed program's package is the user's code, in its workers too.
         self._packages.update(filter(None, [invocation.package]))
@@ -253,11 +260,11 @@ def _runtime(pid: int, memory: Memory, inherited: PythonRuntime | None) -> Pytho
     return find_runtime(memory, loaded_files(pid))
 
 
-def _invocation(python: Python, environ: Mapping[str, str]) -> Invocation:
+def _invocation(python: Python, argv: list[str], environ: Mapping[str, str]) -> Invocation:
     """A script's path is relative to the folder it started in, which it may have left."""
     pid = python.process.pid
     root = f"/proc/{pid}/root" if os.access(f"/proc/{pid}/root", os.X_OK) else ""
-    words = None if is_embedded(str(pid)) else (processes.command_line(pid) or [""])[1:]
+    words = None if is_embedded(str(pid)) else argv[1:]
     folders = [processes.working_folder(pid), environ.get("PWD")]
     folders.append(processes.working_folder(python.process.parent_pid))
     invocations = [Invocation(words, "/", root)] if not any(folders) else []

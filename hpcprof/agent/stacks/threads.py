@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import struct
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from hpcprof.agent import procfs
 from hpcprof.agent.stacks.code import Position
 from hpcprof.agent.stacks.interpreter import Interpreter, ThreadState
-from hpcprof.agent.stacks.memory import Torn
+from hpcprof.agent.stacks.memory import Gone, Torn
 
 # Where a pthread_t keeps the kernel's id of its thread: glibc on x86-64 and elsewhere, then musl.
 _ID_OFFSETS = (720, 208, 48, 32)
@@ -75,6 +76,15 @@ class ThreadReader:
     def glimpse(self) -> list[ThreadSample]:
         """Only the stacks and states, of the threads that the last sample found."""
         return [each.resting or self._read(each) for each in self._threads]
+
+    def stacks_of(self, tids: Sequence[int]) -> dict[int, tuple[Position, ...]]:
+        """Where these threads are now, between samples. Those that run no Python are left out."""
+        try:
+            if (states := self.interpreter.threads()) != self._states:
+                self._regroup(states)
+            return {each.tid: self._read(each).stack for each in self._threads if each.tid in tids}
+        except (Torn, Gone):
+            return {}
 
     def _sample(self, thread: _SampledThread, now: float) -> ThreadSample:
         thread.resting = None
