@@ -46,6 +46,7 @@ class Logger:
         self._role, self._notices = role, notices
         self._profile: ProfileRecorder | None = None
         self._observers: list[Observer] = []
+        record.after_quick_reading = lambda now: self._each_observer(methodcaller("follow", now))
         self._period = min(interval, FLUSH_SECONDS)
         self._poll = select.poll()
         self._steps = StepWatch(record, self._poll, self._period) if in_slurm else None

@@ -6,7 +6,7 @@ anonymous memory is added up, and growth in mapped memory, which may be shared, 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from hpcprof.agent import processes, procfs
 from hpcprof.agent.budget import Budget
@@ -38,6 +38,17 @@ class _ProcessMemory:
         self.faults_then = self.process.stat.page_faults
 
 
+def _estimate(everyone: Collection[_ProcessMemory]) -> int:
+    largest = max((usage.rss for usage in everyone), default=0)
+    if len(everyone) < 2:
+        return largest
+    total = sum(
+        max(0, u.share + u.anonymous - u.anonymous_then + min(0, u.mapped - u.mapped_then))
+        for u in everyone
+    )
+    return max(largest, total + max(0, *(u.mapped - u.mapped_then for u in everyone)))
+
+
 class MemoryMeter:
     def __init__(self) -> None:
         self.current_bytes = 0
@@ -64,7 +75,7 @@ class MemoryMeter:
         if self._estimate_may_be_off() and self._budget.available():
             with self._budget:
                 self._sweep()
-        highest = self.current_bytes = self._estimate()
+        highest = self.current_bytes = _estimate(self._usage.values())
         for pid, usage in self._usage.items():
             if (peak := kernel_peaks.get(pid, 0)) > usage.peak:
                 # For a peak between two readings, add what the other processes held at both of
@@ -80,6 +91,11 @@ class MemoryMeter:
         self.peak_bytes = max(self.peak_bytes, highest)
         return highest
 
+    def held_by(self, pids: Iterable[int]) -> int:
+        """The most that these are known to have held at once, as of the last reading."""
+        some = [self._usage[pid] for pid in pids if pid in self._usage]
+        return max(_estimate(some), max((usage.peak for usage in some), default=0))
+
     def _follow(self, living: Mapping[int, TrackedProcess]) -> None:
         previous, self._usage = self._usage, {}
         for pid, process in living.items():
@@ -91,17 +107,6 @@ class MemoryMeter:
                 self._members_changed = True
             self._usage[pid] = usage
         self._members_changed |= bool(previous)
-
-    def _estimate(self) -> int:
-        everyone = self._usage.values()
-        largest = max((usage.rss for usage in everyone), default=0)
-        if len(everyone) < 2:
-            return largest
-        total = sum(
-            max(0, u.share + u.anonymous - u.anonymous_then + min(0, u.mapped - u.mapped_then))
-            for u in everyone
-        )
-        return max(largest, total + max(0, *(u.mapped - u.mapped_then for u in everyone)))
 
     def _estimate_may_be_off(self) -> bool:
         everyone = self._usage.values()

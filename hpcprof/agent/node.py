@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import time
+from collections.abc import Callable
 
 from hpcprof.agent import clock, cpus, processes, procfs
 from hpcprof.agent.cgroup import JobCgroup
@@ -43,6 +44,8 @@ class NodeRecord:
         gpus: GpuMeter | None = None,
     ) -> None:
         self.folder, self.ledger, self.origin = folder, ledger, origin
+        self.interval = interval
+        self.after_quick_reading: Callable[[float], None] = lambda now: None
         self.memory = MemoryMeter()
         self.notes: list[str] = []
         # What observers leave for the log, and for each other.
@@ -80,6 +83,7 @@ class NodeRecord:
         """A quick reading between ticks, which makes no row."""
         self.ledger.read(now)
         self._table.follow(self.ledger.living, now)
+        self.after_quick_reading(now)
 
     def follow_steps(self) -> None:
         """Slurm removes a step's cgroup at its end, so its counters are read while it runs."""

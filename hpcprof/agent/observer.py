@@ -28,6 +28,9 @@ class Observer(ABC):
     def to_file(self, *, final: bool) -> Row | None:
         """Called every few seconds. None leaves the file as it is."""
 
+    def follow(self, now: float) -> None:  # noqa: B027
+        """Called after each reading between ticks, which may have found new processes."""
+
     def wake(self, now: float, ready: set[int]) -> None:  # noqa: B027
         """``ready`` holds the descriptors that ended the logger's wait, which may be others'."""
 

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from hpcprof.analysis.code_model import CodeSummary
 from hpcprof.collect.model import Floats, Run
 
 Severity = Literal["info", "warning", "critical"]
+# What can become of a core-second. docs/numbers.md defines each.
+PARTS = (
+    *("working", "spinning", "overhead"),
+    *("queued", "storage", "waiting", "no-work", "unreachable", "unknown"),
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,39 @@ class CpuUsage:
     core_hours: float | None = None  # allocated CPUs times elapsed time: what the job is charged
     # It used more CPU time than it was allocated, so efficiency and idle time mean nothing.
     beyond_allocation: bool = False
+    useful_efficiency: float | None = None  # working time alone; None where spinning was not seen
+
+
+@dataclass(frozen=True, eq=False)
+class CoreTime:
+    """By part, in the order of PARTS. One that could not be measured is absent."""
+
+    totals: Mapping[str, float] = field(default_factory=dict)  # they add up to the allocation
+    cores: Mapping[str, Floats] = field(default_factory=dict)  # in each bin of the timeline
+    useful_efficiency: float | None = None
+
+    def share(self, part: str) -> float:
+        return self.totals.get(part, 0.0) / (sum(self.totals.values()) or 1.0)
+
+
+@dataclass(frozen=True)
+class Command:
+    """All the runs of one program that one line started."""
+
+    name: str
+    variant: str  # its subcommand or script, where all the runs had the same
+    command: str | None  # the first run's command line
+    file: str | None
+    line: int | None
+    rule: str | None  # its name in a workflow
+    count: int | None  # None where brief runs may have been missed
+    start_seconds: float
+    seconds: float  # for which at least one run was going
+    cpu_seconds: float
+    cores_busy: float | None
+    idle_core_seconds: float
+    peak_memory_bytes: int | None  # of the largest run
+    spans: tuple[tuple[float, float], ...]
 
 
 @dataclass(frozen=True)
@@ -118,6 +157,12 @@ class Summary:
     notes: tuple[str, ...]  # all of them: the run's, the code's and the analysis's own
     lead: Finding | None = None  # the finding that the verdict states
     healthy: bool = False  # the verdict says so
+    core_time: CoreTime = field(default_factory=CoreTime)
+    commands: tuple[Command, ...] = ()  # the one that left the most cores idle first
+
+    @property
+    def is_mostly_python(self) -> bool:
+        return (self.code.cpu_coverage or 0) >= 0.5
 
     @property
     def gpu_busy_mean(self) -> float | None:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hpcprof.analysis import usage
 from hpcprof.analysis.case import build_case
 from hpcprof.analysis.code import summarize_code
 from hpcprof.analysis.code_model import CodeSummary
+from hpcprof.analysis.commands import build_commands
+from hpcprof.analysis.core_time import core_time
 from hpcprof.analysis.model import CpuUsage, Finding, Recommendation, Summary
 from hpcprof.analysis.notes import usage_notes
 from hpcprof.analysis.rules import diagnose, memory, time_limit
@@ -32,6 +34,8 @@ def summarize(run: Run, thresholds: Mapping[str, float] | None = None) -> Summar
     limits = thresholds_from(thresholds)
     cpu = usage.cpu_usage(run)
     timeline = build_timeline(run)
+    parts = core_time(run, cpu, timeline)
+    cpu = replace(cpu, useful_efficiency=parts.useful_efficiency)
     code = summarize_code(run)
     assessment = assess(run, cpu, code, limits)
     answer = verdict(run, cpu, code, assessment.findings, limits, assessment.gap)
@@ -40,6 +44,8 @@ def summarize(run: Run, thresholds: Mapping[str, float] | None = None) -> Summar
         verdict=answer.text,
         lead=answer.lead,
         healthy=answer.healthy,
+        core_time=parts,
+        commands=build_commands(run),
         cpu=cpu,
         cores=usage.core_usage(run),
         memory=usage.memory_usage(run, timeline),

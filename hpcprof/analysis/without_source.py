@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar
 
+from hpcprof.analysis.model import Command
 from hpcprof.analysis.wording import program_and_script
 from hpcprof.collect.model import Run
 
@@ -25,6 +26,8 @@ def without_source(summary: _Summary) -> _Summary:
 def _stripped(value: Any) -> Any:
     if isinstance(value, Run):
         return _stripped_run(value)
+    if isinstance(value, Command):
+        return replace(value, command=value.command and _without_arguments(value.command))
     if type(value) in (tuple, list):
         return type(value)(map(_stripped, value))
     if not is_dataclass(value) or isinstance(value, type):
@@ -36,13 +39,18 @@ def _stripped(value: Any) -> Any:
     return replace(value, **changes)
 
 
+def _without_arguments(command: str) -> str:
+    return " ".join(program_and_script(command.split()))
+
+
 def _stripped_run(run: Run) -> Run:
     """An argument can be a whole program, as with `python -c` or awk."""
     nodes = [
         replace(
             node,
+            commands=None,
             processes=tuple(
-                replace(process, command=" ".join(program_and_script(process.command.split())))
+                replace(process, command=_without_arguments(process.command))
                 for process in node.processes
             ),
         )

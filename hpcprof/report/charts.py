@@ -59,6 +59,23 @@ class Bars(NamedTuple):
         return max(sum(row) if self.stacked else max(row) for row in rows)
 
 
+class Segment(NamedTuple):
+    """One part of a bar that stands for a whole."""
+
+    label: str
+    colour: str
+    mark: str  # its character in text
+    share: float
+
+
+class Lanes(NamedTuple):
+    """When each of some things ran, on the axis of the charts over time."""
+
+    title: str
+    end: float
+    rows: Sequence[tuple[str, Sequence[tuple[float, float]]]]  # a label, and starts and ends
+
+
 class CallTree(NamedTuple):
     root: Call
 
@@ -82,4 +99,4 @@ class Listings(NamedTuple):
     idle_scale: int  # core-seconds in the unit of the table's idle time
 
 
-Picture = Chart | Bars | CallTree | Scrubber | Listings
+Picture = Chart | Bars | CallTree | Lanes | Scrubber | Listings

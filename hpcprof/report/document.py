@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 from hpcprof.analysis.model import CoreUsage, Finding, Recommendation
 from hpcprof.analysis.timeline import BusyGrid
 from hpcprof.report.cells import Span
-from hpcprof.report.charts import Chart, Picture
+from hpcprof.report.charts import Chart, Picture, Segment
 from hpcprof.report.tables import Table
 
 
@@ -90,6 +90,7 @@ class Document:
     notes: Sequence[str] = ()
     lead: Card | None = None  # the finding that the verdict states
     healthy: bool = False
+    split: Sequence[Segment] = ()  # one bar, under the verdict
     request: Recommendation = field(default_factory=Recommendation)
     data: Mapping[str, Any] = field(default_factory=dict)  # JSON's keys, besides the tables
     main_table: str = ""  # what CSV holds without --table

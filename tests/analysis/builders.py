@@ -26,6 +26,8 @@ class Phase:
     read_rate: float = 0.0
     memory: float = 200 * MIB
     gpu: float = np.nan
+    spinning: float = np.nan  # of the cores
+    sleeping: float = np.nan  # workers that wait for anything but a disk
 
 
 def make_samples(phases, cpus, interval=1.0):
@@ -52,6 +54,8 @@ def make_samples(phases, cpus, interval=1.0):
         wait_seconds=counter(lambda p: p.waiting),
         read_bytes=counter(lambda p: p.read_rate),
         write_bytes=counter(lambda p: 0),
+        spinning_seconds=counter(lambda p: p.spinning),
+        waiting_seconds=counter(lambda p: p.sleeping),
         per_cpu_seconds=np.column_stack(per_cpu),
         cores_min=cores,
         cores_max=cores,

@@ -1,1 +1,1 @@
-"""Commands."""
+"""Which programs a job ran, from which line, and what each one used."""

@@ -17,7 +17,7 @@ from hpcprof.report.document import (
     ReportOptions,
     Section,
 )
-from hpcprof.report.render.pictures import Drawing, chart_parts, cpu_parts
+from hpcprof.report.render.pictures import Drawing, chart_parts, cpu_parts, split_drawing
 from hpcprof.report.tables import Cell, Column, Grid, Table
 
 
@@ -55,6 +55,8 @@ def outline(document: Document, options: ReportOptions) -> Iterator[Part]:
     yield Paragraph(document.verdict, tone="strong")
     if document.lead and not document.lead.finding.is_sizing:
         yield from _details(document.lead, _tag(document.lead))
+    if document.split:
+        yield split_drawing(document.split)
     if document.request.directives or document.request.explanation:
         yield Heading("Next request")
         yield Paragraph(document.request.explanation or "")

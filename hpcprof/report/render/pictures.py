@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from hpcprof.report.cells import Span, number, times
-from hpcprof.report.charts import Chart, Unit
+from hpcprof.report.charts import Chart, Segment, Unit
 from hpcprof.report.document import CpuUse
 from hpcprof.units import format_bytes, format_duration, format_percent
 
@@ -71,6 +71,28 @@ def cpu_parts(use: CpuUse, in_full: bool) -> tuple[str, str, Drawing]:
     shown = [(name, by_node[name]) for name in use.notable_nodes if name in by_node]
     title = "Each CPU" if len(shown) == len(by_node) else "CPUs of the idlest and busiest nodes"
     return title, "one mark each; figures with --table cores", Drawing(partial(_strips, shown))
+
+
+def split_drawing(segments: Sequence[Segment]) -> Drawing:
+    return Drawing(partial(_split, segments))
+
+
+def _split(segments: Sequence[Segment], canvas: Canvas) -> Iterator[list[Span]]:
+    """The bar, and then the key to its larger parts, on the same line as far as that fits."""
+    width = 20
+    ends = [0, *(round(width * share) for share in accumulate(each.share for each in segments))]
+    bar = "".join(
+        it.mark * (end - at) for it, (at, end) in zip(segments, pairwise(ends), strict=True)
+    )
+    row = [Span("[", "faint"), Span(bar, "info"), Span("]", "faint")]
+    for each in segments:
+        if each.share >= 0.02 or each.mark in bar:
+            key = [Span(f"  {each.mark}", "info"), Span(f" {each.label} {each.share:.0%}")]
+            if sum(len(span.text) for span in row + key) > canvas.width:
+                yield row
+                row = []
+            row += key
+    yield row
 
 
 def _meters(bars: Sequence[tuple[str, float | None]], canvas: Canvas) -> Iterator[list[Span]]:

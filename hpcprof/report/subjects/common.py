@@ -21,12 +21,15 @@ LINE_FIELDS = (
 SOURCE = Column("Source", "source", str.strip, "source")
 
 
+def efficiency_tone(efficiency: float | None) -> Tone:
+    if efficiency is None:
+        return "strong"
+    return "good" if efficiency >= 0.8 else "warning" if efficiency >= 0.4 else "critical"
+
+
 def efficiency_facts(efficiency: float | None, idle: float | None) -> Iterator[str | Span]:
     """The end of a title."""
-    tone: Tone = "strong"
-    if efficiency is not None:
-        tone = "good" if efficiency >= 0.8 else "warning" if efficiency >= 0.4 else "critical"
-    yield Span(f"CPU efficiency {format_percent(efficiency)}", tone)
+    yield Span(f"CPU efficiency {format_percent(efficiency)}", efficiency_tone(efficiency))
     if idle is not None:
         yield f"{format_core_time(idle)} idle"
 

@@ -15,6 +15,7 @@ from hpcprof.report.subjects import (
     common,
     run_code,
     run_commands,
+    run_core_time,
     run_native,
     run_processes,
     run_usage,
@@ -39,12 +40,14 @@ def document(summary: Summary, sort: str | None = None) -> Document:
         verdict=summary.verdict,
         lead=common.lead_card(cards, summary.lead),
         healthy=summary.healthy,
+        split=run_core_time.split(summary),
         request=summary.recommendation,
         sections=[
             run_usage.totals(summary),
             *common.finding_sections(cards, summary.lead, findings),
+            run_commands.section(summary),
             *run_usage.over_time(summary),
-            *run_commands.sections(summary),
+            run_core_time.section(summary),
             run_code.lines(summary),
             *run_waits.sections(summary),
             common.regions(code.regions),
@@ -81,7 +84,8 @@ def _facts(summary: Summary) -> Iterator[str | Span]:
     if len(summary.nodes) > 1:
         words += f" of {len(summary.nodes)} nodes"
     yield Span(words, "critical" if state(job.state or "").tone == "critical" else "strong")
-    yield from common.efficiency_facts(cpu.efficiency, cpu.idle_core_seconds)
+    efficiency, *idle = common.efficiency_facts(cpu.efficiency, cpu.idle_core_seconds)
+    yield from (efficiency, *run_usage.useful_if_less(summary), *idle)
     if summary.memory.peak_bytes is not None and not summary.memory.requested_bytes:
         yield f"Peak memory {format_bytes(summary.memory.peak_bytes)}"
 
@@ -135,7 +139,7 @@ def _data(summary: Summary) -> dict[str, Any]:
         "cpu": pick(
             summary.cpu,
             "requested allocated seconds efficiency cores_busy_mean usable observed "
-            "system_seconds idle_core_seconds core_hours beyond_allocation",
+            "system_seconds idle_core_seconds core_hours beyond_allocation useful_efficiency",
         ),
         "memory": pick(summary.memory, "peak_bytes requested_bytes efficiency"),
         "profile": pick(

@@ -11,10 +11,10 @@ from hpcprof.analysis.lines_over_time import leading_lines, slices
 from hpcprof.analysis.model import NodeUsage, Summary, Timeline
 from hpcprof.analysis.timeline import cpu_grids, node_grid
 from hpcprof.collect.model import Gpu
-from hpcprof.report.cells import number, tenths
-from hpcprof.report.charts import Chart, Scrubber, Series
+from hpcprof.report.cells import Span, number, tenths
+from hpcprof.report.charts import Chart, Picture, Scrubber, Series
 from hpcprof.report.document import Block, CpuUse, Figure, Figures, OnPage, Section, Shown
-from hpcprof.report.subjects import common
+from hpcprof.report.subjects import common, run_commands, run_core_time
 from hpcprof.report.subjects.run_code import MOST_LINES, is_short
 from hpcprof.report.tables import Column, Records, Table
 from hpcprof.text import plural
@@ -22,6 +22,7 @@ from hpcprof.units import format_bytes, format_core_time, format_duration, forma
 
 Item = TypeVar("Item")
 
+_NOTABLE_DIFFERENCE = 0.03
 _JOB_FIELDS = (
     "job_id=run.job.id run.job.name run.job.state run.job.exit_code run.job.elapsed_seconds "
     "cpus=cpu.allocated cpu_seconds=cpu.seconds cpu_efficiency=cpu.efficiency cpu.cores_busy_mean "
@@ -42,6 +43,9 @@ def _figures(summary: Summary) -> Iterator[Figure]:
     yield from common.efficiency_figures(
         cpu.efficiency, _mean(summary), cpu.idle_core_seconds, used
     )
+    if any(useful_if_less(summary)):
+        useful, detail = cpu.useful_efficiency, "without spinning and overhead"
+        yield Figure("Useful efficiency", format_percent(useful), detail, useful, said_above=True)
     peak, requested = memory.peak_bytes, memory.requested_bytes
     held = common.against_request("Peak memory", peak, requested, format_bytes, "memory")
     yield held._replace(said_above=peak is not None and not requested)
@@ -51,6 +55,13 @@ def _figures(summary: Summary) -> Iterator[Figure]:
     if (busy := summary.gpu_busy_mean) is not None:
         count = plural(len(run.gpus_busy), "GPU")
         yield Figure("GPU busy", format_percent(busy), f"on {count}", busy, "gpu")
+
+
+def useful_if_less(summary: Summary) -> Iterator[Span]:
+    """Every job spends a little in the kernel, which is not worth a second figure."""
+    efficiency, useful = summary.cpu.efficiency or 0, summary.cpu.useful_efficiency
+    if useful is not None and efficiency - useful >= _NOTABLE_DIFFERENCE:
+        yield Span(f"Useful {format_percent(useful)}", common.efficiency_tone(useful))
 
 
 def _mean(summary: Summary) -> str:
@@ -69,7 +80,7 @@ def over_time(summary: Summary) -> list[Section]:
     charts, each_cpu = list(time_charts(summary)), cpu_use(summary)
     blocks: list[Block] = [each_cpu]
     if charts:
-        blocks = [charts[0], OnPage(lambda: _scrubber(summary)), each_cpu, *charts[1:]]
+        blocks = [charts[0], OnPage(lambda: _beside_the_cores(summary)), each_cpu, *charts[1:]]
     timeline = Table("timeline", (), fields=lambda: _timeline_records(summary.timeline))
     cores = Table("cores", summary.cores, fields="node cpu busy")
     return [
@@ -122,11 +133,13 @@ def _level(size: int | None, what: str) -> tuple[float, str] | None:
     return (size, f"{format_bytes(size)} {what}") if size else None
 
 
-def _scrubber(summary: Summary) -> Iterator[Scrubber]:
+def _beside_the_cores(summary: Summary) -> Iterator[Picture]:
     if steps := slices(summary):
         lines = summary.code.lines[:MOST_LINES]
         leaders = [each for each in leading_lines(summary) if each.line_index < len(lines)]
         yield Scrubber(steps, summary.cpu.observed, leaders, lines)
+    yield from run_commands.lanes(summary)
+    yield from run_core_time.chart(summary)
 
 
 def _timeline_records(timeline: Timeline | None) -> Records:

@@ -1,0 +1,123 @@
+"""Accounts for every core-second of the allocation, by measurement alone.
+
+Each interval of each node's log is split by itself. Its CPU time is working, spinning or overhead.
+Its idle cores go to each further part in turn, as far as that part's evidence reaches.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import numpy as np
+
+from hpcprof.analysis.activity import _waits as queue_seconds
+from hpcprof.analysis.model import PARTS, CoreTime, CpuUsage, Timeline
+from hpcprof.analysis.usage import elapsed_seconds, observed, watched_seconds
+from hpcprof.collect.model import Floats, Node, Run, Samples
+
+_BUSY = ("working", "spinning", "overhead")
+# A process under this is a shell or a launcher, whose freedom to run anywhere helps no worker.
+_LEAST_CORES_OF_A_WORKER = 0.05
+
+
+def core_time(run: Run, cpu: CpuUsage, timeline: Timeline | None) -> CoreTime:
+    whole = (cpu.allocated or 0) * (elapsed_seconds(run) or 0.0)
+    if not whole or timeline is None or cpu.efficiency is None:
+        return CoreTime({"unknown": whole} if whole else {})
+    totals: dict[str, float] = defaultdict(float)
+    cores: dict[str, Floats] = {}
+    nodes = [(node, log, _by_interval(node, log)) for node, log in observed(run)]
+    for node, log, parts in nodes:
+        capacity = node.allocated_cpus * watched_seconds(run, log)
+        for part, seconds in _fitted(parts, float(np.nanmax(log.cpu_seconds)), capacity).items():
+            totals[part] += seconds
+            so_far = np.interp(timeline.edges, log.seconds, np.append(0, np.cumsum(parts[part])))
+            cores[part] = cores.get(part, 0) + np.diff(so_far) / np.diff(timeline.edges)
+    sees_spinning = all("spinning" in parts for _, _, parts in nodes)
+    unknown = whole - sum(seconds for part, seconds in totals.items() if part != "unknown")
+    totals["unknown"] = unknown if unknown > 1e-9 * whole else 0.0
+    recorded = sum(each for part, each in cores.items() if part != "unknown")
+    cores["unknown"] = np.maximum((cpu.allocated or 0) - np.asarray(recorded), 0)
+    present = [part for part in PARTS if part in totals]
+    watched = sum(node.allocated_cpus * watched_seconds(run, log) for node, log, _ in nodes)
+    return CoreTime(
+        {part: totals[part] for part in present},
+        {part: cores[part] for part in present},
+        totals["working"] / watched if sees_spinning else None,
+    )
+
+
+def _by_interval(node: Node, log: Samples) -> dict[str, Floats]:
+    """Core-seconds between each row and the next. A part that was not measured is absent."""
+    widths = np.diff(log.seconds)
+    cpu, system, spinning = map(_gains, (log.cpu_seconds, log.system_seconds, log.spinning_seconds))
+    cpu = np.zeros_like(widths) if cpu is None else cpu
+    parts: dict[str, Floats] = {}
+    left = cpu.copy()
+
+    def take(part: str, seconds: Floats | None) -> None:
+        if seconds is not None:
+            parts[part] = np.clip(seconds, 0, left)
+            left[:] -= parts[part]
+
+    take("spinning", spinning)
+    in_kernel = np.zeros_like(cpu) if system is None else system
+    if spinning is not None and spinning.any() and node.native:
+        # A loop around sched_yield() spins in the kernel, and must not count twice.
+        share = (getattr(node.native, "spinning_system_seconds", None) or 0.0) / spinning.sum()
+        in_kernel = np.maximum(in_kernel - share * spinning, 0)
+    in_libraries = _gains(log.overhead_seconds)
+    take("overhead", in_kernel if in_libraries is None else in_kernel + in_libraries)
+    take("working", cpu)
+
+    left[:] = np.maximum(node.allocated_cpus * widths - cpu, 0)
+    take("unreachable", _unreachable_cpus(node, log) * widths)
+    take("queued", _gains(queue_seconds(node, log)))
+    storage, waiting = _gains(log.storage_seconds), _gains(log.waiting_seconds)
+    take("storage", np.nan_to_num(log.blocked_threads[1:]) * widths if storage is None else storage)
+    take("waiting", waiting)
+    # Without the waits, a sleeping thread may have been a worker or not.
+    no_thread = (node.allocated_cpus - np.nan_to_num(log.threads[1:], nan=np.inf)) * widths
+    take("no-work", no_thread if waiting is None else left)
+    take("unknown", left)
+    return parts
+
+
+def _gains(counter: Floats | None) -> Floats | None:
+    """None unless the counter was known to the end."""
+    if counter is None or np.isnan(counter[-1]) or len(counter) < 2:
+        return None
+    return np.diff(np.fmax.accumulate(np.append(0.0, counter[1:])))
+
+
+def _fitted(parts: dict[str, Floats], used: float, capacity: float) -> dict[str, float]:
+    """Rounding in each interval must not move the exact totals of busy and of idle time."""
+    sums = {part: float(seconds.sum()) for part, seconds in parts.items()}
+    busy = sum(seconds for part, seconds in sums.items() if part in _BUSY)
+    idle, used = sum(sums.values()) - busy, min(used, capacity)
+    return {
+        part: seconds and seconds * (used / busy if part in _BUSY else (capacity - used) / idle)
+        for part, seconds in sums.items()
+    }
+
+
+def _unreachable_cpus(node: Node, log: Samples) -> Floats:
+    """In each interval, the allocated CPUs on which none of the workers then alive could run."""
+    usable = frozenset(node.cpu_ids)
+    middles = (log.seconds[:-1] + log.seconds[1:]) / 2
+    in_use: dict[frozenset[int], np.ndarray] = defaultdict(lambda: np.zeros(len(middles), bool))
+    for process in node.processes:
+        life = process.end_seconds - process.start_seconds
+        if process.cpu_seconds >= _LEAST_CORES_OF_A_WORKER * life > 0:
+            changes = [(each.since_seconds, frozenset(each.cpu_ids)) for each in process.affinity]
+            changes = changes or [(process.start_seconds, usable)]
+            ends = [*(since for since, _ in changes[1:]), process.end_seconds]
+            for (since, cpus), end in zip(changes, ends, strict=True):
+                in_use[cpus][slice(*np.searchsorted(middles, (since, end)))] = True
+    reach = np.full(len(middles), len(usable) or node.allocated_cpus)
+    if any(not cpus >= usable for cpus in in_use):
+        ids = sorted(frozenset().union(*in_use))
+        allowed = np.array([[cpu in cpus for cpu in ids] for cpus in in_use], np.float32)
+        counts = (np.array(list(in_use.values()), np.float32).T @ allowed > 0).sum(axis=1)
+        reach = np.where(counts > 0, counts, reach)
+    return np.asarray(np.maximum(node.allocated_cpus - reach, 0), float)
