@@ -1,1 +1,1 @@
-"""Waits."""
+"""What the threads that are not running wait for. See docs/waits.md."""
