@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from hpcprof.agent.launchers import SNAKEMAKE, Launcher
+from hpcprof.agent.profile.origins import Origins, Relocated
 from hpcprof.agent.profile.tables import Stack
 from hpcprof.agent.stacks.code import Code, Position
 from hpcprof.probe.ownership import PROBE_FOLDER, Ownership
@@ -11,6 +13,7 @@ from hpcprof.record.profile_files import Frame
 
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
 _MARKS = PROBE_FOLDER + "marks.py"
+_KERNEL_FILES = ("/ipykernel/", "/ipykernel_launcher.py", "/IPython/core/history.py")
 _MOST_CACHED = 20_000
 _LIBRARY_FRAMES = 6  # kept from each end
 
@@ -29,16 +32,19 @@ NOWHERE = CallPath()
 
 
 class CallPaths(dict[tuple[Position, ...], CallPath]):
-    def __init__(self, ownership: Ownership) -> None:
+    def __init__(self, ownership: Ownership, origins: Origins, launcher: Launcher | None) -> None:
         super().__init__()
-        self._ownership = ownership
+        self._ownership, self._origins, self._launcher = ownership, origins, launcher
         self._equal: dict[tuple[Stack, Stack], CallPath] = {((), ()): NOWHERE}
 
     def __missing__(self, positions: tuple[Position, ...]) -> CallPath:
         if len(self) > _MOST_CACHED:
             self.clear()
             self._equal = {((), ()): NOWHERE}
-        stacks = self._split(_programs_own(positions))
+        may_be_snakefile = self._ownership.__getitem__ if self._launcher is SNAKEMAKE else None
+        stacks = self._split(self._origins.relocate(_programs_own(positions), may_be_snakefile))
+        if not stacks[0] and (self._launcher or _is_kernels(positions)):
+            stacks = (), ()  # a launcher's own work is not a library call of the user's
         path = self[positions] = self._equal.setdefault(stacks, CallPath(*stacks))
         return path
 
@@ -47,7 +53,7 @@ class CallPaths(dict[tuple[Position, ...], CallPath]):
         library: list[Position] = []
         caller: Frame | None = None
         for code, offset in positions:
-            if file := self._ownership[code.file]:
+            if file := code.file if isinstance(code, Relocated) else self._ownership[code.file]:
                 frame = Frame(file, code.line_at(offset), code.name, code.first_line, True)
                 if caller and not library and code.name.endswith(_COMPREHENSIONS):
                     if code.first_line != caller.line:
@@ -78,6 +84,11 @@ def _programs_own(positions: Sequence[Position]) -> Sequence[Position]:
             break
     # From 3.13 the interpreter puts a frame of its own, with no line, around a call of __init__.
     return [position for position in positions if position[0].first_line]
+
+
+def _is_kernels(positions: Sequence[Position]) -> bool:
+    """Whether the thread is one that a notebook's kernel runs for itself."""
+    return any(name in code.file for code, _ in positions for name in _KERNEL_FILES)
 
 
 def _function(code: Code) -> Frame:

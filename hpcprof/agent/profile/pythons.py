@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from hpcprof.agent import launchers, processes, procfs
 from hpcprof.agent.ledger import TrackedProcess
 from hpcprof.agent.profile.call_paths import CallPaths
+from hpcprof.agent.profile.origins import Origins
 from hpcprof.agent.stacks.interpreter import Interpreter
 from hpcprof.agent.stacks.layouts import UnknownBuild, confirms
 from hpcprof.agent.stacks.memory import Gone, Memory
 from hpcprof.agent.stacks.runtime import PythonRuntime, find_runtime, loaded_files
 from hpcprof.agent.stacks.threads import RESTING_SECONDS, ThreadReader, ThreadSample
 from hpcprof.agent.workflows import snakemake
+from hpcprof.agent.workflows.running import Running
 from hpcprof.probe.invocation import Invocation, is_embedded
 from hpcprof.probe.ownership import Ownership
 from hpcprof.probe.spool import identity
@@ -24,6 +26,7 @@ _SOONEST_LOOK, _LATEST_LOOK = 0.005, 30.0
 _TORN_BEFORE_DOUBT = 20
 # A process that is starting or ending cannot be read either, and that needs no explaining.
 _SHORTEST_PROBLEM_SECONDS = 0.1
+_KERNELS = ("ipykernel", "ipykernel_launcher")
 _MOST_PROGRAMS = 64
 _MOST_REMEMBERED = 10_000
 
@@ -87,14 +90,19 @@ Samples = list[tuple[Python, Sequence[ThreadSample] | None]]
 
 class Pythons:
     def __init__(
-        self, open_memory: Callable[[TrackedProcess], Memory], included: Sequence[str]
+        self,
+        open_memory: Callable[[TrackedProcess], Memory],
+        included: Sequence[str],
+        texts: dict[str, bytes],
     ) -> None:
+        """``texts`` receives the sources that are in no file, such as a notebook's cells."""
         self.found: dict[int, Python] = {}  # those that are known to be Pythons
         self.threads_at_work = 0  # how many the last sample had to read
         self._active: list[Python] = []
         self._samples: Samples = []
         self._all: dict[int, Python] = {}
         self._open_memory, self._included = open_memory, list(included)
+        self._origins = Origins(texts)
         self._excused: set[str] = set()
         self._packages: set[str] = set()
         self._paths: dict[object, CallPaths] = {}
@@ -239,18 +247,25 @@ class Pythons:
         invocation = _invocation(python, argv, environ)
         python.launcher = launchers.launcher_of(argv)
         python.started_as_worker = invocation.worker
+        if invocation.program in _KERNELS:
+            above = (each.process for each in python.ancestors())
+            running = (Running(each, processes.command_line(each.pid) or ()) for each in above)
+            self._origins.add_kernel(own_pid, running, environ.get("JPY_SESSION_NAME"))
+        elif invocation.script and launchers.is_temporary_script(invocation.script):
+            self._origins.add_script(invocation.script)
         # An installed program's package is the user's code, in its workers too.
         self._packages.update(filter(None, [invocation.package]))
         packages = (
             sorted(self._packages) if invocation.worker else [*filter(None, [invocation.package])]
         )
         search_path = environ.get("PYTHONPATH", "")
-        key = (invocation.script, invocation.workdir, search_path, *packages)
+        key = (invocation.script, invocation.workdir, search_path, python.launcher, *packages)
         if key not in self._paths:
             if len(self._paths) >= _MOST_PROGRAMS:
                 self._paths.clear()
             folders = search_path.split(os.pathsep)
-            self._paths[key] = CallPaths(Ownership(invocation, self._included, packages, folders))
+            ownership = Ownership(invocation, self._included, packages, folders)
+            self._paths[key] = CallPaths(ownership, self._origins, python.launcher)
         python.paths = self._paths[key]
 
 

@@ -48,7 +48,7 @@ class ProfileRecorder:
         self._record = record
         self.tables, self._hits = ProfileTables(record.origin), Hits()
         self._attribution = Attribution(self.tables)
-        self._pythons = Pythons(open_memory, recording.include)
+        self._pythons = Pythons(open_memory, recording.include, record.observed.texts)
         pace = Pace(cpus, record.origin)
         self._sampler = StackSampler(record, self._pythons, pace, self._take)
         self._inside = from_inside.InsideSamples()

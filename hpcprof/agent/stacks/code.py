@@ -32,11 +32,18 @@ class Code:
         self._decoded: tuple[list[int], list[int]] | None = None
 
     def line_at(self, offset: int) -> int:
+        starts, lines = self._decode()
+        return lines[bisect_right(starts, max(offset, 0)) - 1]
+
+    def lines(self) -> set[int]:
+        """Those that have instructions."""
+        return set(self._decode()[1])
+
+    def _decode(self) -> tuple[list[int], list[int]]:
         self._decoded = self._decoded or line_tables.decode(
             self._minor, self._table, self.first_line
         )
-        starts, lines = self._decoded
-        return lines[bisect_right(starts, max(offset, 0)) - 1]
+        return self._decoded
 
 
 shared_code = lru_cache(_MOST_CACHED)(Code)

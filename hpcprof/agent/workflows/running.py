@@ -15,17 +15,24 @@ class Running(NamedTuple):
     argv: Sequence[str]
 
     def file(self, word: str) -> str | None:
-        """The file that an argument names. The process may have left the folder it started in."""
-        pid = self.process.pid
-        if os.path.isabs(word):
-            return word if os.path.isfile(word) else None
-        for folder in (processes.working_folder(pid), self.environment().get("PWD")):
-            if folder and os.path.isfile(path := os.path.join(folder, word)):
-                return os.path.normpath(path)
-        return None
+        """The file that an argument names, from the folder that the process is in."""
+        return _file_in(processes.working_folder(self.process.pid), word)
+
+    def file_at_start(self, word: str) -> str | None:
+        """The same for a process that may have left the folder that it started in."""
+        return (
+            self.file(word)
+            or _file_in(self.environment().get("PWD"), word)
+            or _file_in(processes.working_folder(self.process.parent_pid), word)
+        )
 
     def environment(self) -> dict[str, str]:
         return processes.environment(self.process.pid) or {}
+
+
+def _file_in(folder: str | None, word: str) -> str | None:
+    path = os.path.normpath(os.path.join(folder or "", word))
+    return path if os.path.isabs(path) and os.path.isfile(path) else None
 
 
 def read_start(path: str, most_bytes: int) -> bytes:
