@@ -47,10 +47,10 @@ class Snakefile:
 
     def excerpt(self, code: Code, offset: int) -> Excerpt | None:
         """None for generated code, such as that of a ``shell:`` rule, and wherever unsure."""
-        shifts = []
+        shifts: list[int] = []
         if code.line_at(offset) < self._first_directive:
             shifts = [0]
-        elif len(blocks := self._run_blocks.get(code.name, ())) == 1:
+        elif len(blocks := self._run_blocks.get(code.name, [])) == 1:
             shifts = _fitting_shifts(code.lines() - {code.first_line}, blocks[0])
         elif starts := self._starts.get(code.name.rpartition(".")[2]):
             shifts = [start - code.first_line for start in starts]
