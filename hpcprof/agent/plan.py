@@ -74,7 +74,8 @@ class Plan:
         cpus: int | None = None,
     ) -> None:
         """``script`` says that the command is a batch script; ``cpus`` is `run`'s -c."""
-        self.command, self.recording, self.cpus = list(command), recording, cpus
+        self.command, self.cpus = list(command), cpus
+        self.recording = recording._replace(command=tuple(command))
         self.script = script
         self.environ = environ = original_environment()
         self.started_at, self.origin = time.time(), time.monotonic()

@@ -8,10 +8,12 @@ import os
 from collections.abc import Iterable, Mapping
 
 from hpcprof.agent.readers import read_bits
+from hpcprof.masking import MASK, masked_text
 from hpcprof.record import atomic, layout
 
 _LARGEST_FILE_BYTES = 2 << 20
 _LARGEST_TOTAL_BYTES = 16 << 20
+_LONGEST_LEAD = 2000
 
 
 class SourceBundle:
@@ -27,9 +29,9 @@ class SourceBundle:
         """``texts`` has the content of those that are not to be read from a file."""
         for path in sorted({*paths, *texts} - self._seen):
             self._seen.add(path)
-            if (content := texts.get(path) or self._read(path)) is not None and len(
-                content
-            ) <= self._room:
+            content = texts.get(path) or self._read(path)
+            if content is not None and len(content) <= self._room:
+                content = content if _is_python(path, content) else _masked(content)
                 self._contents[path] = content
                 self._room -= len(content)
                 self._mode &= read_bits(path, os.path.dirname(self._path))
@@ -61,3 +63,23 @@ class SourceBundle:
             for path, name in members.items():
                 archive.writestr(name, self._contents[path])
         return buffer.getvalue()
+
+
+def _is_python(path: str, content: bytes) -> bool:
+    first_line = content.partition(b"\n")[0]
+    is_named = first_line.startswith(b"#!") and b"python" in first_line
+    return is_named or path.endswith(".py") or ".ipynb" in path
+
+
+def _masked(content: bytes) -> bytes:
+    """A shell script is command lines, so it is masked as they are. Each line keeps its number."""
+    lines, start = [], ""
+    for line in content.decode(errors="surrogateescape").split("\n"):
+        words = line.removesuffix("\\")
+        # An option can be on one line, and its secret on the next.
+        masked, lead = masked_text(start + words), masked_text(start)
+        lines.append(
+            (masked[len(lead) :] if masked.startswith(lead) else MASK) + line[len(words) :]
+        )
+        start = (start + words)[-_LONGEST_LEAD:] if words != line else ""
+    return "\n".join(lines).encode(errors="surrogateescape")

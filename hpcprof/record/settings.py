@@ -20,6 +20,10 @@ class Recording(NamedTuple):
     native: bool = False
     # What the script requests, since older Slurm does not tell a job its own limit.
     time_limit: float | None = None
+    script: str | None = None  # the user's file, of which the batch script is a copy
+    flag_lines: tuple[int, ...] = ()  # the #SBATCH lines that the copy has gained
+    generated: str | None = None  # a checksum of the batch script, where hpcprof wrote all of it
+    command: tuple[str, ...] = ()  # what is recorded; it follows the options, and is none of them
 
     def to_args(self) -> list[str]:
         """The options of ``hpcprof supervise``, each as one ``--name=value`` word."""
@@ -33,6 +37,12 @@ class Recording(NamedTuple):
             args.append("--native")
         if self.time_limit is not None:
             args.append(f"--time-limit={self.time_limit:.10g}")
+        if self.script:
+            args.append(f"--script={self.script}")
+        if self.flag_lines:
+            args.append(f"--flag-lines={','.join(map(str, self.flag_lines))}")
+        if self.generated:
+            args.append(f"--generated={self.generated}")
         return args
 
     @classmethod
@@ -48,4 +58,7 @@ class Recording(NamedTuple):
             trace_for=float(given["trace-for"]) if "trace-for" in given else None,
             native="native" in given,
             time_limit=float(given["time-limit"]) if "time-limit" in given else None,
+            script=given.get("script"),
+            flag_lines=tuple(map(int, given.get("flag-lines", "").replace(",", " ").split())),
+            generated=given.get("generated"),
         )

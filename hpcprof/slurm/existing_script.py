@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 from hpcprof.agent.profile.survey import Survey
+from hpcprof.agent.shell.files import checksum
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm.body_checks import ACTIVATION
 from hpcprof.slurm.directives import Script, parse_script
@@ -17,7 +18,7 @@ from hpcprof.slurm.preflight import recording_problems
 from hpcprof.slurm.prologue import add_prologue, remove_prologue
 from hpcprof.slurm.quoting import bash_word
 from hpcprof.slurm.rendered import Rendered, directive_lines, effective_recording, working_folder
-from hpcprof.slurm.scriptfile import read_script
+from hpcprof.slurm.scriptfile import read_script, to_bytes
 from hpcprof.slurm.shebang import Shebang
 from hpcprof.slurm.shell import without_comments
 
@@ -40,19 +41,20 @@ def render_existing(job: JobSpec, source: Path) -> Rendered:
         rendered.notes.append("only the first part of a heterogeneous job is recorded.")
     shebang = Shebang.parse(script.lines[0])
     lines = script.lines if shebang.family else _wrapper(script, shebang, source, rendered)
-    text = "\n".join(_with_flags(lines, script, job.flags))
+    lines, flag_lines = _with_flags(lines, script, job.flags)
+    text, recording = "\n".join(lines), effective_recording(job, script)
+    if not shebang.family:
+        recording = recording._replace(generated=checksum(to_bytes(text)))
+    elif shebang.family in ("bash", "sh", "zsh"):
+        path = os.path.abspath(source) if source.is_file() else None
+        recording = recording._replace(script=path, flag_lines=flag_lines)
     survey = Survey(str(working_folder(script.request(os.environ, job.flags))), os.environ)
     survey.read_file(str(source))
     rendered.may_seek_own_path = survey.asks_about_job or survey.incomplete
     marked = Path(survey.marked) if survey.marked else None
     problems = recording_problems(job.recording, _known_python(script, shebang), marked)
     rendered.notes += [problem.sentence for problem in problems]
-    rendered.text = add_prologue(
-        text,
-        effective_recording(job, script),
-        args=job.args,
-        marked=marked is not None,
-    )
+    rendered.text = add_prologue(text, recording, args=job.args, marked=marked is not None)
     return rendered
 
 
@@ -67,8 +69,13 @@ def _wrapper(script: Script, shebang: Shebang, source: Path, rendered: Rendered)
     return ["#!/bin/bash", *script.lines[1 : script.header_length], f'exec {command} "$@"', ""]
 
 
-def _with_flags(lines: list[str], script: Script, flags: Options) -> list[str]:
-    """The last repeat of an option wins, so flags follow each component's directives."""
+def _with_flags(
+    lines: list[str], script: Script, flags: Options
+) -> tuple[list[str], tuple[int, ...]]:
+    """The lines with the flags, and the numbers of those that are new.
+
+    The last repeat of an option wins, so flags follow each component's directives.
+    """
     asked = [name for name in MEMORY_OPTIONS if name in flags]
     name = next((name for name in MEMORY_OPTIONS if name in script.directives), None)
     if asked and name and name not in asked:
@@ -79,10 +86,11 @@ def _with_flags(lines: list[str], script: Script, flags: Options) -> list[str]:
     # In a script with no directives, flags go below a Python encoding line, which must be second.
     first = 2 if script.header_length > 1 and "coding" in lines[1] else 1
     ends = [*(line - 1 for line in script.dividers), script.last_directive_line or first]
-    lines = list(lines)
+    marked = [(line, False) for line in lines]
     for end in reversed(ends):
-        lines[end:end] = directive_lines(flags)
-    return lines
+        marked[end:end] = [(line, True) for line in directive_lines(flags)]
+    numbers = tuple(number for number, (_, is_new) in enumerate(marked, 1) if is_new)
+    return [line for line, _ in marked], numbers
 
 
 def _known_python(script: Script, shebang: Shebang) -> str | None:

@@ -7,6 +7,7 @@ import re
 import shutil
 from pathlib import Path
 
+from hpcprof.agent.shell.files import checksum
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm import interpreter
 from hpcprof.slurm.body_checks import ACTIVATION, LAUNCHERS, most_tasks, passes_environment
@@ -17,6 +18,7 @@ from hpcprof.slurm.preflight import recording_problems
 from hpcprof.slurm.prologue import add_prologue
 from hpcprof.slurm.quoting import PLACEHOLDER, bash_word, bash_word_with_variables
 from hpcprof.slurm.rendered import Rendered, directive_lines, effective_recording, working_folder
+from hpcprof.slurm.scriptfile import to_bytes
 from hpcprof.slurm.shebang import Shebang
 from hpcprof.slurm.shell import without_comments
 from hpcprof.slurm.templates import fill
@@ -52,7 +54,9 @@ def render_new(job: JobSpec) -> Rendered:
     if not text.startswith("#!") or Shebang.parse(text.partition("\n")[0]).family != "bash":
         raise HpcprofError("the site's template must start with a #! line that names bash.")
     marked = script is not None and interpreter.has_marks(script)
-    rendered.text = add_prologue(text, effective_recording(job, parse_script(text)), marked=marked)
+    recording = effective_recording(job, parse_script(text))
+    recording = recording._replace(generated=checksum(to_bytes(text)))
+    rendered.text = add_prologue(text, recording, marked=marked)
     return rendered
 
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 
 from hpcprof.agent.launch import hpcprof_command
 from hpcprof.agent.profile.pythonpath import PROLOGUE
+from hpcprof.agent.shell.files import BARE_START
 from hpcprof.record.profilers import profiler_named
 from hpcprof.record.settings import Recording
 from hpcprof.slurm import quoting
@@ -18,7 +19,6 @@ from hpcprof.slurm.directives import Script, parse_script
 from hpcprof.slurm.shebang import Shebang
 from hpcprof.slurm.templates import fill
 
-_BARE_START = "# hpcprof starts the shell bare, and then once more as this line asks:\n"
 _WARNING = "hpcprof: cannot start on this node, so the job runs without profiling"
 _QUOTERS: dict[str | None, Callable[[str], str]] = {
     "bash": quoting.bash_word,
@@ -58,14 +58,14 @@ def add_prologue(
     position = _position(script, family)
     before = "".join(f"{line}\n" for line in script.lines[:position])
     after = "\n".join(script.lines[position:])
-    return (f"{bare}\n{_BARE_START}" if bare else "") + before + prologue + after
+    return (f"{bare}\n{BARE_START}" if bare else "") + before + prologue + after
 
 
 def remove_prologue(text: str) -> str:
     """The script as it was, so that adding the prologue again does not nest."""
     rest = text.partition("\n")[2]
-    if rest.startswith(_BARE_START):
-        text = rest.removeprefix(_BARE_START)
+    if rest.startswith(BARE_START):
+        text = rest.removeprefix(BARE_START)
     return PROLOGUE.sub("", text, count=1)
 
 

@@ -20,6 +20,8 @@ from hpcprof.agent.profile.pythons import REFUSED, Pythons
 from hpcprof.agent.profile.regions import RegionReader
 from hpcprof.agent.profile.sampler import StackSampler, Sweep
 from hpcprof.agent.profile.tables import ProfileTables
+from hpcprof.agent.shell.library import Library
+from hpcprof.agent.shell.origins import Origins
 from hpcprof.agent.stacks.memory import Memory
 from hpcprof.probe.message import Message
 from hpcprof.probe.regions import MOST_NAMES
@@ -50,7 +52,8 @@ class ProfileRecorder:
         self._attribution = Attribution(self.tables)
         self._pythons = Pythons(open_memory, recording.include, record.observed.texts)
         pace = Pace(cpus, record.origin)
-        self._sampler = StackSampler(record, self._pythons, pace, self._take)
+        self._origins = Origins(Library(recording, record.observed.texts))
+        self._sampler = StackSampler(record, self._pythons, self._origins, pace, self._take)
         self._inside = from_inside.InsideSamples()
         self._functions = function_recorder(
             recording, spool_folder, record.folder, self.tables.add_note
@@ -60,7 +63,12 @@ class ProfileRecorder:
         self._writing = Budget(_WRITING_COST, burst_seconds=0.05)
 
     def sample(self, until: float, wait: Callable[[float], bool]) -> None:
+        self.follow_scripts(clock.now())
         self._sampler.run(until, wait)
+
+    def follow_scripts(self, now: float) -> None:
+        """Give each process of the ledger's last reading its ``script_line``."""
+        self._origins.follow(self._record.ledger.living, now)
 
     def _take(self, sweeps: list[Sweep]) -> None:
         self._regions.add(sweeps[-1]._replace(start=sweeps[0].start))

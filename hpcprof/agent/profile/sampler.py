@@ -17,6 +17,7 @@ from hpcprof.agent import clock, procfs
 from hpcprof.agent.node import NodeRecord
 from hpcprof.agent.profile.pace import Pace
 from hpcprof.agent.profile.pythons import Python, Pythons, Samples
+from hpcprof.agent.shell.origins import Origins
 from hpcprof.agent.stacks.threads import ThreadSample
 
 # A running thread's CPU time moves once a clock tick, so a whole number of ticks measures best.
@@ -55,9 +56,15 @@ class _Clocks(NamedTuple):
 
 class StackSampler:
     def __init__(
-        self, record: NodeRecord, pythons: Pythons, pace: Pace, take: Callable[[list[Sweep]], None]
+        self,
+        record: NodeRecord,
+        pythons: Pythons,
+        origins: Origins,
+        pace: Pace,
+        take: Callable[[list[Sweep]], None],
     ) -> None:
         self._record, self._pythons, self._pace, self._take = record, pythons, pace, take
+        self._origins = origins
         self._due = clock.now()
         self._sampled = max(record.origin, self._due - _LONGEST_START)
         self._readings = -1
@@ -82,6 +89,7 @@ class StackSampler:
         before = self._read_clocks()
         if self._readings != ledger.readings:
             self._readings = ledger.readings
+            self._origins.follow(ledger.living, before.time)
             pythons.follow(ledger.living, before.time)
         first = pythons.sample(before.time)
         rounds = self._glimpses(before) or [first]

@@ -1,0 +1,82 @@
+"""A script's words as patterns, and whether a process's command line fits them.
+
+A word is its text without quotes, with a mark wherever the shell would put something else.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+ANYTHING = "\1"
+_VARIABLE = re.compile("\2([^\3]*)\3")
+_MOST_SPELLINGS = 64
+_DEEPEST_VARIABLE = 6
+
+Values = Callable[[str], Sequence[str]]  # all that a variable may hold, as words
+
+
+def variable(name: str) -> str:
+    return f"\2{name}\3"
+
+
+def loosened(word: str) -> str:
+    """The pattern that holds whatever the variables do."""
+    return _VARIABLE.sub(ANYTHING, word)
+
+
+def substituted(word: str, value_of: Callable[[str], str | None]) -> str:
+    """With the variables replaced for which there is a value."""
+
+    def value(found: re.Match[str]) -> str:
+        return found[0] if (text := value_of(found[1])) is None else text
+
+    return _VARIABLE.sub(value, word)
+
+
+def spellings(word: str, values: Values, depth: int = 0) -> list[str]:
+    """The patterns that the word can come to, given its variables' values."""
+    found = [""]
+    for at, part in enumerate(_VARIABLE.split(word)):
+        options = [part]
+        if at % 2:
+            known = values(part) if depth < _DEEPEST_VARIABLE else ()
+            is_few = 0 < len(known) <= _MOST_SPELLINGS
+            options = [
+                spelling
+                for each in (known if is_few else ())
+                for spelling in spellings(each.replace(variable(part), ANYTHING), values, depth + 1)
+            ]
+            if not 0 < len(options) * len(found) <= _MOST_SPELLINGS:
+                options = [ANYTHING]
+        found = [start + option for start in found for option in options]
+    return list(dict.fromkeys(found))
+
+
+def joined(words: Iterable[str]) -> str:
+    """Each word between spaces of its own. One that is wholly unknown may come to no word."""
+    return "".join(f" {word} " if word.strip(ANYTHING) else ANYTHING for word in words)
+
+
+def fits(pattern: str, text: str) -> bool:
+    """As a glob does, in one pass. A regular expression could take very long on a near miss."""
+    first, *others = pattern.split(ANYTHING)
+    if not others:
+        return text == first
+    *middle, last = others
+    at, end = len(first), len(text) - len(last)
+    if at > end or not (text.startswith(first) and text.endswith(last)):
+        return False
+    for piece in middle:
+        if (at := text.find(piece, at, end)) < 0:
+            return False
+        at += len(piece)
+    return True
+
+
+def file_name(word: str) -> str:
+    return word.rpartition("/")[2]
+
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
