@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -26,8 +28,8 @@ _MENDS = {"crlf": "Windows line ends (CRLF)", "bom": "a byte order mark (BOM)"}
 
 
 def render_existing(job: JobSpec, source: Path) -> Rendered:
-    text, mended = read_script(source)
-    text = remove_prologue(text)
+    given, mended = read_script(source)
+    text = remove_prologue(given)
     script = parse_script(text)
     if refused := [problem for problem in script.rejections if problem not in script.unfamiliar]:
         raise HpcprofError("\n".join(problem.located(str(source)) for problem in refused))
@@ -46,8 +48,7 @@ def render_existing(job: JobSpec, source: Path) -> Rendered:
     if not shebang.family:
         recording = recording._replace(generated=checksum(to_bytes(text)))
     elif shebang.family in ("bash", "sh", "zsh"):
-        path = os.path.abspath(source) if source.is_file() else None
-        recording = recording._replace(script=path, flag_lines=flag_lines)
+        recording = recording._replace(script=_users_file(source, given), flag_lines=flag_lines)
     survey = Survey(str(working_folder(script.request(os.environ, job.flags))), os.environ)
     survey.read_file(str(source))
     rendered.may_seek_own_path = survey.asks_about_job or survey.incomplete
@@ -56,6 +57,16 @@ def render_existing(job: JobSpec, source: Path) -> Rendered:
     rendered.notes += [problem.sentence for problem in problems]
     rendered.text = add_prologue(text, recording, args=job.args, marked=marked is not None)
     return rendered
+
+
+def _users_file(source: Path, text: str) -> str | None:
+    """A script that was profiled before stands for its original, for as long as they agree."""
+    if option := re.search(r"(?m)^ +--profiler=.*? ('?--script=.*)", text):
+        with contextlib.suppress(ValueError, HpcprofError):
+            earlier = Path(shlex.split(option[1])[0].partition("=")[2])
+            if earlier.is_file() and read_script(earlier)[0] == remove_prologue(text):
+                return str(earlier)
+    return os.path.abspath(source) if source.is_file() else None
 
 
 def _wrapper(script: Script, shebang: Shebang, source: Path, rendered: Rendered) -> list[str]:

@@ -8,10 +8,10 @@ import zlib
 from collections.abc import Sequence
 from itertools import islice
 
-from hpcprof.agent.profile.pythonpath import PROLOGUE
 from hpcprof.record.settings import Recording
 
 BARE_START = "# hpcprof starts the shell bare, and then once more as this line asks:\n"
+_PROLOGUE = re.compile(r"(?ms)^# >>> hpcprof\b.*?^# <<< hpcprof$")
 UNNAMED = "<job script>"
 _LARGEST_BYTES = 256 << 10
 _MOST_ENTRIES = 2000
@@ -49,9 +49,9 @@ def read_script(path: str) -> str | None:
 def added_lines(text: str, flag_lines: Sequence[int] = ()) -> set[int]:
     """The numbers of hpcprof's lines. ``flag_lines`` are numbered as if there were no others."""
     added = {1, 2} if text.partition("\n")[2].startswith(BARE_START) else set()
-    if found := PROLOGUE.search(text):
+    if found := _PROLOGUE.search(text):
         first = text.count("\n", 0, found.start()) + 1
-        added.update(range(first, first + found[0].rstrip("\n").count("\n") + 1))
+        added.update(range(first, first + found[0].count("\n") + 1))
     others = [number for number in range(1, text.count("\n") + 2) if number not in added]
     return added | {others[line - 1] for line in flag_lines if 0 < line <= len(others)}
 
