@@ -3,9 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from hpcprof.record.row import Row
 
+# In place of a path: code that a JIT compiler made, code whose file was not seen, and the files
+# beyond the most that are told apart.
+GENERATED, UNKNOWN, OTHERS = "[generated code]", "[unknown]", "[other files]"
+
+
+class LibraryRow(NamedTuple):
+    """Time in user space. Spinning and overhead are parts of ``cpu_seconds``."""
+
+    path: str
+    cpu_seconds: float
+    spinning_seconds: float
+    overhead_seconds: float
+
+
+class FunctionRow(NamedTuple):
+    name: str  # as in the symbol table
+    path: str
+    cpu_seconds: float
+    spinning_seconds: float
+    overhead_seconds: float
+
 
 class NativeFile(Row):
+    refusal: str | None = None  # why nothing was sampled
+    samples: int = 0
+    period_seconds: float | None = None
+    # The job's totals on this node when the file was written.
+    cpu_seconds: float | None = None
+    system_seconds: float | None = None
+    spinning_system_seconds: float | None = None
+    libraries: Sequence[LibraryRow] = ()
+    functions: Sequence[FunctionRow] = ()
     notes: Sequence[str] = ()
