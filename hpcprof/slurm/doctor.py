@@ -14,7 +14,9 @@ from typing import Literal
 import psutil
 
 from hpcprof import __version__
+from hpcprof.agent.cpus import usable_cpus
 from hpcprof.agent.launch import hpcprof_command
+from hpcprof.agent.native.events import find_refusal
 from hpcprof.agent.stacks.access import Access, find_access
 from hpcprof.agent.stacks.layouts import NEWEST
 from hpcprof.errors import HpcprofError
@@ -47,6 +49,7 @@ def examine(results: Path, python: str) -> Iterator[Check]:
     yield from _results(results.absolute(), on_cluster)
     yield from _python(python)
     yield _sampling()
+    yield _native_sampling()
     for profiler in PROFILERS.values():
         if name := profiler.program:
             yield from _optional(
@@ -154,6 +157,17 @@ def _sampling() -> Check:
         "Check a compute node with `srun hpcprof doctor`. For exact lines use --profiler kernprof, "
         "or ask the staff for kernel.yama.ptrace_scope=1.",
     )
+
+
+def _native_sampling() -> Check:
+    if not (refusal := find_refusal(len(usable_cpus()))):
+        return Check("native", "ok", "Compiled code is sampled, so spinning is told from work.")
+    message = (
+        f"Compiled code cannot be sampled, because {refusal.reason}. "
+        "Waiting in MPI, OpenMP or BLAS may look busy."
+    )
+    fix = f"{refusal.fix} Check a compute node with `srun hpcprof doctor`."
+    return Check("native", "note", message, refusal.fix and fix)
 
 
 def _optional(name: str, problems: list[Problem], fine: str) -> list[Check]:

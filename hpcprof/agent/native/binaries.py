@@ -9,7 +9,6 @@ from bisect import bisect_right
 from collections.abc import Sequence
 
 from hpcprof.agent.native import runtimes
-from hpcprof.agent.native.mappings import Mapping
 from hpcprof.agent.native.runtimes import Doing
 from hpcprof.record.native_files import GENERATED, OTHERS, UNKNOWN
 
@@ -85,15 +84,14 @@ class Binaries:
         self.known: dict[tuple[str, int | None], Binary] = {}
         self.unknown = self._named(UNKNOWN, None)
 
-    def of(self, mapping: Mapping, pid: int) -> Binary:
-        path = mapping.path
+    def of(self, path: str, inode: int, mapped_at: float, pid: int) -> Binary:
         if path == "[vdso]":
             binary = self._named(path, None)
-        elif not mapping.inode or path.startswith(("/memfd:", "/dev/zero", "/anon_hugepage")):
+        elif not inode or path.startswith(("/memfd:", "/dev/zero", "/anon_hugepage")):
             binary = self._named(GENERATED, None)
         else:
-            binary = self._named(path, _changed_at(mapping, pid))
-        mapping.binary, binary.pid = binary, pid
+            binary = self._named(path, _changed_at(path, inode, mapped_at, pid))
+        binary.pid = pid
         return binary
 
     def _named(self, path: str, changed_at: int | None) -> Binary:
@@ -107,12 +105,12 @@ class Binaries:
         return self.known[key]
 
 
-def _changed_at(mapping: Mapping, pid: int) -> int | None:
+def _changed_at(path: str, inode: int, mapped_at: float, pid: int) -> int | None:
     """None if the file is no longer the one that was mapped, whose inode may have been reused."""
-    mapped_at = mapping.mapped_at + time.time() - time.monotonic()
-    for path in (mapping.path, f"/proc/{pid}/root{mapping.path}"):
-        status = _regular_file(path)
-        if status and status.st_ino == mapping.inode:
+    mapped_at += time.time() - time.monotonic()
+    for way in (path, f"/proc/{pid}/root{path}"):
+        status = _regular_file(way)
+        if status and status.st_ino == inode:
             is_running = os.path.exists(f"/proc/{pid}")
             if status.st_mtime <= mapped_at + _CLOCK_SKEW_SECONDS * is_running:
                 return status.st_mtime_ns

@@ -6,12 +6,9 @@ import os
 import re
 import time
 from bisect import bisect_right
-from typing import TYPE_CHECKING
 
 from hpcprof.agent import procfs
-
-if TYPE_CHECKING:
-    from hpcprof.agent.native.binaries import Binary
+from hpcprof.agent.native.binaries import Binaries, Binary
 
 _CODE_LINE = re.compile(rb"(?m)^(\w+)-(\w+) ..x. (\w+) \S+ (\d+) *(.*)$")
 _MOST_UNSORTED, _MOST_MAPPINGS = 256, 4096
@@ -31,6 +28,10 @@ class Mapping:
     @property
     def path(self) -> str:
         return os.fsdecode(self._path.partition(b"\0")[0].removesuffix(b" (deleted)"))
+
+    def find_binary(self, binaries: Binaries, pid: int) -> Binary:
+        self.binary = binaries.of(self.path, self.inode, self.mapped_at, pid)
+        return self.binary
 
 
 class AddressSpace:

@@ -55,8 +55,11 @@ class Tally:
         self.samples += len(samples)
         binaries, placed = self._binaries, []
         for pid, tid, mapping, address in samples:
-            binary = (mapping.binary or binaries.of(mapping, pid)) if mapping else binaries.unknown
-            placed.append((pid, tid, binary, address + mapping.shift if mapping else 0))
+            if not mapping:
+                placed.append((pid, tid, binaries.unknown, 0))
+                continue
+            binary = mapping.binary or mapping.find_binary(binaries, pid)
+            placed.append((pid, tid, binary, address + mapping.shift))
             if not binary.is_read:
                 self.unread[binary] = self.unread.get(binary, 0.0) + weight
         self._waiting.append(_Batch(placed, weight, gained_system, ended))
