@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from functools import cache
 
-from hpcprof.agent import processes, procfs
+from hpcprof.agent import libraries, processes, procfs, thread_names
 from hpcprof.agent.ledger import TrackedProcess
 from hpcprof.agent.plan import srun_step
 from hpcprof.agent.procfs import ProcessCounters, ThreadStat
@@ -13,7 +13,7 @@ from hpcprof.cpulist import format_cpu_list
 from hpcprof.masking import masked_line
 from hpcprof.probe.ranks import MPI_RANK_VARIABLES, find_rank
 from hpcprof.probe.spool import THREAD_NAME
-from hpcprof.record.node_files import AffinityRow, ProcessRow
+from hpcprof.record.node_files import AffinityRow, ProcessRow, ThreadsRow
 
 # An environment holds secrets, so only these are ever recorded.
 RECORDED_VARIABLES = (
@@ -57,6 +57,7 @@ class Evidence:
         self._inspected_cpu = -1.0
         self._threads: dict[int, ThreadStat] = {}
         self._ended_thread_cpu: list[float] = []
+        self._ended_threads: list[ThreadsRow] = []
         self._switches: dict[int, int] = {}
         self._switch_total: int | None = None
         self._affinity: list[AffinityRow] = []
@@ -66,6 +67,9 @@ class Evidence:
         self._step: str | None = None
         self._variables: dict[str, str] = {}
         self._mpi: bool | None = None
+        self._libraries: frozenset[str] | None = None
+        self.libraries_due = 0.0
+        self._faults_at_libraries = -1
 
     def tick(self, now: float) -> None:
         stat = self.process.stat
@@ -88,6 +92,7 @@ class Evidence:
         environ = processes.environment(process.pid) or {}
         if environ or self._ticks > 1:
             self._program = (process.stat.name, process.stat.forked)
+        self._libraries, self.libraries_due, self._faults_at_libraries = None, 0.0, -1
         self._step = srun_step(environ)
         process.rank = find_rank(environ, in_step=self._step is not None)
         self._command = masked_line(processes.command_line(process.pid) or (), 200)
@@ -124,8 +129,21 @@ class Evidence:
             self._note_affinity(frozenset().union(*(t.affinity for t in threads.values())), now)
         # A program loads MPI early if at all, so it is enough to look less and less often.
         if self.process.rank is not None and not self._mpi and _is_power_of_two(self._inspections):
-            loaded = procfs.has_mpi(pid)
-            self._mpi = self._mpi if loaded is None else loaded
+            self.read_libraries(now)
+
+    def may_have_new_libraries(self, now: float) -> bool:
+        """Loading one causes page faults."""
+        faults = self.process.stat.page_faults
+        return now >= self.libraries_due and faults != self._faults_at_libraries
+
+    def read_libraries(self, now: float) -> None:
+        process = self.process
+        self.libraries_due = now + (now - process.started) / 2
+        self._faults_at_libraries = process.stat.page_faults
+        if loaded := libraries.loaded_by(process.pid):
+            self._libraries = loaded.names.union(self._libraries or ())
+            if process.rank is not None:
+                self._mpi = self._mpi or loaded.has_mpi
 
     def _update_threads(self, threads: dict[int, ThreadStat]) -> None:
         self.placement = {}
@@ -148,12 +166,16 @@ class Evidence:
             for tid in self._threads:
                 self._switches.pop(tid, None)
             self._ended_thread_cpu = self._busiest_threads()
+            self._ended_threads = self._named_threads()
         self._threads = threads
         self.states = Counter(stat.state for stat in threads.values())
 
     def _busiest_threads(self) -> list[float]:
         seconds = [stat.cpu_seconds for stat in self._threads.values()] + self._ended_thread_cpu
         return sorted(filter(None, seconds), reverse=True)[:_MAX_LISTED_THREADS]
+
+    def _named_threads(self) -> list[ThreadsRow]:
+        return thread_names.with_threads(self._ended_threads, self._threads.values())
 
     def _note_affinity(self, cpus: frozenset[int], now: float) -> None:
         if cpus and cpus != self._cpus:
@@ -169,6 +191,7 @@ class Evidence:
         running, blocked = self._state_sums["R"], self._state_sums["D"]
         sleeping = sum(self._state_sums.values()) - running - blocked - self._state_sums["Z"]
         read, written = self.own_io
+        named = thread_names.shortened(self._named_threads()) if self._max_threads > 1 else ()
         return ProcessRow(
             pid=process.pid,
             parent_pid=process.parent_pid,
@@ -184,6 +207,7 @@ class Evidence:
             unread=self.is_unread,
             rank=process.rank,
             mpi=self._mpi,
+            loaded_libraries=None if self._libraries is None else tuple(sorted(self._libraries)),
             cpu_seconds=round(process.cpu_seconds, 3),
             inspected_cpu_seconds=round(max(self._inspected_cpu, 0.0), 3),
             system_seconds=stat.system_seconds,
@@ -196,6 +220,7 @@ class Evidence:
             sleeping_threads=round(sleeping / ticks, 2),
             blocked_threads=round(blocked / ticks, 2),
             thread_cpu_seconds=tuple(self._busiest_threads()),
+            named_threads=tuple(named),
             voluntary_switches=self._switch_total,
             affinity=self._affinity,
         )

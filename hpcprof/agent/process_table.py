@@ -29,6 +29,7 @@ class ProcessTable:
             False: Budget(0.0006, burst_seconds=0.03),
             True: Budget(0.0025, burst_seconds=0.03),
         }
+        self._library_budget = Budget(0.0005, burst_seconds=0.03)
 
     def follow(self, living: Mapping[int, TrackedProcess], now: float) -> None:
         """Note who came and went."""
@@ -47,6 +48,15 @@ class ProcessTable:
         self._inspect(now)
         for evidence in self.living.values():
             evidence.tick(now)
+        self._read_libraries(now)
+
+    def _read_libraries(self, now: float) -> None:
+        due = [each for each in self.living.values() if each.may_have_new_libraries(now)]
+        for evidence in sorted(due, key=attrgetter("libraries_due")):
+            if not self._library_budget.available():
+                break
+            with self._library_budget:
+                evidence.read_libraries(now)
 
     def _inspect(self, now: float) -> None:
         """Look closely at as many as the budget allows, the longest unvisited first."""

@@ -238,11 +238,6 @@ def user_id(pid: int) -> int | None:
     return number_after(read(f"/proc/{pid}/status"), b"Uid:")
 
 
-def has_mpi(pid: int) -> bool | None:
-    maps = read(f"/proc/{pid}/maps")
-    return b"/libmpi" in maps if maps else None
-
-
 _LOAD = KeptFile("/proc/loadavg")
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from hpcprof.analysis.code_model import Line, LineShare, ProcessLines
 from hpcprof.analysis.model import Summary
 from hpcprof.collect.model import Process
+from hpcprof.record.node_files import ThreadsRow
 
 # Kernels count CPU time in ticks of 10 ms, so a ratio over less than this is mostly rounding.
 _SHORTEST_LIFE_SECONDS = 0.2
@@ -34,6 +35,37 @@ class ProcessLine(NamedTuple):
     process: ProcessLines
     line: Line
     share: LineShare
+
+
+class ThreadGroup(NamedTuple):
+    """The threads of one name, in all the processes of one program."""
+
+    program: str
+    processes: int
+    name: str | None
+    threads: int
+    cpu_seconds: float
+    busiest_cpu_seconds: float
+
+
+def thread_groups(summary: Summary) -> list[ThreadGroup]:
+    """The busiest first."""
+    alike: dict[tuple[str, str | None], list[ThreadsRow]] = defaultdict(list)
+    for process in (process for node in summary.run.nodes for process in node.processes):
+        for row in process.named_threads:
+            alike[process.name, row.name].append(row)
+    groups = (
+        ThreadGroup(
+            program,
+            len(rows),
+            name,
+            sum(row.threads for row in rows),
+            sum(row.cpu_seconds for row in rows),
+            max(row.busiest_cpu_seconds for row in rows),
+        )
+        for (program, name), rows in alike.items()
+    )
+    return sorted(groups, key=lambda group: -group.cpu_seconds)
 
 
 def by_process(summary: Summary) -> list[ProcessGroup]:

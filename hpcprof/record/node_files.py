@@ -63,6 +63,15 @@ class AffinityRow(NamedTuple):
     cpu_list: str  # such as "0-3,8"
 
 
+class ThreadsRow(NamedTuple):
+    """A process's threads of one name, ended ones included."""
+
+    name: str | None  # with N for a thread's number; None for the rest of a long list
+    threads: int
+    cpu_seconds: float
+    busiest_cpu_seconds: float
+
+
 class ProcessRow(Row):
     """A process seen at least once. Its figures are its own, without its children's."""
 
@@ -83,6 +92,7 @@ class ProcessRow(Row):
     step: str | None = None  # the srun step; inherited by a task's children, as rank is
     rank: int | None = None
     mpi: bool | None = None  # has an MPI library loaded; looked at for ranks only
+    loaded_libraries: tuple[str, ...] | None = None  # those of OpenMP, BLAS, MPI and PMI
     peak_rss_bytes: int | None = None
     wait_seconds: float | None = None
     read_bytes: int | None = None
@@ -94,6 +104,7 @@ class ProcessRow(Row):
     blocked_threads: float | None = None
     # CPU seconds of each of its busiest threads, highest first.
     thread_cpu_seconds: tuple[float, ...] = ()
+    named_threads: tuple[ThreadsRow, ...] = ()  # empty if it had only one
     # Times its threads gave up a CPU themselves, as they do for the GIL, a lock or a sleep.
     voluntary_switches: int | None = None
     affinity: Sequence[AffinityRow] = ()
@@ -102,7 +113,10 @@ class ProcessRow(Row):
 
 # These are read only as the logger's budget allows, so a mostly unread process's are unknown.
 # So are the states of its threads, if it has more than one.
-BUDGETED = ("wait_seconds", "read_bytes", "write_bytes", "thread_cpu_seconds", "voluntary_switches")
+BUDGETED = (
+    *("wait_seconds", "read_bytes", "write_bytes"),
+    *("thread_cpu_seconds", "named_threads", "voluntary_switches"),
+)
 THREAD_STATES = ("running_threads", "sleeping_threads", "blocked_threads")
 
 

@@ -27,11 +27,12 @@ class WaiterRow(Row):
     """The processes of one name that one line of a script started."""
 
     name: str = ""
+    subprocess: bool = False  # their parent has the same name, as with a pool's workers
     file: str | None = None
     line: int | None = None
     processes: int = 1
     thread_seconds: float = 0.0  # for which their threads were watched, running or not
-    worker_seconds: float = 0.0  # the same without helper threads
+    worker_seconds: float = 0.0  # in which they worked or were held up, or else one thread's
     waits: Sequence[WaitRow] = ()
 
 

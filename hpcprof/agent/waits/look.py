@@ -33,6 +33,7 @@ class Wait(NamedTuple):
     peer: str | None = None
     # The pipes by which its parent would hand it work, if it may be waiting on those.
     work_queues: frozenset[End] = frozenset()
+    is_hidden: bool = False  # the kernel told nothing of it
 
 
 def look(process: TrackedProcess, tid: int, pipes: Pipes) -> Wait | None:
@@ -51,6 +52,10 @@ def look(process: TrackedProcess, tid: int, pipes: Pipes) -> Wait | None:
     # It may have woken between the reads, which would then describe different waits.
     if (procfs.read(folder + "/wchan") or b"0") != channel or _state(folder) != state:
         return None
+    if call is None and channel == b"0":
+        return Wait(kinds.UNKNOWN, is_hidden=True)
+    if call and call.name == "open" and state == b"D":
+        return Wait(kinds.STORAGE)
     kind = kind or (_BY_CALL.get(call.name) if call else None)
     if call and kind in _ON_DESCRIPTORS:
         watched = calls.descriptors(folder, call)

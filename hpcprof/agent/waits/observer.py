@@ -100,26 +100,29 @@ class WaitObserver(Observer):
             os.close(self._alarm.descriptor)
 
     def _read(self, now: float) -> None:
+        living = self.record.ledger.living
         before, self._watched = self._watched, {}
         self._pipes.begin(now)
-        for process in self.record.ledger.living.values():
+        for process in living.values():
             if process.stat.state != "Z" or process.stat.threads > 1:
                 watched = before.pop(process, None) or Watched(process, self.record.origin)
                 watched.read(now, self._pipes)
                 self._watched[process] = watched
         for process in before:
             self._tally.retire(process)
+            if (parent := living.get(process.parent_pid)) and parent in self._watched:
+                self._watched[parent].has_reaped = True
         everyone = [watched for watched in self._watched.values() if watched.threads]
         self._held = {}
-        for watched, held in held_up(everyone, self._pipes):
-            self._tally.add(watched, held)
+        for watched, held in held_up(everyone, self._pipes, now):
+            self._tally.add(watched, held, living.get(watched.process.parent_pid))
             if held.waits:
                 storage = sum(n for wait, n in held.waits.items() if wait.kind == kinds.STORAGE)
                 self._held[watched.process] = storage, sum(held.waits.values()) - storage
         if not self._has_told:
-            seen = {w.kind for each in everyone for t in each.threads.values() for w in t.waits}
-            self._has_told = bool(seen - {kinds.UNKNOWN, kinds.STOPPED})
-            self._has_failed |= kinds.UNKNOWN in seen
+            seen = {w for each in everyone for t in each.threads.values() for w in t.waits}
+            self._has_told = any(w.kind not in (kinds.UNKNOWN, kinds.STOPPED) for w in seen)
+            self._has_failed |= any(wait.is_hidden for wait in seen)
         threads = sum(len(watched.threads) for watched in everyone)
         share = min(_BASE_SHARE + _THREAD_SHARE * threads, _MOST_SHARE)
         self._readings.share_of_core, self._looks.share_of_core = share, share / 2

@@ -13,7 +13,8 @@ _MOST_WAITERS = 200
 _MOST_PEERS = 24
 _LEAST_SECONDS = 0.01
 
-_Key = tuple[str, tuple[str, int] | None]  # a program's name, and the line that started it
+_Program = tuple[str, bool]  # its name, and whether its parent has the same
+_Key = tuple[_Program, tuple[str, int] | None]  # with the line that started it
 
 
 class _Sums:
@@ -44,21 +45,25 @@ class Tally:
         self.omitted = 0
         self._ended: dict[_Key, _Sums] = {}
         # Kept apart while they live, since a process's line may be found only later.
-        self._living: dict[TrackedProcess, tuple[str, _Sums]] = {}
+        self._living: dict[TrackedProcess, tuple[_Program, _Sums]] = {}
 
-    def add(self, watched: Watched, held: HeldUp) -> None:
+    def add(self, watched: Watched, held: HeldUp, parent: TrackedProcess | None) -> None:
         process = watched.process
-        if process in self._living and self._living[process][0] != process.stat.name:
+        if process in self._living and self._living[process][0][0] != process.stat.name:
             self.retire(process)
         if process not in self._living:
-            self._living[process] = process.stat.name, _Sums(processes=1)
+            name = process.stat.name
+            self._living[process] = (
+                (name, bool(parent and parent.stat.name == name)),
+                _Sums(processes=1),
+            )
         sums, longest = self._living[process][1], 0.0
         for thread in watched.threads.values():
             sums.thread_seconds += thread.seconds
             longest = max(longest, thread.seconds)
             for wait, share in thread.waits.items():
                 sums.of(wait.kind, wait.peer)[0] += share * thread.seconds
-        sums.worker_seconds += max(held.workers, sum(held.waits.values())) * longest
+        sums.worker_seconds += max(held.working + sum(held.waits.values()), 1.0) * longest
         for wait, threads in held.waits.items():
             pair = sums.of(wait.kind, wait.peer)
             pair[1] = min(pair[1] + threads * longest, pair[0])
@@ -73,7 +78,7 @@ class Tally:
     def rows(self) -> tuple[list[WaiterRow], int]:
         """With the number that were left out."""
         groups: dict[_Key, _Sums] = {}
-        living = (((name, p.script_line), sums) for p, (name, sums) in self._living.items())
+        living = (((who, p.script_line), sums) for p, (who, sums) in self._living.items())
         for key, sums in (*self._ended.items(), *living):
             groups.setdefault(key, _Sums()).add(sums)
         ranked = sorted(groups.items(), key=lambda item: item[1].importance(), reverse=True)
@@ -82,9 +87,10 @@ class Tally:
 
 
 def _rows(groups: Iterable[tuple[_Key, _Sums]]) -> Iterable[WaiterRow]:
-    for (name, place), sums in groups:
+    for ((name, is_subprocess), place), sums in groups:
         yield WaiterRow(
             name=name,
+            subprocess=is_subprocess,
             file=place[0] if place else None,
             line=place[1] if place else None,
             processes=sums.processes,

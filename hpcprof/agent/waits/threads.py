@@ -15,7 +15,9 @@ from hpcprof.record import wait_files as kinds
 _LEAST_SLEEP = 0.03
 # For how many readings a wait that was seen may stand for sleep that no look met.
 _MOST_MISSES = 8
-_RECENT_SECONDS = 10.0
+# Work counts as recent for about this long. The time passes only while the process works, or else
+# a blocked program's housekeeping threads would come to look like its workers.
+_RECENT_SECONDS, _LEAST_WORK = 10.0, 0.01
 
 
 class Thread:
@@ -36,6 +38,7 @@ class Thread:
         self.is_restless = False  # both ran and slept, so it takes looks at random times
         self.awake = 0.0  # a share of that time, as are the waits
         self.waits: dict[Wait, float] = {}
+        self.cpu_seconds = 0.0
         self.recent_cpu = 0.0  # CPU seconds, of which older ones count for less
 
     def look(self, pipes: Pipes) -> None:
@@ -47,7 +50,7 @@ class Thread:
         if counts is None and self._counts is not None:
             return False
         self.seconds, self._read_at = max(now - self._read_at, 1e-3), now
-        self.recent_cpu *= math.exp(-self.seconds / _RECENT_SECONDS)
+        self.cpu_seconds = 0.0
         if not counts or counts.endswith(b" 0\n"):
             self._read_without_counts(pipes, may_have_run)
         elif counts == self._counts:
@@ -71,7 +74,7 @@ class Thread:
         words = counts.split()
         cpu, queued = int(words[0]) / 1e9, int(words[1]) / 1e9
         asleep = self.seconds - (cpu - self._cpu) - (queued - self._queued)
-        self.recent_cpu += cpu - self._cpu
+        self.cpu_seconds = cpu - self._cpu
         self._cpu, self._queued = cpu, queued
         was_restless, self.is_restless = self.is_restless, asleep > _LEAST_SLEEP * self.seconds
         self.has_run, self._is_settled, self.waits = True, False, {}
@@ -102,7 +105,7 @@ class Thread:
             return
         if stat := procfs.thread(self._process.pid, self._tid):
             self.has_run = stat.cpu_seconds > self._cpu
-            self.recent_cpu += stat.cpu_seconds - self._cpu
+            self.cpu_seconds = stat.cpu_seconds - self._cpu
             self._cpu = stat.cpu_seconds
         if not self._seen:
             self.look(pipes)
@@ -138,6 +141,19 @@ class Watched:
                 self._listed = 0
         if self._listed != stat.threads:
             self._list_threads(now, pipes)
+        if has_run and len(self.threads) > 1:
+            self._note_work()
+        elif has_run:
+            for thread in self.threads.values():
+                thread.recent_cpu = min(thread.recent_cpu + thread.cpu_seconds, _RECENT_SECONDS)
+
+    def _note_work(self) -> None:
+        threads = self.threads.values()
+        worked, seconds = sum(t.cpu_seconds for t in threads), max(t.seconds for t in threads)
+        if worked > _LEAST_WORK * seconds:
+            kept = math.exp(-min(worked, seconds) / _RECENT_SECONDS)
+            for thread in threads:
+                thread.recent_cpu = thread.recent_cpu * kept + thread.cpu_seconds
 
     def _list_threads(self, now: float, pipes: Pipes) -> None:
         pid = self.process.pid

@@ -48,7 +48,7 @@ def processes(summary: Summary) -> Section:
     fields = (
         "first.node first.pid first.parent_pid first.step first.rank first.name first.command "
         "first.start_seconds first.end_seconds cpu_seconds cores_busy first.system_seconds "
-        f"first.peak_rss_bytes first.max_threads {_HOTTEST_FIELDS}"
+        f"first.peak_rss_bytes first.max_threads {_HOTTEST_FIELDS} first.loaded_libraries"
     )
     omitted = sum(node.omitted_processes for node in summary.run.nodes)
     note = f"{omitted:,} more used too little CPU to be listed." * bool(omitted)
