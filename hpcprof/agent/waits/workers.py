@@ -22,6 +22,8 @@ _LAUNCHERS = frozenset(
 )
 # A thread with less than this share of the recent CPU time of its process's busiest is a helper.
 _HELPER_SHARE = 0.1
+# The main thread also starts the program and hands out work, so it takes more to make it a worker.
+_MAIN_THREAD_SHARE = 0.5
 # A thread that is awake for this much of the time is not taking turns at a lock.
 _ALWAYS_AWAKE = 0.9
 # A process that has used less of a core than this has no real work, as with tee after a program.
@@ -70,8 +72,12 @@ def _workers(watched: Watched) -> list[Thread]:
     if len(threads) == 1:
         return threads
     threads.sort(key=attrgetter("recent_cpu"), reverse=True)
-    least = _HELPER_SHARE * threads[0].recent_cpu
-    return [threads[0], *(thread for thread in threads[1:] if thread.recent_cpu > least)]
+    main, most = watched.threads.get(watched.process.pid), threads[0].recent_cpu
+    return threads[:1] + [
+        thread
+        for thread in threads[1:]
+        if thread.recent_cpu > most * (_MAIN_THREAD_SHARE if thread is main else _HELPER_SHARE)
+    ]
 
 
 def _idle_waits(
