@@ -13,6 +13,7 @@ BENCHMARKS = {
     "line_shares": "Shares of time per line",
     "answers": "Cores per line, and the prediction",
     "logger_cost": "The logger's own cost",
+    "other_languages": "The cost in other languages",
     "slowdown": "Slowdown from line profiling",
     "monitor": "hpcprof.monitor",
     "audit_speed": "Audit speed",
