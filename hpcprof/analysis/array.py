@@ -15,7 +15,6 @@ from hpcprof.analysis.code import summarize_code
 from hpcprof.analysis.code_model import Line, Region
 from hpcprof.analysis.model import Finding, Recommendation
 from hpcprof.analysis.regions import add_regions
-from hpcprof.analysis.rules.phrases import without_fewer
 from hpcprof.analysis.sizing import Need, recommend
 from hpcprof.analysis.summary import assess
 from hpcprof.analysis.thresholds import Thresholds
@@ -182,7 +181,7 @@ def _findings(digests: Sequence[Digest], advice: Recommendation) -> tuple[ArrayF
             cases,
             key=lambda c: (c[0].severity != "info" and not option, getattr(c[1], metric) or 0),
         )
-        fix = f"Request {option}={value}." if option else without_fewer(finding.fix)
+        fix = f"Request {option}={value}." if option else finding.fix_at_any_size or finding.fix
         if not option or (value and len(cases) >= 0.9 * len(digests)):
             found.append(ArrayFinding(replace(finding, fix=fix), task.job_id, len(cases)))
     severities = ("critical", "warning", "info")

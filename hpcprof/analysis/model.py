@@ -74,6 +74,8 @@ class Finding:
     file: str | None = None
     line: int | None = None
     source: str | None = None
+    # Where the fix also offers a smaller request, which suits this run alone: the fix without it.
+    fix_at_any_size: str | None = None
 
     @property
     def is_sizing(self) -> bool:

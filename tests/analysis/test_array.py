@@ -1,5 +1,6 @@
 import pytest
 
+from hpcprof.analysis.summary import summarize
 from hpcprof.units import GIB
 from tests.analysis.builders import Phase, make_array, make_run
 
@@ -45,6 +46,9 @@ def test_the_advice_covers_the_most_demanding_task():
         (7, "cpu_efficiency"),
     }
     assert not any("--cpus-per-task=1" in found.finding.fix for found in summary.findings)
+    alone = summarize(task(3)).findings[0]
+    assert ", or request --cpus-per-task=1" in alone.fix
+    assert summary.findings[0].finding.fix == alone.fix.partition(", or request")[0] + "."
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,6 @@ def check(case: Case) -> Finding | None:
         f"The threads of {label(process)} shared its work, the busiest doing {busiest:.0%}, "
         f"yet the job kept {case.activity.share(case.activity.cores):.1f} of {case.cpus} cores "
         "busy.",
-        f"Use processes instead of threads ({how})" + phrases.or_fewer(case),
+        f"Use processes instead of threads ({how})",
     )
-    return phrases.at(case.idlest_line, finding)
+    return phrases.at(case.idlest_line, phrases.or_fewer(case, finding))

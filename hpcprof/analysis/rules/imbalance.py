@@ -38,10 +38,10 @@ def _idle_workers(case: Case) -> Finding | None:
     if not _uneven(case, loads) or lost < 0.5 * (1 - case.wanted):
         return None
     how = " (imap_unordered, chunksize=1)" * any(map(is_pool_worker, case.processes))
-    fix = (_RANK_FIX if case.tasks > 1 else _POOL_FIX + how) + phrases.or_fewer(case)
+    fix = _RANK_FIX if case.tasks > 1 else _POOL_FIX + how
     cost = phrases.idle(min(lost * case.cpus * case.elapsed, case.idle_core_seconds))
     finding = Finding("imbalance", case.severity, _message(loads, cost), _evidence(loads), fix)
-    return phrases.at(case.idlest_line, finding)
+    return phrases.at(case.idlest_line, phrases.or_fewer(case, finding))
 
 
 def _teams(case: Case) -> list[Loads]:

@@ -52,6 +52,6 @@ def check(case: Case) -> Finding | None:
         f"{busy:.1f} ran. The job read {format_bytes(read)} and wrote "
         f"{format_bytes(written)}, {format_bytes((read + written) / case.elapsed)} a second.",
         "Read and write in fewer, larger pieces, avoid many small files and fsync, and work on a "
-        "local disk ($TMPDIR)" + phrases.or_fewer(case),
+        "local disk ($TMPDIR)",
     )
-    return phrases.at(line, finding)
+    return phrases.at(line, phrases.or_fewer(case, finding))

@@ -25,6 +25,6 @@ def check(case: Case) -> Finding | None:
         f"The job keeps only {busy:.1f} of {plural(case.cpus, 'core')} busy: "
         f"{phrases.idle(case.idle_core_seconds)}.",
         phrases.sentences(evidence, f"The most idle time is at {where(line)}." if line else ""),
-        action + phrases.or_fewer(case),
+        action,
     )
-    return phrases.at(line, finding)
+    return phrases.at(line, phrases.or_fewer(case, finding))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 
 from hpcprof.analysis.case import Case
@@ -81,22 +80,17 @@ def _share(case: Case, line: Line) -> float:
     return min((line.own_wall_seconds or 0.0) / case.elapsed, 1.0)
 
 
-def or_fewer(case: Case) -> str:
-    """The end of a fix: the smaller request, if this run can support one."""
-    if cut_short(case) or case.has_gpu:
-        return "."
-    best = best_size(case)
-    if best.cpus >= case.cpus_per_task:
-        return "."
+def or_fewer(case: Case, finding: Finding) -> Finding:
+    """Ends a fix that has no full stop yet, with a smaller request if this run supports one."""
+    plain = f"{finding.fix}."
+    best = None if cut_short(case) or case.has_gpu else best_size(case)
+    if best is None or best.cpus >= case.cpus_per_task:
+        return replace(finding, fix=plain)
     cost = best.core_hours * 3600 / (case.allocated * case.elapsed)
     effect = tradeoff(best.elapsed_seconds / case.elapsed, cost)
     fewer_tasks = f"--ntasks={case.tasks} " * (case.tasks < (case.run.request.tasks or 1))
-    return f", or request {fewer_tasks}--cpus-per-task={best.cpus} ({effect})."
-
-
-def without_fewer(fix: str) -> str:
-    """A fix without the ending that ``or_fewer`` gave it."""
-    return re.sub(r", or request (--ntasks=\d+ )?--cpus-per-task=\d+ \([^()]*\)\.$", ".", fix)
+    fix = f"{finding.fix}, or request {fewer_tasks}--cpus-per-task={best.cpus} ({effect})."
+    return replace(finding, fix=fix, fix_at_any_size=plain)
 
 
 def sentences(*parts: str) -> str:

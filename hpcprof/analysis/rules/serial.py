@@ -30,7 +30,7 @@ def throughout(case: Case) -> Finding | None:
         _thread_limit(case),
     )
     finding = Finding("serial", case.severity, _message(case), evidence, _fix(case))
-    return phrases.at(phrases.line_of(case, case.serial), finding)
+    return phrases.at(phrases.line_of(case, case.serial), phrases.or_fewer(case, finding))
 
 
 def for_a_phase(case: Case) -> Finding | None:
@@ -47,7 +47,7 @@ def for_a_phase(case: Case) -> Finding | None:
         phrases.the_rest(case, phrases.blamed(case, phase)),
     )
     finding = Finding("serial-phase", case.severity, _message(case), evidence, _fix(case))
-    return phrases.at(phrases.line_of(case, phase), finding)
+    return phrases.at(phrases.line_of(case, phase), phrases.or_fewer(case, finding))
 
 
 def _all_in_a_pool(case: Case) -> bool:
@@ -130,4 +130,4 @@ def _fix(case: Case) -> str:
         action = "Parallelise the serial stretch or move it to a job of its own"
     if names := _limits_set(case):
         action += f"; if it is linear algebra, set {names[0]}={case.cpus_per_task}"
-    return action + phrases.or_fewer(case)
+    return action

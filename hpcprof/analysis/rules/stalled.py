@@ -85,9 +85,11 @@ def _asleep(case: Case, phase: Phase, idle_while_serial: float) -> Finding | Non
             phrases.the_rest(case, part) * (phase.share < 0.8),
         ),
         "Remove the sleep, or do the waiting (a download, a database, another job) before the "
-        "cores are allocated" + phrases.or_fewer(case),
+        "cores are allocated",
     )
-    return phrases.at(phrases.line_of(case, phase) or case.idlest_line, finding)
+    return phrases.at(
+        phrases.line_of(case, phase) or case.idlest_line, phrases.or_fewer(case, finding)
+    )
 
 
 def _launching(case: Case, phase: Phase) -> Finding | None:

@@ -50,6 +50,6 @@ def _finding(case: Case, count: int, evidence: str) -> Finding:
         f"{plural(case.cpus - count, 'core has', 'cores have')} nothing to do: "
         f"{phrases.idle(idle)}.",
         evidence,
-        f"Size the pool or thread count from the allocation ({size})" + phrases.or_fewer(case),
+        f"Size the pool or thread count from the allocation ({size})",
     )
-    return phrases.at(case.parallel.line or case.idlest_line, finding)
+    return phrases.at(case.parallel.line or case.idlest_line, phrases.or_fewer(case, finding))
