@@ -42,10 +42,13 @@ class Activity:
         return float(self.seconds.sum())
 
     @property
+    def mean_cores(self) -> float:
+        return self.share(self.cores)
+
+    @property
     def crowding(self) -> float:
         """Demand over cores busy: 1 unless threads had to queue for a CPU."""
-        busy = self.share(self.cores)
-        return self.share(self.demand) / busy if busy else 1.0
+        return self.share(self.demand) / self.mean_cores if self.mean_cores else 1.0
 
     @property
     def under_way(self) -> Mask:

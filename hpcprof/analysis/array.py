@@ -20,6 +20,7 @@ from hpcprof.analysis.summary import assess
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.collect.model import Job, Request, Run
 from hpcprof.errors import HpcprofError
+from hpcprof.groups import grouped
 from hpcprof.text import listed, plural
 from hpcprof.units import MIB, format_bytes, format_duration, format_percent
 
@@ -166,16 +167,13 @@ def _advice(digests: Sequence[Digest], missing: int, limits: Thresholds) -> Reco
 
 def _findings(digests: Sequence[Digest], advice: Recommendation) -> tuple[ArrayFinding, ...]:
     """Each cause once, without a single task's sizes: only the array's advice suits them all."""
-    by_id: dict[str, list[tuple[Finding, ArrayTask]]] = {}
-    for digest in digests:
-        for finding in digest.findings:
-            by_id.setdefault(finding.id, []).append((finding, digest.task))
+    every = ((finding, digest.task) for digest in digests for finding in digest.findings)
     sized = {
         "memory-overrequest": ("--mem", advice.mem, "peak_memory_bytes"),
         "time-overrequest": ("--time", advice.time, "elapsed_seconds"),
     }
     found = []
-    for name, cases in by_id.items():
+    for name, cases in grouped(every, lambda pair: pair[0].id).items():
         option, value, metric = sized.get(name, (None, None, "idle_core_seconds"))
         finding, task = max(
             cases,
@@ -199,11 +197,10 @@ def _with_verdict(array: ArraySummary, limits: Thresholds) -> ArraySummary:
     warnings = [found for found in array.findings if found.finding.severity != "info"]
     if warnings:
         first = warnings[0]
-        share = f"All {count:,} tasks have" if first.tasks == count > 1 else None
-        share = (
-            share
-            or f"{first.tasks:,} of {plural(count, 'task')} {'has' if first.tasks == 1 else 'have'}"
-        )
+        verb = "has" if first.tasks == 1 else "have"
+        share = f"{first.tasks:,} of {plural(count, 'task')} {verb}"
+        if first.tasks == count > 1:
+            share = f"All {count:,} tasks have"
         said.append(
             f"{share} the finding `{first.finding.id}`. In {first.job_id}: {first.finding.message}"
         )

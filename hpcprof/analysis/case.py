@@ -96,7 +96,7 @@ class Case:
     @property
     def idle_core_seconds(self) -> float:
         """As measured, like every figure that a finding quotes."""
-        return max(self.cpus - self.activity.share(self.activity.cores), 0) * self.activity.duration
+        return max(self.cpus - self.activity.mean_cores, 0) * self.activity.duration
 
     def share_of_work(self, cpu_seconds: float) -> float:
         """For CPU time read from processes, which lacks their last moments."""
@@ -108,7 +108,7 @@ class Case:
         """It got so little of a crowded node that its start-up cannot be told from its work."""
         activity = self.activity
         wanted_cpu = activity.share(activity.demand) > 0.7 and activity.crowding > 4
-        return wanted_cpu and activity.share(activity.cores) * activity.duration < 1
+        return wanted_cpu and activity.mean_cores * activity.duration < 1
 
     @property
     def wasteful(self) -> bool:
@@ -146,7 +146,7 @@ class Case:
             # Unless it is bound to its own, a task also has the CPUs of those that did not run.
             members = (process for task in self.ranks for process in task.processes)
             reach = max((len(each.cpu_ids) for p in members for each in p.affinity), default=0)
-            used = round(self.activity.share(self.activity.cores) / self.launched)
+            used = round(self.activity.mean_cores / self.launched)
             most = min(self.run.nodes[0].allocated_cpus, self.cpus // self.launched)
             return max(asked, min(max(reach, used), most))
         return min(self.run.nodes[0].allocated_cpus, self.cpus)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
 
-from hpcprof.analysis.line_matching import Match, match_lines
+from hpcprof.analysis.line_matching import LineStatus, Match, match_lines
 from hpcprof.analysis.model import Finding, Summary
 from hpcprof.analysis.usage import elapsed_seconds
 from hpcprof.text import listed
@@ -42,7 +42,7 @@ class LineChange:
     before_source: str | None
     before_line: int | None
     after_line: int | None
-    status: Literal["same", "moved", "edited", "added", "removed"]
+    status: LineStatus
     seconds: Change
     hits: Change
     cores_busy: Change
@@ -79,10 +79,7 @@ class Comparison:
 def compare(before: Summary, after: Summary) -> Comparison:
     # A run that was cut short looks fast and cheap.
     judged = all(s.run.job.state in ("COMPLETED", None) for s in (before, after))
-
-    def change(old: float | None, new: float | None, more_is_better: bool = False) -> Change:
-        return _change(old, new, more_is_better, judged)
-
+    change = partial(_change, judged=judged)
     old, new = _warnings(before), _warnings(after)
     diagnosed = bool(before.timeline and after.timeline)
     finished = diagnosed and after.run.job.state == "COMPLETED"
@@ -118,7 +115,9 @@ def compare(before: Summary, after: Summary) -> Comparison:
     )
 
 
-def _change(old: float | None, new: float | None, more_is_better: bool, judged: bool) -> Change:
+def _change(
+    old: float | None, new: float | None, judged: bool, more_is_better: bool = False
+) -> Change:
     if old is None or new is None:
         return Change(old, new, None, None, None)
     clear = judged and abs(new - old) > _NOISE * max(old, new)
@@ -150,16 +149,9 @@ def _line_change(match: Match, judged: bool) -> LineChange:
     old, new = match.before, match.after
     shown = new or old
     assert shown is not None
-    status: Literal["same", "moved", "edited", "added", "removed"]
-    if match.before_number is None or match.after_number is None:
-        status = "added" if match.before_number is None else "removed"
-    elif match.edited:
-        status = "edited"
-    else:
-        status = "same" if match.before_number == match.after_number else "moved"
 
     def change(name: str, more_is_better: bool = False) -> Change:
-        return _change(getattr(old, name, None), getattr(new, name, None), more_is_better, judged)
+        return _change(getattr(old, name, None), getattr(new, name, None), judged, more_is_better)
 
     return LineChange(
         file=shown.file,
@@ -168,9 +160,9 @@ def _line_change(match: Match, judged: bool) -> LineChange:
         before_source=old.source if old else None,
         before_line=match.before_number,
         after_line=match.after_number,
-        status=status,
+        status=match.status,
         # A line that a profile lacks took no time that could be seen.
-        seconds=_change(old.seconds if old else 0.0, new.seconds if new else 0.0, False, judged),
+        seconds=_change(old.seconds if old else 0.0, new.seconds if new else 0.0, judged),
         hits=change("hits"),
         cores_busy=change("cores_busy", more_is_better=True),
         idle_core_seconds=change("idle_core_seconds"),
@@ -181,13 +173,10 @@ def _region_changes(before: Summary, after: Summary, judged: bool) -> Iterator[R
     old, new = ({region.name: region for region in run.code.regions} for run in (before, after))
     for name in old | new:
         pair = old.get(name), new.get(name)
-        seconds = [region.seconds if region else None for region in pair]
-        efficiency = [region.efficiency if region else None for region in pair]
-        yield RegionChange(
-            name,
-            _change(seconds[0], seconds[1], False, judged),
-            _change(efficiency[0], efficiency[1], True, judged),
-        )
+        was, now = (region.seconds if region else None for region in pair)
+        seconds = _change(was, now, judged)
+        was, now = (region.efficiency if region else None for region in pair)
+        yield RegionChange(name, seconds, _change(was, now, judged, more_is_better=True))
 
 
 def _outcome(before: Summary, after: Summary, elapsed: Change, core_hours: Change) -> str:

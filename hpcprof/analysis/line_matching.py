@@ -8,11 +8,13 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from itertools import chain
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from hpcprof.analysis.code_model import Line
+from hpcprof.groups import grouped
 
 T = TypeVar("T")
+LineStatus = Literal["same", "moved", "edited", "added", "removed"]
 
 _SIMILAR = 0.6
 # Edits are found by comparing every pair, so only among the lines that take the most time.
@@ -29,6 +31,14 @@ class Match:
     after_number: int | None
     edited: bool = False
 
+    @property
+    def status(self) -> LineStatus:
+        if self.before_number is None or self.after_number is None:
+            return "added" if self.before_number is None else "removed"
+        if self.edited:
+            return "edited"
+        return "same" if self.before_number == self.after_number else "moved"
+
 
 def match_lines(
     before: Sequence[Line],
@@ -37,19 +47,12 @@ def match_lines(
     after_sources: Mapping[str, str],
 ) -> Iterator[Match]:
     """The lines come hottest first."""
-    old, new = _by_file(before), _by_file(after)
+    old, new = (grouped(lines, lambda line: line.file) for lines in (before, after))
     for old_file, new_file in _pair_files(list(old), list(new)):
         numbers = _unchanged(before_sources.get(old_file, ""), after_sources.get(new_file, ""))
         yield from _match_file(old.pop(old_file), new.pop(new_file), numbers)
     # What is left may have moved to another file.
     yield from _match_file([*chain(*old.values())], [*chain(*new.values())], {})
-
-
-def _by_file(lines: Sequence[Line]) -> dict[str, list[Line]]:
-    files = defaultdict(list)
-    for line in lines:
-        files[line.file].append(line)
-    return files
 
 
 def _pair_files(old: list[str], new: list[str]) -> list[tuple[str, str]]:

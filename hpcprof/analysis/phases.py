@@ -86,7 +86,7 @@ def _line_demands(activity: Activity, code: CodeSummary) -> dict[Line, float]:
         for share in window.lines:
             sums[share.index] += share.seconds, share.seconds * demand
     logged = {line: row[1] / row[0] for line, row in zip(code.lines, sums, strict=True) if row[0]}
-    busy = activity.share(activity.cores)
+    busy = activity.mean_cores
     # A line that uses next to no CPU is asleep, however crowded the node.
     return {
         line: cores if (cores := line.own_cores_busy or 0.0) < 0.1 * busy else logged[line]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from hpcprof.analysis.code_cores import cores_by_key
 from hpcprof.analysis.code_model import Region
 from hpcprof.collect.model import Run
+from hpcprof.groups import grouped
 
 
 def build_regions(run: Run) -> Iterator[Region]:
@@ -26,16 +27,10 @@ def build_regions(run: Run) -> Iterator[Region]:
             yield Region(name, count, 0.0, None, None, None)
 
 
-def by_name(regions: Iterable[Region]) -> dict[str, list[Region]]:
-    named = defaultdict(list)
-    for region in regions:
-        named[region.name].append(region)
-    return dict(named)
-
-
 def add_regions(regions: Iterable[Region]) -> tuple[Region, ...]:
     """Those of one name as one, with cores and efficiency weighted by their time."""
-    return tuple(_added(name, same) for name, same in by_name(regions).items())
+    named = grouped(regions, lambda region: region.name)
+    return tuple(_added(name, same) for name, same in named.items())
 
 
 def _added(name: str, regions: list[Region]) -> Region:

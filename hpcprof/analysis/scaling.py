@@ -10,7 +10,6 @@ import numpy as np
 
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.model import Recommendation, Summary
-from hpcprof.analysis.regions import by_name
 from hpcprof.analysis.scaling_advice import explained
 from hpcprof.analysis.scaling_model import (
     AmdahlFit,
@@ -25,6 +24,7 @@ from hpcprof.analysis.thresholds import thresholds_from
 from hpcprof.analysis.usage import elapsed_seconds
 from hpcprof.collect.model import Run
 from hpcprof.collect.study import StudyRecord, Trial
+from hpcprof.groups import grouped
 
 
 def summarize_study(record: StudyRecord, thresholds: Mapping[str, float] | None = None) -> Study:
@@ -170,7 +170,7 @@ def _lines(
 
 def _regions(completed: Mapping[int, Sequence[Summary]]) -> Iterator[RegionScaling]:
     sizes = [
-        by_name(region for summary in summaries for region in summary.code.regions)
+        grouped((r for summary in summaries for r in summary.code.regions), lambda r: r.name)
         for summaries in completed.values()
     ]
     measured = [at for at, summaries in enumerate(completed.values()) if summaries]

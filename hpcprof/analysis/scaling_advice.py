@@ -37,7 +37,8 @@ def explained(study: Study, record: StudyRecord, completed: Completed, limits: T
             done = f"The job has completed on {plural(measured[0].cpus, 'CPU')} only"
         return replace(study, verdict=f"{done}, and a speed-up needs two sizes.", notes=notes)
     findings = [_poor_scaling(study, best, measured), _line(study, measured), _spinning(measured)]
-    verdict = findings[0].message if findings[0] else _scales_well(best, measured[0])
+    scales_well = f"The job scales well to the largest size measured: {_gain(best, measured[0])}."
+    verdict = findings[0].message if findings[0] else scales_well
     if _sizes_with("contention", completed):
         verdict += " But some runs did not get all their CPUs, so this may not be the code's doing."
     return replace(
@@ -55,10 +56,6 @@ def _gain(point: ScalePoint, base: ScalePoint) -> str:
         f"{point.cpus} CPUs are {point.speedup:.2f}x as fast as {base.cpus} "
         f"({point.parallel_efficiency:.0%} parallel efficiency)"
     )
-
-
-def _scales_well(best: ScalePoint, base: ScalePoint) -> str:
-    return f"The job scales well to the largest size measured: {_gain(best, base)}."
 
 
 def _poor_scaling(study: Study, best: ScalePoint, measured: list[ScalePoint]) -> Finding | None:
@@ -113,12 +110,10 @@ def _spinning(measured: list[ScalePoint]) -> Finding | None:
     """More CPU time bought much less than its worth in speed."""
     largest = measured[-1]
     for smaller in reversed(measured[:-1]):
-        if not (
-            largest.cpu_seconds and smaller.cpu_seconds and largest.speedup and smaller.speedup
-        ):
+        if not (largest.cpu_seconds and smaller.cpu_seconds):
             continue
         growth = largest.cpu_seconds / smaller.cpu_seconds
-        gain = largest.speedup / smaller.speedup
+        gain = (largest.speedup or 1.0) / (smaller.speedup or 1.0)
         if growth >= _SPINNING_GROWTH and gain < growth:
             return Finding(
                 "spinning",

@@ -178,7 +178,7 @@ def _table(needs: Sequence[Need], advised: int) -> tuple[Prediction, ...]:
         Prediction(
             size,
             max(need.elapsed_on(size) for need in needs),
-            sum(need.predictions[size - 1].core_hours for need in needs),
+            sum(need.core_hours_on(size) for need in needs),
         )
         for size in sorted(sizes)
         if size < shape.cpus_per_task

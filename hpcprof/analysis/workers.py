@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from hpcprof.collect.model import Floats, Process, Run
+from hpcprof.groups import grouped
 
 # A thread this much less busy than the job's busiest is a helper: a queue feeder, a progress bar.
 _HELPER_SHARE = 0.05
@@ -106,11 +106,12 @@ def _takes_turns(process: Process) -> bool:
 
 
 def find_tasks(processes: Sequence[Process]) -> list[Task]:
-    members: dict[tuple[str | None, int], list[Process]] = defaultdict(list)
-    for process in processes:
-        if process.rank is not None:
-            members[process.step, process.rank].append(process)
-    return [Task(step, rank, tuple(group)) for (step, rank), group in members.items()]
+    members = grouped(processes, lambda process: (process.step, process.rank))
+    return [
+        Task(step, rank, tuple(group))
+        for (step, rank), group in members.items()
+        if rank is not None
+    ]
 
 
 def most_at_once(spans: Iterable[tuple[float, float]], weights: Iterable[int] | None = None) -> int:

@@ -2,22 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import defaultdict
 from dataclasses import replace
 
 from hpcprof.audit.model import Audit, JobRow, Skipped
-
-
-class _Aliases:
-    """Numbers names in order of first use, since a hash could be undone by trying each name."""
-
-    def __init__(self, kind: str) -> None:
-        count = itertools.count(1)
-        self._aliases: dict[str, str] = defaultdict(lambda: f"{kind}-{next(count)}")
-
-    def __call__(self, name: str | None) -> str | None:
-        return name and self._aliases[name]
 
 
 def anonymize(audit: Audit) -> Audit:
@@ -26,16 +14,20 @@ def anonymize(audit: Audit) -> Audit:
     Job ids and start times go too, since sacct would tell whose they are; and QOS and partition
     names, since sites name them after the groups that own them.
     """
-    alias = {kind: _Aliases(kind) for kind in ("user", "account", "partition", "job", "source")}
+    numbers: dict[str, dict[str, int]] = defaultdict(dict)
+
+    def alias(kind: str, name: str | None) -> str | None:
+        """Numbered in order of first use, since a hash could be undone by trying each name."""
+        return name and f"{kind}-{numbers[kind].setdefault(name, len(numbers[kind]) + 1)}"
 
     def job(row: JobRow) -> JobRow:
         number = row.job_id.rstrip("_*").partition("_")[0].partition("+")[0]
         profiled = row.profiled
         return row._replace(
-            job_id=f"{alias['job'](number)}{row.job_id[len(number) :]}",
-            user=alias["user"](row.user),
-            account=alias["account"](row.account),
-            partition=alias["partition"](row.partition),
+            job_id=f"{alias('job', number)}{row.job_id[len(number) :]}",
+            user=alias("user", row.user),
+            account=alias("account", row.account),
+            partition=alias("partition", row.partition),
             name=None,
             qos=None,
             start=None,
@@ -44,18 +36,18 @@ def anonymize(audit: Audit) -> Audit:
 
     def skipped(entry: Skipped) -> Skipped:
         reason = entry.reason if entry.rows else "cannot be read."  # it may quote a path
-        return replace(entry, source=alias["source"](entry.source) or "", reason=reason)
+        return replace(entry, source=alias("source", entry.source) or "", reason=reason)
 
     return replace(
         audit,
         rankings={
-            kind: tuple(replace(row, name=alias[kind](row.name)) for row in rows)
+            kind: tuple(replace(row, name=alias(kind, row.name)) for row in rows)
             for kind, rows in audit.rankings.items()
         },
         top_jobs=tuple(map(job, audit.top_jobs)),
         profiled_jobs=tuple(map(job, audit.profiled_jobs)),
         patterns=tuple(
-            replace(pattern, users=tuple(alias["user"](user) or "" for user in pattern.users))
+            replace(pattern, users=tuple(alias("user", user) or "" for user in pattern.users))
             for pattern in audit.patterns
         ),
         skipped=tuple(map(skipped, audit.skipped)),

@@ -40,23 +40,15 @@ class AuditOptions:
     progress: Progress = no_progress
 
 
-@dataclass(frozen=True)
-class _Gathered:
-    table: JobTable
-    included: Mask
-    profiled: Mapping[int, Profiled]
-    duplicates: int
-
-
 def audit(sources: Sequence[Path], options: AuditOptions | None = None) -> Audit:
     """``sources`` are dumps, trees of run folders, or ``-`` for standard input."""
     options = options or AuditOptions()
-    found = _gather(sources, options)
-    table, policy = found.table, options.policy
+    table, policy = JobTable(), options.policy
+    included, profiled, duplicates = _gather(sources, table, options)
     rules = Rules(table, policy)
-    totals = AuditTotals(table, rules, found.included)
-    rows = RowMaker(table, rules, found.profiled)
-    jobs = JobRanking(table, rows, found.included, totals.waste, policy.floor_core_hours)
+    totals = AuditTotals(table, rules, included)
+    rows = RowMaker(table, rules, profiled)
+    jobs = JobRanking(table, rows, included, totals.waste, policy.floor_core_hours)
     rankings = {grouping: totals.ranking(grouping) for grouping in GROUPINGS}
     by = options.by or ("user" if any(row.name for row in rankings["user"]) else "job")
     total, unknown, exempted = totals.total(), totals.unknown(), totals.exempted()
@@ -72,14 +64,14 @@ def audit(sources: Sequence[Path], options: AuditOptions | None = None) -> Audit
         total=total,
         rankings=rankings,
         top_jobs=jobs.top(options.top),
-        profiled_jobs=jobs.some_jobs(found.profiled),
+        profiled_jobs=jobs.some_jobs(profiled),
         patterns=totals.patterns(),
         weeks=totals.weeks(),
         unknown=unknown,
         flags=totals.flags(),
         exempted=exempted,
         skipped=skipped,
-        duplicate_jobs=found.duplicates,
+        duplicate_jobs=duplicates,
         currency=policy.currency,
         notes=tuple(table.notes),
         every_job=jobs.every_job,
@@ -100,11 +92,13 @@ def _nothing_read(table: JobTable) -> HpcprofError:
     return HpcprofError("\n".join(lines))
 
 
-def _gather(sources: Sequence[Path], options: AuditOptions) -> _Gathered:
-    table = JobTable()
+def _gather(
+    sources: Sequence[Path], table: JobTable, options: AuditOptions
+) -> tuple[Mask, Mapping[int, Profiled], int]:
+    """Fills the table. Returns the jobs to include, their run folders, and the count of repeats."""
     folders = [path for path in sources if path != readers.STDIN and path.is_dir()]
     files = [path for path in sources if path not in folders]
-    for path in options.progress(files, "Reading dumps") if len(files) > 1 else files:
+    for path in options.progress(files, "Reading dumps"):
         readers.read_file(path, table, options.fields)
     outside = np.zeros(0, np.int64)
     if options.ask_sacct or not sources:
@@ -130,7 +124,7 @@ def _gather(sources: Sequence[Path], options: AuditOptions) -> _Gathered:
     if look_up:  # sacct answers for an array's other tasks too
         included &= np.isin(np.arange(len(table)), list(profiled))
     # Duplicates are reported only for dumps, since our own calls to sacct overlap by design.
-    return _Gathered(table, included, profiled, int(duplicate.sum()) if files else 0)
+    return included, profiled, int(duplicate.sum()) if files else 0
 
 
 def _note_gaps(table: JobTable, by: str, rankings: Mapping[str, Sequence[GroupRow]]) -> None:

@@ -82,9 +82,8 @@ class JobRanking:
             positions = positions[waste >= np.partition(waste, -count)[-count]]
         leaders = self._sorted(positions, self._folded)[:count]
         rows = list(self._rows.jobs(leaders, np.arange(1, len(leaders) + 1)))
-        for index in np.flatnonzero(
-            job_id.array_of(self._table.jobs["key"][leaders]) >= 0
-        ).tolist():
+        is_array = job_id.array_of(self._table.jobs["key"][leaders]) >= 0
+        for index in np.flatnonzero(is_array).tolist():
             tasks = np.flatnonzero(self._leaders == leaders[index])
             if len(tasks) > 1:
                 rows[index] = self._rows.array(tasks, index + 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import NamedTuple
 
 from hpcprof.audit.measures import Measures
@@ -15,13 +16,9 @@ class PatternKind(NamedTuple):
     id: str
     title: str
     fix: str
-    unit: str
     test: Callable[[Measures], Mask]
-    amount: Callable[[Measures], Floats]
-
-
-def _wasted(jobs: Measures) -> Floats:
-    return jobs.wasted_core_hours
+    unit: str = "wasted core-hours"
+    amount: Callable[[Measures], Floats] = attrgetter("wasted_core_hours")
 
 
 def _busy_cores(jobs: Measures) -> Floats:
@@ -70,40 +67,36 @@ KINDS = (
         "serial",
         "Serial jobs on many cores",
         "Request --cpus-per-task=1, or tell the program to use its cores.",
-        "wasted core-hours",
         _serial,
-        _wasted,
     ),
     PatternKind(
         "zero-cpu",
         "Jobs that used next to no CPU",
         "Look for a job that hangs or waits, or an interactive session left open.",
-        "wasted core-hours",
         _zero_cpu,
-        _wasted,
     ),
     PatternKind(
         "spread",
         "Jobs spread thinly over nodes",
         "Request fewer nodes with more tasks on each (--nodes, --ntasks-per-node).",
-        "core-hours",
         _spread,
+        "core-hours",
         lambda jobs: jobs.core_hours,
     ),
     PatternKind(
         "excess-memory",
         "Jobs with far more memory than they used",
         "Request about 1.2 times the peak with --mem.",
-        "wasted GiB-hours",
         _excess_memory,
+        "wasted GiB-hours",
         lambda jobs: jobs.wasted_gib_hours,
     ),
     PatternKind(
         "excess-time",
         "Jobs with a far longer limit than they needed",
         "Set --time nearer the real run time, which lets the job start sooner.",
-        "core-hours of unused limit",
         _excess_time,
+        "core-hours of unused limit",
         lambda jobs: jobs.limit_core_hours - jobs.core_hours,
     ),
 )

@@ -135,7 +135,8 @@ class JobTable:
 
     def add(self, jobs: Records) -> None:
         if len(self) + len(jobs) > MAX_JOBS:
-            raise TooManyJobs(f"there are over {MAX_JOBS:,} jobs. Audit a shorter period.")
+            # Unlike an UnreadableDump, which ends one source, this ends the whole audit.
+            raise HpcprofError(f"there are over {MAX_JOBS:,} jobs. Audit a shorter period.")
         jobs["source"] = self._sources.code(self.source)
         self._jobs += jobs.tobytes()
 
@@ -181,7 +182,3 @@ class JobTable:
             for source, count in Counter(some["source"][~found].tolist()).items():
                 self.source = self._sources.texts[source] or ""
                 self.skip("a step whose job has no readable row", count)
-
-
-class TooManyJobs(HpcprofError):
-    """Ends the whole audit, unlike a fault in one source."""

@@ -10,6 +10,8 @@ import os
 import re
 import termios
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -122,8 +124,6 @@ def _checked_format(args: argparse.Namespace) -> str:
 
 
 def _options(args: argparse.Namespace) -> AuditOptions:
-    from dataclasses import replace
-
     from hpcprof.audit.build import AuditOptions
     from hpcprof.audit.policy import Policy
     from hpcprof.config import load_config
@@ -150,8 +150,6 @@ def _options(args: argparse.Namespace) -> AuditOptions:
 
 
 def _selection(args: argparse.Namespace) -> Selection:
-    from datetime import datetime
-
     from hpcprof.audit.selection import Selection, parse_moment
 
     def moment(option: str, text: str | None) -> datetime | None:

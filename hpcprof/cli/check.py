@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,8 +34,6 @@ def build_parser() -> Parser:
 def main(argv: Sequence[str]) -> int:
     options = build_parser().parse_args(argv)
     output.chosen_format(options, inputs=[options.script])
-
-    from dataclasses import asdict
 
     from hpcprof.slurm.check import check_file
 

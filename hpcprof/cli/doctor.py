@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -33,8 +34,6 @@ def build_parser() -> Parser:
 def main(argv: Sequence[str]) -> int:
     options = build_parser().parse_args(argv)
     output.chosen_format(options)
-
-    from dataclasses import asdict
 
     from hpcprof.config import Config, load_config
     from hpcprof.slurm.doctor import Check, examine

@@ -160,11 +160,8 @@ def _value_of_unknown(word: str, words: deque[str], parser: Parser) -> str | Non
         raise HpcprofError(f"there is no option --{name}. Write `{name}:` in a --spec file.")
     known = [*parser._option_string_actions, *(f"--{known}" for known in sbatch.TAKES_VALUE)]
     fix = did_you_mean(name, {option.lstrip("-"): option for option in known})
-    if (
-        equals
-        and name
-        and not difflib.get_close_matches(f"--{name}", known, cutoff=_MISSPELLING_CUTOFF)
-    ):
+    misspelt = difflib.get_close_matches(f"--{name}", known, cutoff=_MISSPELLING_CUTOFF)
+    if equals and name and not misspelt:
         tell(f"--{name} is unknown to hpcprof, and is passed on to sbatch. {fix}".strip())
         return value
     raise HpcprofError(

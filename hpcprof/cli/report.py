@@ -66,9 +66,8 @@ def main(argv: Sequence[str]) -> int:
     else:
         target = locate(options.run, results)
     subject = load_subject(target, _MOST_PROCESSES)
-    subject, mode = (
-        (without_source(subject), 0o666) if options.no_source else (subject, source_mode(target))
-    )
+    mode = 0o666 if options.no_source else source_mode(target)
+    subject = without_source(subject) if options.no_source else subject
     if format == "speedscope":
         from hpcprof.report.render.speedscope import as_speedscope
 

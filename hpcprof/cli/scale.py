@@ -9,6 +9,8 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -106,8 +108,6 @@ def _start_all(
     start: Callable[[JobSpec, int], str | None],
 ) -> None:
     """``start`` returns a job id, or raises HpcprofError for a size that cannot run."""
-    from dataclasses import replace
-
     from hpcprof.collect.study import Trial, write_study
 
     # Every size once before any repeat, so that a drift in the machine's speed favours none.
@@ -134,8 +134,6 @@ def _start_all(
 
 
 def _sized(job: JobSpec, trial: Trial, folder: Path) -> JobSpec:
-    from dataclasses import replace
-
     def filled(words: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(word.replace(_SIZE, str(trial.cpus)) for word in words)
 
@@ -148,8 +146,6 @@ def _sized(job: JobSpec, trial: Trial, folder: Path) -> JobSpec:
 
 
 def _submit_all(job: JobSpec, options: argparse.Namespace, folder: Path) -> list[Submitted]:
-    from functools import cache
-
     from hpcprof.slurm.submit import submit
 
     submitted: list[Submitted] = []

@@ -8,6 +8,7 @@ from importlib.util import decode_source
 from pathlib import Path, PureWindowsPath
 
 from hpcprof.collect.profile_model import TracedFunction
+from hpcprof.groups import grouped
 from hpcprof.units import MIB
 
 _LARGEST_SOURCE_BYTES = 8 * MIB
@@ -28,10 +29,7 @@ class SourceFinder:
         return [*missing, *self._conflicts.values()]
 
     def look_for(self, functions: Sequence[TracedFunction], profile: Path) -> None:
-        by_file: dict[str, list[TracedFunction]] = {}
-        for function in functions:
-            by_file.setdefault(function.file, []).append(function)
-        for file, its_functions in by_file.items():
+        for file, its_functions in grouped(functions, lambda function: function.file).items():
             texts = list(filter(None, map(_read, _places(file, profile))))
             text = next((text for text in texts if _matches(text, its_functions, file)), None)
             if text is None:

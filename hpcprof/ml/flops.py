@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from hpcprof.errors import HpcprofError
+from hpcprof.groups import grouped
 from hpcprof.ml.graphs import ModelGraph, model_graph
 from hpcprof.ml.model import ModelFlops, Operation, OperationType, Shape
 from hpcprof.ml.nodes import final_nodes, in_order
@@ -92,11 +92,8 @@ def _resized(declared: Mapping[str, OpenShape], pinned: Mapping[str, Shape]) -> 
 
 
 def _by_type(operations: Sequence[Operation], total: int) -> tuple[OperationType, ...]:
-    groups = defaultdict(list)
-    for operation in operations:
-        groups[operation.type].append(operation.flops or 0)
-    types = [
-        OperationType(kind, len(each), sum(each), sum(each) / total)
-        for kind, each in groups.items()
-    ]
+    types = []
+    for kind, same in grouped(operations, lambda operation: operation.type).items():
+        flops = sum(operation.flops or 0 for operation in same)
+        types.append(OperationType(kind, len(same), flops, flops / total))
     return tuple(sorted(types, key=lambda each: -each.flops))

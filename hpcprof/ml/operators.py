@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from typing import Any
 
+from hpcprof.groups import grouped
 from hpcprof.ml.model import Operator, OperatorType
 from hpcprof.ml.onnx_model import Feeds, OnnxModel
 
@@ -40,12 +41,9 @@ def time_operators(
 
 
 def by_type(operators: tuple[Operator, ...]) -> tuple[OperatorType, ...]:
-    groups = defaultdict(list)
-    for operator in operators:
-        groups[operator.type].append(operator)
     types = [
         OperatorType(kind, len(ops), sum(op.seconds for op in ops), sum(op.share for op in ops))
-        for kind, ops in groups.items()
+        for kind, ops in grouped(operators, lambda op: op.type).items()
     ]
     return tuple(sorted(types, key=lambda each: -each.share))
 

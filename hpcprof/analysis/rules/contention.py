@@ -8,7 +8,7 @@ from hpcprof.text import plural
 
 
 def check(case: Case) -> Finding | None:
-    wanted, busy = case.wanted * case.cpus, case.activity.share(case.activity.cores)
+    wanted, busy = case.wanted * case.cpus, case.activity.mean_cores
     if wanted < 0.5 or 1 - busy / wanted < case.limits.contention_share:
         return None
     usable = case.cpu.usable or case.cpus

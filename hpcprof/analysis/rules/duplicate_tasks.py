@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.model import Finding
@@ -11,6 +10,7 @@ from hpcprof.analysis.rules import phrases
 from hpcprof.analysis.wording import program_and_script
 from hpcprof.analysis.workers import Task
 from hpcprof.collect.model import Process
+from hpcprof.groups import grouped
 from hpcprof.probe.ranks import MPI_RANK_VARIABLES
 from hpcprof.units import MIB, format_core_time, format_duration
 
@@ -22,9 +22,7 @@ _KNOWS_ITS_RANK = re.compile(
 
 
 def check(case: Case) -> Finding | None:
-    steps: dict[str | None, list[Task]] = defaultdict(list)
-    for task in case.ranks:
-        steps[task.step].append(task)
+    steps = grouped(case.ranks, lambda task: task.step)
     tasks = max(steps.values(), key=lambda step: sum(t.cpu_seconds for t in step), default=[])
     seconds = [task.cpu_seconds for task in tasks]
     if len(tasks) < 2 or case.share_of_work(sum(seconds)) < 0.5:

@@ -32,7 +32,7 @@ def check(case: Case) -> Finding | None:
         f"{max(threads, 2)} threads take turns on one core, because Python runs one thread "
         f"at a time (the GIL): {phrases.idle(case.idle_core_seconds)}.",
         f"The threads of {label(process)} shared its work, the busiest doing {busiest:.0%}, "
-        f"yet the job kept {case.activity.share(case.activity.cores):.1f} of {case.cpus} cores "
+        f"yet the job kept {case.activity.mean_cores:.1f} of {case.cpus} cores "
         "busy.",
         f"Use processes instead of threads ({how})",
     )

@@ -12,6 +12,7 @@ from hpcprof.analysis.rules import phrases
 from hpcprof.analysis.wording import where
 from hpcprof.analysis.workers import is_pool_worker, label
 from hpcprof.collect.model import Process
+from hpcprof.groups import grouped
 from hpcprof.units import format_duration
 
 _MPI_WAIT = re.compile(
@@ -46,11 +47,9 @@ def _idle_workers(case: Case) -> Finding | None:
 
 def _teams(case: Case) -> list[Loads]:
     """Workers that were started together to share one piece of work."""
-    teams: dict[object, list[Process]] = defaultdict(list)
     parents = {(p.node, p.parent_pid, p.name) for p in case.processes}
-    for process in case.processes:
-        if (process.node, process.pid, process.name) not in parents:
-            teams[process.node, process.step, process.name].append(process)
+    leaves = (p for p in case.processes if (p.node, p.pid, p.name) not in parents)
+    teams = grouped(leaves, lambda p: (p.node, p.step, p.name))
     loads = [
         [(label(p), _load(p)) for p in _together(team)] for team in teams.values() if len(team) > 1
     ]

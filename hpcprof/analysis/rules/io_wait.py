@@ -32,7 +32,7 @@ def check(case: Case) -> Finding | None:
     threads = min(max(case.most_workers, float(activity.blocked.max())), case.cpus)
     blocked = np.minimum(activity.blocked, np.maximum(threads - activity.demand, 0))
     waiting = activity.share(np.maximum(blocked, not_running))
-    busy = activity.share(activity.cores)
+    busy = activity.mean_cores
     share = waiting / (waiting + busy or 1)
     if share < case.limits.io_share or waiting < 0.2 / activity.crowding:
         return None

@@ -12,7 +12,7 @@ from hpcprof.text import plural
 def check(case: Case) -> Finding | None:
     if not case.wasteful:
         return None
-    line, busy = case.idlest_line, case.activity.share(case.activity.cores)
+    line, busy = case.idlest_line, case.activity.mean_cores
     if case.most_workers > 1:
         evidence = f"{case.most_workers} workers shared the work, but seldom ran all at once."
         action = "Look for a lock that they share, uneven or tiny tasks, or large arguments"

@@ -50,12 +50,7 @@ def _agents_share(node: Node) -> str:
 def overrequest(case: Case, advice: Recommendation) -> Finding | None:
     node = fullest_node(case.run)
     peak, requested = peak_memory(node), requested_memory(case.run, node)
-    if (
-        not advice.mem
-        or not peak
-        or not requested
-        or peak >= case.limits.memory_warning * requested
-    ):
+    if not (advice.mem and peak and requested and peak < case.limits.memory_warning * requested):
         return None
     spare = requested - peak
     excess = case.limits.memory_spare_gib_per_cpu * GIB * node.allocated_cpus

@@ -61,8 +61,8 @@ def blame(case: Case, part: Phase, doing: str) -> str:
 def the_rest(case: Case, part: Phase) -> str:
     if part.share > 0.99:
         return ""
-    mean = case.activity.share(case.activity.cores)
-    rest = min(max(mean - part.share * part.cores, 0.0) / (1 - part.share), case.allocated)
+    left = max(case.activity.mean_cores - part.share * part.cores, 0.0)
+    rest = min(left / (1 - part.share), case.allocated)
     return f"The rest of the job keeps {rest:.1f} cores busy."
 
 

@@ -22,12 +22,13 @@ def throughout(case: Case) -> Finding | None:
         return None
     if _all_in_a_pool(case):
         return None
+    limits = _limits_set(case)
     evidence = phrases.sentences(
         phrases.longest_line(case, case.serial),
         _caller(case),
-        f"On average {case.activity.share(case.activity.cores):.1f} cores were busy.",
+        f"On average {case.activity.mean_cores:.1f} cores were busy.",
         _busiest(case),
-        _thread_limit(case),
+        *(f"{name}=1 holds its numerical libraries to one thread." for name in limits[:1]),
     )
     finding = Finding("serial", case.severity, _message(case), evidence, _fix(case))
     return phrases.at(phrases.line_of(case, case.serial), phrases.or_fewer(case, finding))
@@ -106,11 +107,6 @@ def _busiest(case: Case) -> str:
 def _limits_set(case: Case) -> list[str]:
     variables = case.processes[0].variables if case.processes else {}
     return [name for name in _THREAD_LIMITS if variables.get(name) == "1"]
-
-
-def _thread_limit(case: Case) -> str:
-    names = _limits_set(case)
-    return f"{names[0]}=1 holds its numerical libraries to one thread." if names else ""
 
 
 def _loop(path: list[Line]) -> str:

@@ -31,10 +31,8 @@ def hung(case: Case) -> Finding | None:
     silence = float(activity.ends[-1]) - since
     if silence < max(case.limits.stalled_share * activity.duration, 1.0):
         return None
-    if (
-        activity.mean(activity.cores, activity.ends > since)
-        >= _SILENT * case.lanes + case.sampler_cores
-    ):
+    cores_since = activity.mean(activity.cores, activity.ends > since)
+    if cores_since >= _SILENT * case.lanes + case.sampler_cores:
         return None
     line = case.last_line
     running = case.run.job.state == "RUNNING"

@@ -31,13 +31,6 @@ class JobId(NamedTuple):
     step: str | None
 
 
-class Resources(NamedTuple):
-    cpus: float
-    nodes: float
-    memory: float
-    gpus: float
-
-
 def text(cell: bytes) -> str:
     return unicodedata.normalize("NFC", cell.decode(errors="replace").strip().strip("\0"))
 
@@ -88,8 +81,8 @@ def requested_memory(cell: bytes) -> tuple[float, bool, bool]:
     return UNREADABLE if size > 0 and word[-1:].isdigit() else size, per_cpu, per_node
 
 
-def resources(cell: bytes) -> Resources:
-    """From a list such as ``cpu=4,gres/gpu=1,mem=8G,node=1``."""
+def resources(cell: bytes) -> tuple[float, float, float, float]:
+    """CPUs, nodes, memory and GPUs, from a list such as ``cpu=4,gres/gpu=1,mem=8G,node=1``."""
     items = _plain(cell).split(",")
     whole = bool(items[-1]) and not items[-1].endswith("+")
     pairs = [item.strip().partition("=") for item in (items if whole else items[:-1])]
@@ -97,7 +90,7 @@ def resources(cell: bytes) -> Resources:
     typed_gpus = sum(count for name, count in counts.items() if name.startswith("gres/gpu:"))
     gpus = counts.get("gres/gpu", typed_gpus or (0 if whole else math.nan))
     cpus, nodes, memory = (counts.get(name, math.nan) for name in ("cpu", "node", "mem"))
-    return Resources(cpus, nodes, memory, gpus)
+    return cpus, nodes, memory, gpus
 
 
 def generic_gpus(cell: bytes) -> float:

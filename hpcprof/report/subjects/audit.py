@@ -85,10 +85,8 @@ def _skipped(entry: Skipped) -> str:
 
 def _figures(audit: Audit) -> Iterator[Figure]:
     total = audit.total
-    rated, of = (
-        f"over {plural(total.rated_jobs, 'job')}",
-        f"of {format_core_hours(total.core_hours)}",
-    )
+    rated = f"over {plural(total.rated_jobs, 'job')}"
+    of = f"of {format_core_hours(total.core_hours)}"
     wasted = total.wasted_core_hours and 3600 * total.wasted_core_hours
     yield from common.efficiency_figures(total.cpu_efficiency, rated, wasted, of, "Wasted")
     if total.wasted_cost is not None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from hpcprof.errors import HpcprofError
+from hpcprof.groups import grouped
 from hpcprof.ml.model import ModelFlops, ModelTimes, Runtime
 from hpcprof.ml.shapes import describe_inputs
 from hpcprof.report.cells import Span, number, ratio, tenths
@@ -92,12 +92,10 @@ def _flops(cost: ModelFlops) -> Document:
         f"One call{inputs} takes {at_least}{plural(cost.total, 'floating-point operation')}, "
         "counting a multiply-add as two."
     )
-    uncounted = defaultdict(list)
-    for operation in cost.uncounted:
-        uncounted[operation.type, operation.why_uncounted].append(operation.name)
+    uncounted = grouped(cost.uncounted, lambda operation: (operation.type, operation.why_uncounted))
     reasons = [
-        Paragraph(f"{why} ({listed(names, 1)})", f"{kind}:")
-        for (kind, why), names in uncounted.items()
+        Paragraph(f"{why} ({listed([each.name for each in same], 1)})", f"{kind}:")
+        for (kind, why), same in uncounted.items()
     ]
     by_type = (_TYPE, Column("Operations", "operations", number), _FLOPS, _SHARE)
     share = _SHARE._replace(read=lambda operation: ratio(operation.flops, cost.total))
