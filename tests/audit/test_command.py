@@ -49,6 +49,17 @@ def test_text_leads_with_the_answer(audit):
         assert any(line.startswith(start) for line in lines), start
 
 
+def test_a_narrow_terminal_keeps_names_and_whole_figures(audit, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "50")
+    lines = [" ".join(line.split()) for line in audit("--cost", 2).out.splitlines()]
+    assert any(line.startswith("bo 10.0 20.00 38%") for line in lines)
+
+
+def test_the_worst_jobs_do_not_pass_for_all_jobs(audit):
+    content = dump(*(job(n, TotalCPU="00:30:00") for n in range(1, 61)))
+    assert "The 50 worst jobs   5 of 50; more with --top or --by job" in audit(content=content).out
+
+
 def test_json_by_job_from_gzip_on_standard_input():
     packed = gzip.compress(CONTENT.encode())
     done = hpcprof("audit", "-", "--by=job", "--format=json", input=packed, text=False)

@@ -134,7 +134,7 @@ def _charts(array: ArraySummary) -> Iterator[Chart]:
         ]
         near = request and request <= _FURTHEST_LIMIT * (array.largest(metric) or 0)
         limit = (request, f"{show(request)} requested") if request and near else None
-        if series:
+        if series and len(array.tasks) > 1:
             yield Chart(f"{label} of each task", "count", unit, series, limit)
 
 

@@ -62,7 +62,7 @@ def document(audit: Audit, top: int) -> Document:
         notes=caveats(audit),
         data=audit_data.totals(audit),
         main_table="rows",
-        how_to_see_more="--top shows more",
+        how_to_see_more="--top shows more" if audit.by == "job" else "more with --top or --by job",
     )
 
 
@@ -106,9 +106,9 @@ def _usage_columns(audit: Audit, rows: Sequence[GroupRow | Week]) -> tuple[Colum
             "Cost", "usage.wasted_cost", partial(cost, currency=audit.currency, largest=dearest)
         ),
         Column("CPU used", "usage.cpu_efficiency", format_percent, unknown=UNKNOWN),
-        Column("Mem used", "usage.memory_efficiency", format_percent),
-        Column("Limit used", "usage.time_efficiency", format_percent),
-        Column("Jobs", "usage.jobs", number),
+        Column("Mem used", "usage.memory_efficiency", format_percent, optional=True),
+        Column("Limit used", "usage.time_efficiency", format_percent, optional=True),
+        Column("Jobs", "usage.jobs", number, optional=True),
         Column("Core-h", "usage.core_hours", amount, optional=True),
         Column("Wasted GiB-h", "usage.wasted_gib_hours", amount, optional=True),
         Column("Patterns", "usage.patterns", ", ".join, "text", optional=True),
@@ -173,7 +173,10 @@ def _jobs(audit: Audit, top: int) -> Section:
         (_job_name(j), j.user or "", j.wasted_core_hours, j.core_hours) for j in jobs if j.rank
     ]
     table = Table(None, jobs, columns, usual=top, note=note, most=_MOST_ROWS)
-    return Section("Worst jobs", [_waste_bars(worst[:_BARS]), table])
+    # The audit keeps only the worst, so their number must not pass for that of all jobs.
+    is_cut = len(jobs) > 1 and sum(job.tasks for job in jobs) < audit.total.rated_jobs
+    title = f"The {len(jobs):,} worst jobs" if is_cut else "Worst jobs"
+    return Section(title, [_waste_bars(worst[:_BARS]), table])
 
 
 def _pattern(pattern: Pattern) -> Card:

@@ -53,14 +53,17 @@ class _Measure(NamedTuple):
 
 def document(comparison: Comparison) -> Document:
     before, after = comparison.before, comparison.after
+    runs = {"Before:": before, "After:": after}
+    verdicts = [Paragraph(run.verdict, when) for when, run in runs.items()]
     return Document(
         title="Comparison",
         name=" and ".join(dict.fromkeys(filter(None, (before.name, after.name)))),
-        facts=[_run("Before:", before), _run("After:", after)],
+        # A bare profile file has no job to name.
+        facts=[_run(when, run) for when, run in runs.items() if run.state or run.cpus],
         verdict=comparison.verdict,
         sections=[
             _totals(comparison),
-            _runs(comparison),
+            Section("Each run's own verdict", verdicts, shown="in full"),
             _regions(comparison),
             _lines(comparison),
             _findings(comparison),
@@ -99,8 +102,8 @@ def _totals(comparison: Comparison) -> Section:
         Column("", "label", kind="label"),
         Column("Before", lambda each: each.show(each.change.before)),
         Column("After", lambda each: each.show(each.change.after)),
-        Column("Change", "amount"),
-        Column("", "judgement", kind="label"),
+        Column("Change", "amount", optional=True),
+        Column("", "judgement", kind="label", optional=True),
     )
     fields = "metric change.before change.after change.difference change.ratio change.better"
     table = Table("changes", known, columns, lambda: Records.of(every, fields))
@@ -110,12 +113,6 @@ def _totals(comparison: Comparison) -> Section:
         if each.amount and each.metric != "cpu_seconds"
     ]
     return Section("Totals", [OnPage(lambda: [Figures(figures)]), table])
-
-
-def _runs(comparison: Comparison) -> Section:
-    runs = {"Before:": comparison.before, "After:": comparison.after}
-    verdicts = [Paragraph(run.verdict, when) for when, run in runs.items()]
-    return Section("Each run's own verdict", verdicts, shown="in full")
 
 
 def _regions(comparison: Comparison) -> Section:
