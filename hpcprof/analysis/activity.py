@@ -19,14 +19,14 @@ from hpcprof.collect.model import Floats, Node, Run, Samples
 
 Mask = NDArray[np.bool_]
 
-# From this much demand for each busy core, cores busy says more about the node than the job.
+# Above this ratio of demand to cores busy, the node's other load is what limits cores busy.
 CROWDED = 1.25
-_WORKING = 0.05  # cores
+_WORKING_CORES = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class Activity:
-    """An index is an interval that every observed node logged."""
+    """Each array has a value for each interval that every observed node logged."""
 
     ends: Floats
     seconds: Floats
@@ -35,7 +35,7 @@ class Activity:
     runnable: Floats  # demand, or the sampled count of runnable threads if that is higher
     blocked: Floats  # threads waiting for a disk
     io_rate: Floats  # bytes a second
-    watched_cpu_seconds: float  # up to the last look at the processes, whose figures end there
+    watched_cpu_seconds: float  # until the processes were last read, where their figures end
 
     @property
     def duration(self) -> float:
@@ -51,8 +51,8 @@ class Activity:
         return self.share(self.demand) / self.mean_cores if self.mean_cores else 1.0
 
     @property
-    def under_way(self) -> Mask:
-        """After start-up, which on a crowded node can take seconds and looks serial."""
+    def after_start_up(self) -> Mask:
+        """Start-up is left out because on a crowded node it takes seconds, and looks serial."""
         little_done = np.cumsum(self.cores * self.seconds) < START_UP_CPU_SECONDS
         starting = np.logical_and.accumulate(little_done & (self.demand > 0.5))
         starting[-1] = False
@@ -66,7 +66,7 @@ class Activity:
         seconds = float(self.seconds[during].sum())
         return float(self.seconds[during] @ values[during]) / seconds if seconds else 0.0
 
-    def plateau(self) -> float:
+    def peak_demand(self) -> float:
         """The demand under which nine tenths of the work was done."""
         order = np.argsort(self.demand)
         work = np.cumsum((self.seconds * self.demand)[order])
@@ -90,31 +90,33 @@ def build_activity(run: Run, workers: Sequence[Worker]) -> Activity | None:
     io_rate = np.nansum(
         [rate(log, log.read_bytes + log.write_bytes, edges) for log in logs], axis=0
     )
-    last_look = _last_look(run, workers)
-    watched = float(np.nansum(cores * np.diff(np.minimum(edges, last_look))))
-    if len(cores) > 1 and (last_look < edges[-1] - 0.25 or np.isnan(snapshots)[:, -1].all()):
-        # The last reading finds the processes gone, and with them their waits and their traffic.
+    last_reading = _last_process_reading(run, workers)
+    watched = float(np.nansum(cores * np.diff(np.minimum(edges, last_reading))))
+    if len(cores) > 1 and (last_reading < edges[-1] - 0.25 or np.isnan(snapshots)[:, -1].all()):
+        # The processes had ended by the last reading, so it lacks their waits and their I/O.
         for series in (sampled, blocked, io_rate):
             series[-1] = max(series[-2:])
-        if demand[-2] > 1.1 * cores[-2] + 0.05:  # it was queueing, and presumably went on
+        if demand[-2] > 1.1 * cores[-2] + 0.05:  # threads were queueing just before the end
             demand[-1] = max(*demand[-2:], sampled[-2])
     if sum(w.process.cpu_seconds for w in workers) >= 0.6 * watched > 0:
-        # On a crowded node helper threads queue too, each time they wake, but want no core.
+        # On a crowded node, helper threads queue each time they wake. That is not demand for a
+        # core, so demand is capped at the number of threads that do real work.
         gil_queue = over_time(workers, [worker.gil_queue for worker in workers], edges)
         demand = np.maximum(demand - gil_queue, np.minimum(demand, 1))
-        ceiling = np.maximum(over_time(workers, [worker.width for worker in workers], edges), 1)
+        ceiling = np.maximum(over_time(workers, [w.cores_wanted for w in workers], edges), 1)
         demand, sampled = np.minimum(demand, ceiling), np.minimum(sampled, ceiling)
-        # A thread that ends takes its last waits with it, which matters only where waits are long.
+        # The wait time of a thread that has ended is lost, which matters only on a crowded node.
         crowded = np.nansum(demand * seconds) > CROWDED * np.nansum(cores * seconds)
         listed = sum(sum(worker.process.thread_cpu_seconds) for worker in workers)
         incomplete = crowded and listed < 0.7 * watched
     else:
-        # Workers that come and go between readings leave no wait times, only snapshots. Those
-        # catch parent and child together now and then, so it takes three in a row to count.
+        # Workers that start and end between readings leave no wait times, so the sampled count of
+        # runnable threads is used. A sample may catch a parent as it starts its child, so a count
+        # is believed only if it holds for three samples in a row.
         padded = np.pad(sampled, 1, mode="reflect")
         sampled, incomplete = np.min([padded[:-2], sampled, padded[2:]], axis=0), np.True_
     runnable = np.fmax(np.fmax(sampled, demand), cores)
-    demand = np.where(incomplete & (cores > _WORKING), runnable, np.fmax(demand, cores))
+    demand = np.where(incomplete & (cores > _WORKING_CORES), runnable, np.fmax(demand, cores))
     return Activity(
         ends=edges[1:][logged],
         seconds=seconds[logged],
@@ -127,7 +129,7 @@ def build_activity(run: Run, workers: Sequence[Worker]) -> Activity | None:
     )
 
 
-def _last_look(run: Run, workers: Sequence[Worker]) -> float:
+def _last_process_reading(run: Run, workers: Sequence[Worker]) -> float:
     """When the processes that matter were last read. A helper may outlive them by a moment."""
     latest = max((p.end_seconds for node in run.nodes for p in node.processes), default=np.inf)
     by_workers = max((worker.process.end_seconds for worker in workers), default=latest)

@@ -60,7 +60,7 @@ def summarize_array(
         tasks=tasks,
         expected_tasks=expected,
         missing_tasks=missing,
-        missing_task_ids=_gaps([task.task_id or 0 for task in tasks], missing or 0),
+        missing_task_ids=_missing_ids([task.task_id or 0 for task in tasks], missing or 0),
         failed_task_ids=tuple(
             task.task_id or 0 for task in tasks if task.state not in ("COMPLETED", "RUNNING")
         ),
@@ -107,7 +107,7 @@ def digest_task(run: Run, limits: Thresholds) -> Digest:
     return Digest(task, run.job, run.request, findings, need, code.regions, code.lines)
 
 
-def _gaps(ids: list[int], missing: int) -> tuple[int, ...]:
+def _missing_ids(ids: list[int], missing: int) -> tuple[int, ...]:
     """Slurm gives a task the array's size but not its ids, which need not be consecutive."""
     step = int(np.gcd.reduce(np.diff(ids))) if len(ids) > 2 else 1
     gaps = (ids[-1] - ids[0]) // step + 1 - len(ids)
@@ -122,7 +122,7 @@ def _spread(tasks: Sequence[ArrayTask], metric: str) -> Spread | None:
 
 
 def _outliers(tasks: Sequence[ArrayTask]) -> tuple[Outlier, ...]:
-    """Far from the median, by the array's own scatter and in a way that matters."""
+    """Tasks far from the median, both against the usual scatter and in absolute terms."""
     found = []
     for metric, least, phrase, show in (
         ("elapsed_seconds", 2.0, "took", format_duration),
@@ -166,7 +166,7 @@ def _advice(digests: Sequence[Digest], missing: int, limits: Thresholds) -> Reco
 
 
 def _findings(digests: Sequence[Digest], advice: Recommendation) -> tuple[ArrayFinding, ...]:
-    """Each cause once, without a single task's sizes: only the array's advice suits them all."""
+    """Each cause once. A size advised for one task is left out, as it may not suit the others."""
     every = ((finding, digest.task) for digest in digests for finding in digest.findings)
     sized = {
         "memory-overrequest": ("--mem", advice.mem, "peak_memory_bytes"),

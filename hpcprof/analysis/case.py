@@ -27,10 +27,10 @@ from hpcprof.analysis.workers import (
 )
 from hpcprof.collect.model import Floats, Node, Process, Run
 
-# Demand below this is a job doing nothing, and up to _ONE_CORE a job doing one thing at a time.
+# A job is idle while its demand is below _ASLEEP, and serial from there up to _ONE_CORE.
 _ASLEEP = 0.3
 _ONE_CORE = 1.3
-# Where CPUs are scarce, a library's helper threads queue long for each moment's work.
+# On a crowded node the limit is higher, since a library's helper threads queue and add to demand.
 _ONE_CROWDED_CORE = 1.7
 _SAMPLER_CORES = 0.006  # in each Python process, even an idle one
 
@@ -51,7 +51,7 @@ class Case:
 
     @cached_property
     def elapsed(self) -> float:
-        """What findings speak of: the job, or the part of it that a logger lived to record."""
+        """The job's length, or only the recorded part if the logger stopped well before its end."""
         logged = self.activity.duration
         return self.job_seconds if logged >= 0.9 * self.job_seconds else logged
 
@@ -61,7 +61,7 @@ class Case:
 
     @cached_property
     def allocated(self) -> int:
-        """On the nodes with data."""
+        """The allocated CPUs, counting only the nodes that have data."""
         return self.cpu.observed or 1
 
     @cached_property
@@ -76,30 +76,30 @@ class Case:
         if (node.offered_cpus or node.allocated_cpus) < node.allocated_cpus:
             return cpus * threads
         asked = self.run.request.cpus or 0
-        if asked % 2 and self.cpu.allocated == asked + 1:  # rounded up, though no sibling shows
+        if asked % 2 and self.cpu.allocated == asked + 1:  # Slurm rounded up to a whole core
             threads = max(threads, 2)
         nodes = min(len(self.run.nodes), self.tasks)
         return math.ceil(cpus / nodes / threads) * threads * nodes if threads > 1 else cpus
 
     @cached_property
     def cpus(self) -> int:
-        """What the job answers for: not the sibling threads that Slurm added to its request."""
+        """The CPUs that it is judged on, without hardware threads that Slurm added unasked."""
         requested = self.run.request.cpus or self.allocated
         return min(self.allocated, max(requested, self.physical_cores))
 
     @cached_property
-    def wanted(self) -> float:
+    def wanted_efficiency(self) -> float:
         """The efficiency that the job would have had with its CPUs to itself."""
-        activity = self.activity
-        return activity.mean(np.minimum(activity.demand, self.cpus), activity.under_way) / self.cpus
+        usable = np.minimum(self.activity.demand, self.cpus)
+        return self.activity.mean(usable, self.activity.after_start_up) / self.cpus
 
     @property
     def idle_core_seconds(self) -> float:
-        """As measured, like every figure that a finding quotes."""
+        """From cores busy and not from demand, since a finding quotes only measured figures."""
         return max(self.cpus - self.activity.mean_cores, 0) * self.activity.duration
 
     def share_of_work(self, cpu_seconds: float) -> float:
-        """For CPU time read from processes, which lacks their last moments."""
+        """Processes' figures lack their last moments, so the whole stops at that point too."""
         seen = sum(process.cpu_seconds for process in self.processes)
         return cpu_seconds / (max(seen, self.activity.watched_cpu_seconds) or 1.0)
 
@@ -112,12 +112,12 @@ class Case:
 
     @property
     def wasteful(self) -> bool:
-        return self.wanted < self.limits.cpu_warning
+        return self.wanted_efficiency < self.limits.cpu_warning
 
     @property
     def severity(self) -> Severity:
-        """For a cause of idle cores."""
-        if self.wanted < self.limits.cpu_critical:
+        """The severity of any finding that explains idle cores."""
+        if self.wanted_efficiency < self.limits.cpu_critical:
             return "critical"
         return "warning" if self.wasteful else "info"
 
@@ -126,33 +126,34 @@ class Case:
         return find_tasks(self.processes)
 
     @cached_property
-    def launched(self) -> int:
+    def launched_tasks(self) -> int:
         """The most tasks that srun or mpirun had running at once."""
         return most_at_once(task.span for task in self.ranks)
 
     @cached_property
     def tasks(self) -> int:
         """How many of the requested tasks ran side by side; a plain script is one."""
-        return self.launched if 1 < self.launched <= (self.run.request.tasks or 1) else 1
+        launched = self.launched_tasks
+        return launched if 1 < launched <= (self.run.request.tasks or 1) else 1
 
     @cached_property
     def cpus_per_task(self) -> int:
         """What each task that ran had to itself. A script without srun has its whole node."""
         request = self.run.request
-        if self.launched and (request.tasks or 1) > 1:
+        if self.launched_tasks and (request.tasks or 1) > 1:
             asked = request.cpus_per_task or max(self.cpus // (request.tasks or 1), 1)
-            if self.launched >= (request.tasks or 1):
+            if self.launched_tasks >= (request.tasks or 1):
                 return asked
             # Unless it is bound to its own, a task also has the CPUs of those that did not run.
             members = (process for task in self.ranks for process in task.processes)
             reach = max((len(each.cpu_ids) for p in members for each in p.affinity), default=0)
-            used = round(self.activity.mean_cores / self.launched)
-            most = min(self.run.nodes[0].allocated_cpus, self.cpus // self.launched)
+            used = round(self.activity.mean_cores / self.launched_tasks)
+            most = min(self.run.nodes[0].allocated_cpus, self.cpus // self.launched_tasks)
             return max(asked, min(max(reach, used), most))
         return min(self.run.nodes[0].allocated_cpus, self.cpus)
 
     @cached_property
-    def lanes(self) -> int:
+    def serial_cores(self) -> int:
         """The cores that the job keeps busy when no task does two things at once."""
         return self.tasks if self.cpus >= 2 * self.tasks else 1
 
@@ -164,9 +165,10 @@ class Case:
 
     @cached_property
     def sampler_cores(self) -> float:
-        """What a thread in each Python keeps busy, which in a large idle pool would pass for work.
+        """The cores that hpcprof's threads keep busy, which in a large idle pool look like work.
 
-        The tracer has one, and so had the sampler in records that count no samples.
+        The tracer has a thread in each Python. So did the sampler in older records, which are
+        those with no counts of samples.
         """
         has_thread = any(line.hits or line.samples is None for line in self.code.lines)
         sampled = [span(p) for p in self.processes if is_python(p)] if has_thread else []
@@ -183,7 +185,7 @@ class Case:
     @cached_property
     def most_serial_demand(self) -> float:
         one_core = _ONE_CROWDED_CORE if self.activity.crowding > CROWDED else _ONE_CORE
-        return one_core * self.lanes + self.sampler_cores
+        return one_core * self.serial_cores + self.sampler_cores
 
     @cached_property
     def serial(self) -> Phase:
@@ -194,7 +196,7 @@ class Case:
         return self.phases.with_demand(self.most_serial_demand)
 
     def idle_during(self, phase: Phase) -> float:
-        """Core-seconds."""
+        """The idle core-seconds of a phase."""
         return max(self.cpus - phase.cores, 0.0) * phase.share * self.elapsed
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Where the record lacks so much that idle cores in it may not be the job's."""
+"""Finds records so incomplete that cores which look idle may have been busy."""
 
 from __future__ import annotations
 

@@ -23,7 +23,7 @@ _MOST_EDITED = 60
 
 @dataclass(frozen=True)
 class Match:
-    """A line has a number but no profile on a side where it exists and took no time."""
+    """One line in both runs. Where it exists but took no time, it has a number and no Line."""
 
     before: Line | None
     after: Line | None
@@ -46,7 +46,7 @@ def match_lines(
     after: Sequence[Line],
     after_sources: Mapping[str, str],
 ) -> Iterator[Match]:
-    """The lines come hottest first."""
+    """Give the slowest lines first, since only those are checked for edits."""
     old, new = (grouped(lines, lambda line: line.file) for lines in (before, after))
     for old_file, new_file in _pair_files(list(old), list(new)):
         numbers = _unchanged(before_sources.get(old_file, ""), after_sources.get(new_file, ""))
@@ -75,7 +75,7 @@ def _match_file(old: list[Line], new: list[Line], numbers: dict[int, int]) -> It
         if (number := numbers.get(line.line)) is not None:
             renamed = next((key for key in kept if key[0] == number), None)
             key = (number, line.function) if (number, line.function) in kept else renamed
-            # Without a profile of its own, it is shown under the name that its file has now.
+            # A line that took no time in the second run is still shown under its file's new name.
             moved = replace(line, file=new[0].file)
             yield Match(moved, kept.pop(key) if key else None, line.line, number)
     yield from (Match(None, line, backwards[line.line], line.line) for line in kept.values())

@@ -23,7 +23,7 @@ class Phase:
 
 @dataclass(frozen=True, eq=False)
 class Phases:
-    """Pieces that make up the job once, so that the phases taken from them never overlap."""
+    """The job's time in pieces that do not overlap, so that no time is in two phases."""
 
     shares: Floats
     demand: Floats
@@ -42,8 +42,11 @@ class Phases:
 
 
 def phases_of(activity: Activity, code: CodeSummary, elapsed: float) -> Phases:
-    """The log blurs phases shorter than its interval, and the lines blur phases within one line.
-    Blur draws figures towards their mean, so the record with the wider spread is the sharper."""
+    """Divides the job by log interval or by line, whichever tells its phases apart better.
+
+    The log averages over phases shorter than its interval, and a line over phases within it.
+    Averaging pulls figures towards the mean, so the division with more variance is the sharper.
+    """
     timed = _line_demands(activity, code)
     long = {line: d for line, d in timed.items() if (line.own_wall_seconds or 0) >= 0.05 * elapsed}
     log = Phases(activity.seconds / activity.duration, activity.demand, activity.cores, long)
@@ -54,7 +57,7 @@ def phases_of(activity: Activity, code: CodeSummary, elapsed: float) -> Phases:
     rest = 1 - shares.sum()
 
     def with_rest(values: list[float], logged: Floats) -> Floats:
-        """The time outside Python has what the lines leave of the log's total."""
+        """Adds a value for the time outside Python, so that the mean equals the log's."""
         left = (activity.share(logged) - shares @ values) / max(rest, 1e-9)
         return np.append(values, np.clip(left, logged.min() / 2, logged.max()))
 
@@ -64,10 +67,10 @@ def phases_of(activity: Activity, code: CodeSummary, elapsed: float) -> Phases:
         with_rest([line.own_cores_busy or 0.0 for line in timed], activity.cores),
         long,
     )
-    return max(lines, log, key=_spread)
+    return max(lines, log, key=_variance)
 
 
-def _spread(phases: Phases) -> float:
+def _variance(phases: Phases) -> float:
     return float(phases.shares @ (phases.demand - phases.shares @ phases.demand) ** 2)
 
 

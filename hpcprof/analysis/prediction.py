@@ -27,16 +27,16 @@ def predict(case: Case, sizes: list[int]) -> list[Prediction]:
 
 
 def best_size(case: Case) -> Prediction:
-    """The knee: where the product of time and core-hours is least."""
+    """The size with the least product of time and core-hours, which balances the two."""
     now = case.cpus_per_task
-    most = min(now, int(np.ceil(_occupied(case).max())) + 3)
+    most = min(now, int(np.ceil(_busy_workers(case).max())) + 3)
     sizes = [size for size in range(1, most + 1) if size <= 16 or size % 4 == 0]
     present, *others = predict(case, [now, *sizes])
     best = min([present, *others], key=lambda p: p.elapsed_seconds * p.core_hours)
     return best if best.core_hours <= (1 - _LEAST_SAVING) * present.core_hours else present
 
 
-def cut_short(case: Case) -> str | None:
+def why_not_size_down(case: Case) -> str | None:
     """Why this run cannot show that the job needs less, as the end of a sentence."""
     state = case.run.job.state
     if state == "RUNNING":
@@ -55,18 +55,18 @@ def cut_short(case: Case) -> str | None:
 def _profiles(case: Case) -> list[tuple[Floats, Floats]]:
     """Pairs of (seconds, demand): by log interval, and by line within each window."""
     # A worker that waits for a disk still holds its place in a pool that is sized to the CPUs.
-    profiles = [(case.activity.seconds, _occupied(case))]
+    profiles = [(case.activity.seconds, _busy_workers(case))]
     if case.line_shares and not _crowded(case):
         profiles.append(case.line_shares)
     return profiles
 
 
 def _crowded(case: Case) -> bool:
-    """Then cores busy is not what the job wanted. Otherwise it is the more exact figure."""
+    """On a crowded node cores busy understates the need. Elsewhere it is the better figure."""
     return case.activity.crowding > 1.15
 
 
-def _occupied(case: Case) -> Floats:
+def _busy_workers(case: Case) -> Floats:
     activity = case.activity
     running = activity.demand if _crowded(case) else activity.cores
     threads = case.most_workers or float(activity.blocked.max())

@@ -28,7 +28,7 @@ def build_regions(run: Run) -> Iterator[Region]:
 
 
 def add_regions(regions: Iterable[Region]) -> tuple[Region, ...]:
-    """Those of one name as one, with cores and efficiency weighted by their time."""
+    """Merges the regions of each name, with cores and efficiency weighted by their time."""
     named = grouped(regions, lambda region: region.name)
     return tuple(_added(name, same) for name, same in named.items())
 

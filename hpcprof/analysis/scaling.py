@@ -10,7 +10,7 @@ import numpy as np
 
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.model import Recommendation, Summary
-from hpcprof.analysis.scaling_advice import explained
+from hpcprof.analysis.scaling_advice import with_advice
 from hpcprof.analysis.scaling_model import (
     AmdahlFit,
     LineScaling,
@@ -57,7 +57,7 @@ def summarize_study(record: StudyRecord, thresholds: Mapping[str, float] | None 
         notes=(),
         regions=tuple(_regions(completed)),
     )
-    return explained(study, record, completed, limits)
+    return with_advice(study, record, completed, limits)
 
 
 def fit_amdahl(times: Mapping[int, float]) -> AmdahlFit | None:
@@ -67,9 +67,10 @@ def fit_amdahl(times: Mapping[int, float]) -> AmdahlFit | None:
     cpus, seconds = np.array(list(times), dtype=float), np.array(list(times.values()))
     terms = np.column_stack([1 / seconds, 1 / (cpus * seconds)])
     parts = np.linalg.lstsq(terms, np.ones(len(cpus)), rcond=None)[0]
-    bent = parts.min() < 0
-    if bent:
-        # Faster than linear, or slower with more CPUs: the nearest that the law can come.
+    is_clamped = parts.min() < 0
+    if is_clamped:
+        # A negative part means that the job is faster than linear, or slower with more CPUs.
+        # The law allows neither, so that part becomes zero and the other is fitted alone.
         kept = int(parts.argmax())
         parts = np.zeros(2)
         parts[kept] = terms[:, kept].sum() / (terms[:, kept] ** 2).sum()
@@ -80,7 +81,7 @@ def fit_amdahl(times: Mapping[int, float]) -> AmdahlFit | None:
         parallel_seconds=parallel,
         serial_fraction=fraction,
         max_speedup=1 / fraction if fraction > 1e-6 else None,
-        error=float(abs(terms @ parts - 1).max()) if len(times) > 2 or bent else None,
+        error=float(abs(terms @ parts - 1).max()) if len(times) > 2 or is_clamped else None,
     )
 
 
@@ -159,8 +160,8 @@ def _lines(
         if max(share, (first or 0.0) / (smallest.elapsed_seconds or 1.0)) < 0.04:
             continue
         speedup = first / last if first and last else None
-        # Halfway to the ideal on a log scale. A line seen at one end only may be another path
-        # through the code, such as the branch for a single worker.
+        # A line scales if its speed-up reaches the square root of the ideal. One that ran at only
+        # one of the two sizes is not blamed, since it may be the branch for a single worker.
         scales = speedup is None or speedup >= (largest.cpus / smallest.cpus) ** 0.5
         times = tuple(at_size.values())
         where = (line.file, line.line, line.function, line.source)

@@ -19,7 +19,7 @@ Completed = Mapping[int, Sequence[Summary]]
 # Shared caches and memory make any parallel run cost a little more CPU time.
 _SPINNING_GROWTH = 1.35
 # These bend the curve for a reason that has nothing to do with how the code scales.
-_SPOILERS = {
+_DISTORTING_FINDINGS = {
     "pinned": "was held to some of its CPUs",
     "oversubscribed": "ran more threads than it had cores",
     "contention": "had to wait for its CPUs",
@@ -27,7 +27,9 @@ _SPOILERS = {
 }
 
 
-def explained(study: Study, record: StudyRecord, completed: Completed, limits: Thresholds) -> Study:
+def with_advice(
+    study: Study, record: StudyRecord, completed: Completed, limits: Thresholds
+) -> Study:
     measured = [point for point in study.points if point.speedup]
     notes = (*_missing(study, record), *_doubts(study, completed, limits))
     best = next((point for point in measured if point.cpus == study.efficient_cpus), None)
@@ -107,7 +109,7 @@ def _line(study: Study, measured: list[ScalePoint]) -> Finding | None:
 
 
 def _spinning(measured: list[ScalePoint]) -> Finding | None:
-    """More CPU time bought much less than its worth in speed."""
+    """Finds CPU time that grew with the size much more than the speed did."""
     largest = measured[-1]
     for smaller in reversed(measured[:-1]):
         if not (largest.cpu_seconds and smaller.cpu_seconds):
@@ -176,7 +178,7 @@ def _sizes_with(cause: str, completed: Completed) -> list[int]:
 
 
 def _doubts(study: Study, completed: Completed, limits: Thresholds) -> Iterator[str]:
-    for cause, effect in _SPOILERS.items():
+    for cause, effect in _DISTORTING_FINDINGS.items():
         if sizes := _sizes_with(cause, completed):
             yield f"At size {listed(sizes)} the job {effect} (`{cause}`), which bends the curve."
     for point in study.points:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.model import Finding, Prediction, Recommendation
-from hpcprof.analysis.prediction import best_size, cut_short, predict
+from hpcprof.analysis.prediction import best_size, predict, why_not_size_down
 from hpcprof.analysis.rules import IDLE_CODE, TOO_SHORT_SECONDS, memory, time_limit, unused_nodes
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.usage import fullest_node, peak_memory, requested_memory
@@ -16,14 +16,14 @@ from hpcprof.collect.model import Request
 from hpcprof.text import plural
 from hpcprof.units import MIB, format_bytes, format_core_hours, format_duration
 
-# With one of these, what the job did says little about what it would do once fixed.
+# These findings rule out advice on CPUs, since the job will behave differently once they are fixed.
 _FIX_FIRST = {"pinned", "oversubscribed", "duplicate-tasks", "gpu-idle"}
 _UNUSED = {"unused-nodes", "unused-tasks"}
 
 
 @dataclass(frozen=True)
-class Shape:
-    """The request as it stands."""
+class CurrentRequest:
+    """What the job asked for, and how it was laid out."""
 
     request: Request
     batch: bool
@@ -39,7 +39,7 @@ class Shape:
 class Need:
     """What one run showed that it needs."""
 
-    shape: Shape
+    current: CurrentRequest
     elapsed: float
     cpus_per_task: int
     predictions: tuple[Prediction, ...]  # for each count of CPUs up to the present one
@@ -53,7 +53,7 @@ class Need:
     def core_hours_on(self, cpus: int) -> float:
         if self.predictions:
             return self.predictions[cpus - 1].core_hours
-        return self.elapsed * cpus * self.shape.tasks / 3600
+        return self.elapsed * cpus * self.current.tasks / 3600
 
     def elapsed_on(self, cpus: int) -> float:
         return self.predictions[cpus - 1].elapsed_seconds if self.predictions else self.elapsed
@@ -62,14 +62,14 @@ class Need:
 def need_of(case: Case, findings: Sequence[Finding]) -> Need:
     ids = {finding.id for finding in findings}
     warned = {finding.id for finding in findings if finding.severity != "info"}
-    doubt = cut_short(case)
+    doubt = why_not_size_down(case)
     if doubt is None and case.elapsed < TOO_SHORT_SECONDS:
         doubt = "the job was over too soon to measure"
     fix_first = min(ids & _FIX_FIRST, default=None)
     predictable = not (doubt or fix_first or case.has_gpu)
     shrink = predictable and warned & (IDLE_CODE | _UNUSED)
     node = fullest_node(case.run)
-    shape = Shape(
+    current = CurrentRequest(
         request=case.run.request,
         batch=case.run.job.batch,
         allocated=case.allocated,
@@ -81,7 +81,7 @@ def need_of(case: Case, findings: Sequence[Finding]) -> Need:
     )
     sizes = list(range(1, case.cpus_per_task + 1))
     return Need(
-        shape=shape,
+        current=current,
         elapsed=case.job_seconds,
         cpus_per_task=best_size(case).cpus if shrink else case.cpus_per_task,
         predictions=tuple(predict(case, sizes)) if predictable else (),
@@ -95,24 +95,24 @@ def need_of(case: Case, findings: Sequence[Finding]) -> Need:
 
 
 def recommend(needs: Sequence[Need], limits: Thresholds, doubt: str | None) -> Recommendation:
-    """One request that covers every need. With a doubt, a figure may rise but not fall."""
-    shape = needs[0].shape
-    now = shape.cpus_per_task
+    """One request that covers every need. If there is a doubt, nothing is sized down."""
+    current = needs[0].current
+    now = current.cpus_per_task
     trusted = [need for need in needs if not need.doubt]
     cpus = now if doubt else max(need.cpus_per_task for need in trusted)
-    layout = shape.layout if not doubt and all(n.shape == shape for n in trusted) else ()
+    layout = current.layout if not doubt and all(n.current == current for n in trusted) else ()
     longest = max(need.elapsed_on(cpus) for need in needs)
     mem = _memory(needs, cpus, limits, bool(doubt))
     time = _time(needs, longest, cpus < now, limits, bool(doubt))
-    # Once its idle tasks are dropped, a script keeps their CPUs only by asking for them.
-    asked = shape.request.cpus_per_task or 1
+    # With fewer tasks the job gets fewer CPUs, so --cpus-per-task may have to rise to make up.
+    asked = current.request.cpus_per_task or 1
     cpus_per_task = cpus if (cpus != asked if layout else cpus < now) else None
     options = [f"--cpus-per-task={cpus_per_task}"] * bool(cpus_per_task)
     options += [f"--mem={mem}"] * bool(mem) + [f"--time={time}"] * bool(time)
     saved = None
     if cpus < now or layout:
         after = sum(need.core_hours_on(cpus) for need in trusted)
-        saved = max(sum(need.elapsed for need in trusted) * shape.allocated / 3600 - after, 0.0)
+        saved = max(sum(need.elapsed for need in trusted) * current.allocated / 3600 - after, 0.0)
     return Recommendation(
         cpus_per_task=cpus_per_task,
         mem=mem,
@@ -134,18 +134,18 @@ def _layout(case: Case, ids: set[str], shrink: bool) -> tuple[str, ...]:
 
 
 def _memory(needs: Sequence[Need], cpus: int, limits: Thresholds, only_up: bool) -> str | None:
-    shape = needs[0].shape
+    current = needs[0].current
     peak = max(need.memory_bytes or 0 for need in needs)
-    if not shape.batch or not shape.memory_bytes:
+    if not current.batch or not current.memory_bytes:
         return None
     if any(need.out_of_memory for need in needs):
-        return sbatch_memory(memory.GROWTH * max(shape.memory_bytes, peak))
+        return sbatch_memory(memory.GROWTH * max(current.memory_bytes, peak))
     wanted = limits.memory_for(peak)
-    have: float = shape.memory_bytes
-    if shape.request.memory_per_cpu_bytes:  # it comes with the CPUs, and goes with them
-        have *= min(cpus * shape.tasks / shape.node_cpus, cpus / shape.cpus_per_task)
+    have: float = current.memory_bytes
+    if current.request.memory_per_cpu_bytes:  # with --mem-per-cpu, fewer CPUs bring less memory
+        have *= min(cpus * current.tasks / current.node_cpus, cpus / current.cpus_per_task)
     agent = max(need.agent_memory_bytes for need in needs)
-    tight = wanted > have if have < shape.memory_bytes else peak + agent > 0.95 * have
+    tight = wanted > have if have < current.memory_bytes else peak + agent > 0.95 * have
     roomy = peak < limits.memory_warning * have and have - memory_rounded(wanted) >= 400 * MIB
     return sbatch_memory(wanted) if peak and (tight or (roomy and not only_up)) else None
 
@@ -153,9 +153,9 @@ def _memory(needs: Sequence[Need], cpus: int, limits: Thresholds, only_up: bool)
 def _time(
     needs: Sequence[Need], longest: float, fewer_cpus: bool, limits: Thresholds, only_up: bool
 ) -> str | None:
-    shape = needs[0].shape
-    limit = shape.request.time_limit_seconds
-    if not shape.batch:
+    current = needs[0].current
+    limit = current.request.time_limit_seconds
+    if not current.batch:
         return None
     if any(need.timed_out for need in needs):
         return sbatch_time(time_limit.GROWTH * max(limit or 0.0, longest))
@@ -170,10 +170,10 @@ def _time(
 
 def _table(needs: Sequence[Need], advised: int) -> tuple[Prediction, ...]:
     """Powers of two and the advised size: the slowest need's time, and the core-hours of all."""
-    shape = needs[0].shape
+    current = needs[0].current
     if not all(need.predictions for need in needs):
         return ()
-    sizes = {2**power for power in range(shape.cpus_per_task.bit_length())} | {advised}
+    sizes = {2**power for power in range(current.cpus_per_task.bit_length())} | {advised}
     return tuple(
         Prediction(
             size,
@@ -181,7 +181,7 @@ def _table(needs: Sequence[Need], advised: int) -> tuple[Prediction, ...]:
             sum(need.core_hours_on(size) for need in needs),
         )
         for size in sorted(sizes)
-        if size < shape.cpus_per_task
+        if size < current.cpus_per_task
     )
 
 
@@ -193,27 +193,27 @@ def _explain(
     doubt: str | None,
     limits: Thresholds,
 ) -> list[str]:
-    shape = needs[0].shape
+    current = needs[0].current
     said = []
     if saved is not None:
         longest = format_duration(max(need.elapsed_on(cpus) for need in needs))
         job = "the job" if len(needs) == 1 else "the slowest task"
         said.append(
-            f"Predicted, not measured: on {plural(cpus * shape.tasks, 'CPU')} {job} takes about "
+            f"Predicted, not measured: on {plural(cpus * current.tasks, 'CPU')} {job} takes about "
             f"{longest}, and {format_core_hours(saved)} are saved."
         )
-        if shape.allocated > 2 * (shape.request.cpus or shape.allocated):
+        if current.allocated > 2 * (current.request.cpus or current.allocated):
             said.append("The job was given more CPUs than it asked for: remove any --exclusive.")
     if doubt:
         said.append(f"Nothing is sized down, because {doubt}.")
     elif first := next((need.fix_first for need in needs if need.fix_first), None):
         said.append(f"No change of CPUs is advised until the `{first}` finding is fixed.")
-    if mem and shape.request.memory_per_cpu_bytes:
+    if mem and current.request.memory_per_cpu_bytes:
         said.append("--mem takes the place of any --mem-per-cpu.")
-    if mem and shape.request.memory_per_gpu_bytes:
+    if mem and current.request.memory_per_gpu_bytes:
         said.append("--mem takes the place of --mem-per-gpu.")
     peak = max(need.memory_bytes or 0 for need in needs)
-    if not shape.batch and not doubt and peak:
+    if not current.batch and not doubt and peak:
         enough = sbatch_memory(limits.memory_for(peak))
         said.append(f"As a batch job, --mem={enough} would cover its {format_bytes(peak)} peak.")
     return said

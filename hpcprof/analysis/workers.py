@@ -22,16 +22,16 @@ _GIL_SWITCHES_PER_CPU_SECOND = 60
 class Worker:
     process: Process
     threads: int  # that did real work
-    takes_turns: bool  # they queue for the GIL, so together they want one core
+    is_gil_bound: bool  # they queue for the GIL, so together they want one core
 
     @property
-    def width(self) -> int:
-        return 1 if self.takes_turns else self.threads
+    def cores_wanted(self) -> int:
+        return 1 if self.is_gil_bound else self.threads
 
     @property
     def gil_queue(self) -> float:
         """The mean count of threads that waited for a CPU only to ask for the GIL."""
-        if not self.takes_turns:
+        if not self.is_gil_bound:
             return 0.0
         start, end = span(self.process)
         runnable = self.process.cpu_seconds + (self.process.wait_seconds or 0.0)
@@ -59,7 +59,7 @@ class Task:
 
 
 def processes_of(run: Run) -> list[Process]:
-    """The busiest first."""
+    """The processes of all nodes, the busiest first."""
     everyone = (process for node in run.nodes for process in node.processes)
     return sorted(everyone, key=lambda process: -process.cpu_seconds)
 
@@ -85,18 +85,18 @@ def find_workers(processes: Sequence[Process]) -> list[Worker]:
             # The work was done by threads too many or too short-lived to be listed.
             count = process.max_threads
         count = max(1, min(count, process.max_threads))
-        workers.append(Worker(process, count, count > 1 and _takes_turns(process)))
+        workers.append(Worker(process, count, count > 1 and _is_gil_bound(process)))
     return workers
 
 
-def _takes_turns(process: Process) -> bool:
+def _is_gil_bound(process: Process) -> bool:
     threads, seconds = process.thread_cpu_seconds, process.cpu_seconds
     if not is_python(process) or not threads or threads[0] > 0.7 * sum(threads):
         return False
     lifetime = process.end_seconds - process.start_seconds
     # Waiting for the GIL is sleep, whereas threads that are merely short of CPUs stay runnable.
     most_runnable = 1 + 0.6 * len(threads)
-    if is_pool_worker(process) or process.rank is not None:  # held to one core by its peers
+    if is_pool_worker(process) or process.rank is not None:  # its peers occupy the other cores
         most_runnable = min(most_runnable, 2.5)
     return (
         (process.voluntary_switches or 0) >= _GIL_SWITCHES_PER_CPU_SECOND * sum(threads)
@@ -126,7 +126,7 @@ def most_at_once(spans: Iterable[tuple[float, float]], weights: Iterable[int] | 
 def over_time(workers: Sequence[Worker], counts: Sequence[float], edges: Floats) -> Floats:
     """The sum of a figure for each worker, over those that existed at some time in each bin."""
     starts = np.searchsorted(edges[1:], [w.process.start_seconds for w in workers], side="left")
-    # A process lives on for up to a bin after it was last seen.
+    # A process may have run for up to one more bin after it was last seen.
     ends = np.searchsorted(edges[:-1], [w.process.end_seconds for w in workers], side="right")
     size = len(edges) + 1
     changes = np.bincount(starts, counts, size) - np.bincount(ends + 1, counts, size)

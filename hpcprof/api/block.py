@@ -50,7 +50,7 @@ def measured_block(
     if not rows or rows[-1][0] < clock.started + wall:
         return MonitoredBlock(wall, own + descendants, cpus, None, [])
     before = _descendants_at(clock.started, rows)
-    # The watcher also saw descendants that nobody in sight waited for, such as orphans.
+    # The kernel's total lacks descendants that were never waited for, but the watcher saw them.
     seen = max(row[2] for row in rows if row[0] <= clock.started + wall) - before
     cpu = own + max(descendants, seen)
     points = [
@@ -59,7 +59,7 @@ def measured_block(
         if at > clock.started
     ]
     inside = [point for point in points if point[0] < wall]
-    # A sliver of an interval would show mostly rounding, so it joins the one before.
+    # A very short last interval would show mostly rounding error, so it joins the one before.
     if len(inside) > 1 and wall - inside[-1][0] < (inside[-1][0] - inside[-2][0]) / 2:
         inside.pop()
     rest = [point[2:] for point in points[len(inside) :]]

@@ -12,7 +12,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def within(context: Callable[[], AbstractContextManager[object]], function: Function) -> Function:
-    """A coroutine or generator does its work after the call has returned, so that is covered."""
+    """A coroutine or generator works after the call returns, so each has its own wrapper."""
 
     def call(*args: object, **kwargs: object) -> Any:
         with context():

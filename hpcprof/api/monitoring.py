@@ -14,7 +14,7 @@ from hpcprof.agent.cpus import usable_cpus
 from hpcprof.agent.own_time import OwnTime
 from hpcprof.api.block import MonitoredBlock, Sample, measured_block
 from hpcprof.api.decorating import Function, within
-from hpcprof.api.watching import Watching
+from hpcprof.api.watching import WatcherProcess
 from hpcprof.errors import HpcprofError
 from hpcprof.record.settings import SHORTEST_INTERVAL
 
@@ -105,14 +105,14 @@ class Monitor:
 
     def _start(self) -> None:
         self._pid, self._cpus = os.getpid(), len(usable_cpus())
-        self._watching = Watching(self._interval)
-        self._clock = OwnTime(leave_out=self._watching.pid)
+        self._watcher = WatcherProcess(self._interval)
+        self._clock = OwnTime(leave_out=self._watcher.pid)
 
     def _stop(self) -> None:
         # A child forked inside the block leaves it too, and must not stop its parent's watcher.
         if os.getpid() == self._pid:
             totals = self._clock.read()
-            self._ended = measured_block(self._clock, totals, self._watching.stop(), self._cpus)
+            self._ended = measured_block(self._clock, totals, self._watcher.stop(), self._cpus)
 
     @contextmanager
     def _outermost_call(self, name: str) -> Iterator[None]:

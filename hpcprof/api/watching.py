@@ -24,35 +24,35 @@ if os.fork() == 0:
     watch(int(sys.argv[1]), float(sys.argv[2]))
 os._exit(0)
 """
-_PATIENCE_SECONDS = 30.0
+_TIMEOUT_SECONDS = 30.0
 
 
-class Watching:
-    """The watcher's process. If it fails, the samples are lost but the block is unharmed."""
+class WatcherProcess:
+    """If it fails, the samples are lost but the block is unharmed."""
 
     def __init__(self, interval: float) -> None:
         self.pid: int | None = None
-        self._pipes: subprocess.Popen[bytes] | None = None
-        homes = [Path(__file__).parents[2], Path(psutil.__file__).parents[1]]
+        self._launcher: subprocess.Popen[bytes] | None = None
+        packages = [Path(__file__).parents[2], Path(psutil.__file__).parents[1]]
         # -I -S keeps out the user's modules, and the probe of a job that is being profiled.
-        command = [sys.executable, "-I", "-S", "-c", _PROGRAM, os.getpid(), interval, *homes]
+        command = [sys.executable, "-I", "-S", "-c", _PROGRAM, os.getpid(), interval, *packages]
         with suppress(OSError, ValueError):
-            self._pipes = subprocess.Popen(
+            self._launcher = subprocess.Popen(
                 list(map(str, command)),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
             )
-            self._pipes.wait()
+            self._launcher.wait()
             self.pid = int(self._receive())
 
     def stop(self) -> list[tuple[float, ...]]:
         """The samples, each with the watcher's COLUMNS."""
         received = bytearray()
-        if self._pipes and self._pipes.stdin:
-            with suppress(OSError), self._pipes:
+        if self._launcher and self._launcher.stdin:
+            with suppress(OSError), self._launcher:
                 # Stop it with a byte, not by closing the pipe, which a forked worker may hold open.
-                os.write(self._pipes.stdin.fileno(), b"\n")
+                os.write(self._launcher.stdin.fileno(), b"\n")
                 while self.pid and (more := self._receive()):
                     received += more
         if self.pid and received:
@@ -64,8 +64,8 @@ class Watching:
         return [tuple(values[start : start + width]) for start in range(0, len(values), width)]
 
     def _receive(self) -> bytes:
-        assert self._pipes and self._pipes.stdout
+        assert self._launcher and self._launcher.stdout
         poll = select.poll()  # select() fails in a program with over 1,024 open files
-        poll.register(self._pipes.stdout, select.POLLIN)
-        ready = poll.poll(1000 * _PATIENCE_SECONDS)
-        return os.read(self._pipes.stdout.fileno(), 1 << 20) if ready else b""
+        poll.register(self._launcher.stdout, select.POLLIN)
+        ready = poll.poll(1000 * _TIMEOUT_SECONDS)
+        return os.read(self._launcher.stdout.fileno(), 1 << 20) if ready else b""

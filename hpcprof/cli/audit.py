@@ -93,8 +93,9 @@ def main(argv: Sequence[str]) -> int:
 
     try:
         result = audit([Path(source) for source in args.sources], options)
-    finally:  # late, so that a slow writer has begun
-        if not args.sources and _input_waits():
+    finally:
+        # This is checked last, so that a slow program at the pipe's other end has begun to write.
+        if not args.sources and _stdin_has_data():
             tell_lines("standard input was not read. To audit it, run: hpcprof audit -")
     _write(anonymize(result) if args.anonymize else result, format, args)
     if notes:
@@ -102,8 +103,8 @@ def main(argv: Sequence[str]) -> int:
     return _status(result, args.fail_under)
 
 
-def _input_waits() -> bool:
-    """A pipe alone is no sign, since cron and ssh give every command one."""
+def _stdin_has_data() -> bool:
+    """It is not enough that stdin is a pipe, since cron and ssh give every command one."""
     try:
         return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
     except OSError:
@@ -177,10 +178,10 @@ def _write(audit: Audit, format: str, args: argparse.Namespace) -> None:
         output.deliver([as_parquet(report.tables["rows"].records(), row_types(audit))], args)
     else:
         output.deliver(render(report, format, stream=output.screen(args)), args)
-    if format in ("csv", "parquet"):  # a bare table has no place for these
+    if format in ("csv", "parquet"):  # these formats have no place for notes
         for sentence in report.notes:
             tell_lines(sentence)
-    elif format == "json" and audit.skipped:  # a script that reads the figures would not look
+    elif format == "json" and audit.skipped:  # a script may never look at `skipped`
         tell_lines("some of the input could not be read; `skipped` in the JSON says what.")
 
 

@@ -14,7 +14,7 @@ _INTERRUPTS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 
 
 def print_closing_report(run: str, results: Path, if_missing: str = "") -> None:
-    """In a child, so that the status stands even if a limit, a library or Ctrl-C ends it."""
+    """A child prints it, so that a crash, a limit or Ctrl-C cannot change the exit status."""
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     with contextlib.suppress(OSError):
         if child := os.fork():

@@ -28,14 +28,14 @@ _LONGEST_QUEUE_PAUSE_SECONDS = 30.0
 
 
 def follow(words: Sequence[str], results: Path, stream: IO[str] | None) -> Target:
-    """The job, once it has ended. Progress goes to ``stream``, or with none to stderr."""
+    """Returns the job once it has ended. Progress goes to ``stream``, or with none to stderr."""
     queue = _Queue()
     with live_view(stream or sys.stderr) as view:
         target = _wait_for_record(words, results, queue, view.waiting)
         while True:
             began = time.process_time()
             subject = load_subject(target, ask_slurm=False)
-            if not _goes_on(subject, queue):
+            if not _is_unfinished(subject, queue):
                 return target
             view.show(progress(subject))
             time.sleep(max(_REFRESH_SECONDS, _REST_FACTOR * (time.process_time() - began)))
@@ -62,7 +62,7 @@ class _Queue:
             self._tasks = watch.live_tasks(Submitted(job_id))
         except HpcprofError:
             return before
-        # A job that has only just ended gets one more look, which finds its last files.
+        # A job that has just ended counts as live once more, so that its last files are read.
         return self._tasks or before or []
 
 
@@ -88,7 +88,7 @@ def _wait_for_record(
         time.sleep(_REFRESH_SECONDS)
 
 
-def _goes_on(subject: Subject, queue: _Queue) -> bool:
+def _is_unfinished(subject: Subject, queue: _Queue) -> bool:
     if isinstance(subject, Summary):
         return subject.run.job.state == "RUNNING"
     if isinstance(subject, ArraySummary):

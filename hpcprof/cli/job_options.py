@@ -70,7 +70,7 @@ def parse_job(parser: Parser, argv: Sequence[str]) -> tuple[JobSpec, argparse.Na
     flags = {name: value for name, value in flags.items() if name not in ("parsable", "quiet")}
     if wrapped := flags.pop("wrap", None):
         words = ["sh", "-c", wrapped, *words]
-    job = _with_words(_base_job(namespace).with_flags(flags), words, parser)
+    job = _with_command(_base_job(namespace).with_flags(flags), words, parser)
     job = replace(
         job,
         python=namespace.python or job.python,
@@ -94,8 +94,8 @@ def _base_job(namespace: argparse.Namespace) -> JobSpec:
     return defaults
 
 
-def _with_words(job: JobSpec, words: list[str], parser: Parser) -> JobSpec:
-    """Words are the arguments of a job that has its program already, and otherwise its program."""
+def _with_command(job: JobSpec, words: list[str], parser: Parser) -> JobSpec:
+    """Adds the words as arguments if the job has a program already, or else as its program."""
     replaces_script = bool(words) and words[0].endswith(".py") and not job.source
     if job.source or (job.program and not replaces_script):
         return replace(job, args=(*job.args, *words))

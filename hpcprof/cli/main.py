@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     prefer_own_packages()
     args = list(sys.argv[1:] if argv is None else argv)
     if args[:1] == ["supervise"]:
-        # What generated scripts call. It has its own way with errors: the job must run anyway.
+        # Generated scripts call this. It handles its own errors, as the job must run anyway.
         from hpcprof.agent.entry import main as supervise
 
         return supervise(args[1:])
@@ -57,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except HpcprofError as error:
         return _fail(str(error))
     except BrokenPipeError:
-        # `| head` has seen enough; without this, Python complains again as it exits.
+        # The reader, such as `head`, has gone. Python would complain again as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except KeyboardInterrupt:

@@ -18,7 +18,7 @@ def tell(message: str) -> None:
 
 
 def tell_lines(message: str) -> None:
-    """For a message whose line breaks are its own, as before a command to copy."""
+    """Like tell, but keeps line breaks, such as the one before a command to copy."""
     print("hpcprof:", printable_lines(message), file=sys.stderr)
 
 

@@ -69,7 +69,7 @@ def main(argv: Sequence[str]) -> int:
     # Whatever the user's Keras is set up for, FLOPs are counted on TensorFlow, and need no GPU.
     os.environ.update(KERAS_BACKEND="tensorflow", CUDA_VISIBLE_DEVICES="")
     costs: dict[Path, ModelCost] = {}
-    with _muted():
+    with _output_discarded():
         # Timing comes first, before TensorFlow has started threads of its own.
         for path in sorted(frameworks, key=lambda path: frameworks[path] != "onnx"):
             with about(path):
@@ -130,7 +130,7 @@ def _shapes(given: list[tuple[str, list[int]]] | None) -> Shapes | None:
 
 
 @contextmanager
-def _muted() -> Iterator[None]:
+def _output_discarded() -> Iterator[None]:
     """The frameworks log from C++, before any setting can stop them, and some of it to stdout."""
     saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
     try:

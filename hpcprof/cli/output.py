@@ -85,7 +85,7 @@ def deliver(
     report: str | Iterable[str | bytes], namespace: argparse.Namespace, mode: int = 0o666
 ) -> None:
     """To stdout, or to the file of -o, which is either replaced whole or left as it was."""
-    # UTF-8 whatever the locale: text for a screen that cannot show it is ASCII already.
+    # UTF-8 is safe in any locale, since text for a screen that cannot show it is ASCII already.
     chunks = (
         part.encode("utf-8", "backslashreplace") if isinstance(part, str) else part
         for part in ([report] if isinstance(report, str) else report)

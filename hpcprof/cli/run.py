@@ -118,7 +118,7 @@ def _take_cpus(count: int) -> None:
         cpus.bind(count)
     else:
         messages.say(f"this system cannot bind a job, so it may use more than {count} CPUs.")
-    # Programs size their pools by it. Inside a job it is Slurm's, and srun checks it.
+    # Programs size their pools by this variable. Inside a job it must stay, since srun checks it.
     if "SLURM_JOB_ID" not in os.environ:
         os.environ["SLURM_CPUS_PER_TASK"] = str(count)
 

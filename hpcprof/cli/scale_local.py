@@ -59,7 +59,7 @@ def _command(job: JobSpec) -> Iterator[list[str]]:
     script = Path(job.recording.results).with_suffix(".sh")
     script.write_bytes(to_bytes(text))
     try:
-        # As the kernel would, but also where the folder's file system forbids running programs.
+        # The script's #! line is run explicitly, since its folder may be mounted noexec.
         yield [*text.partition("\n")[0].removeprefix("#!").strip().split(None, 1), str(script)]
     finally:
         script.unlink()

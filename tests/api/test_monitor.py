@@ -144,7 +144,7 @@ def test_losing_the_watcher_costs_only_the_samples(fault, monkeypatch):
         monkeypatch.setattr(sys, "executable", "/no/such/python")
     with hpcprof.monitor() as m:
         if fault == "killed":
-            os.kill(m._watching.pid, signal.SIGKILL)
+            os.kill(m._watcher.pid, signal.SIGKILL)
         spin(0.02)
     assert m.cpu_seconds >= 0.02
     assert m.peak_memory_bytes is None and m.samples.empty

@@ -33,7 +33,7 @@ from hpcprof.analysis.rules import (
 
 Rule = Callable[[Case], "Finding | None"]
 
-# Less than this is all start-up.
+# A shorter job is all start-up, so its use of the cores is not judged.
 TOO_SHORT_SECONDS = 0.5
 
 _ONE_CORE = {"serial", "serial-phase", "too-few-workers"}
@@ -56,7 +56,7 @@ _RULES: tuple[tuple[Rule, frozenset[str] | set[str]], ...] = (
     (smt.check, {"too-few-workers", "serial"}),
     (io_wait.check, {"stalled", "kernel-time", "gil-bound", "imbalance", *_ONE_CORE}),
     (stalled.asleep, {"too-few-workers"}),
-    (stalled.napping, {"gil-bound", "imbalance", *_ONE_CORE}),
+    (stalled.short_sleeps, {"gil-bound", "imbalance", *_ONE_CORE}),
     (gil_bound.check, {"imbalance", *_ONE_CORE}),
     (imbalance.check, _ONE_CORE),
     (too_few_workers.single_worker, _ONE_CORE),
@@ -67,13 +67,13 @@ _RULES: tuple[tuple[Rule, frozenset[str] | set[str]], ...] = (
     (kernel_time.check, set()),
     (contention.check, set()),
 )
-# These rest on what the threads were seen doing, and not on how the time divides.
+# These come from the threads' states, so they hold even if the job got very little CPU time.
 _SEEN_DIRECTLY = {"io-wait", "gil-bound", "too-few-workers"}
 _ENDINGS = (memory.out_of_memory, time_limit.timeout)
 
 
 def diagnose(case: Case) -> list[Finding]:
-    """The root cause first."""
+    """Runs every rule, and returns the findings with the root cause first."""
     findings: list[Finding] = []
     explained = set(IDLE_CODE) if gpu_idle.gpu_does_the_work(case) else set()
     for rule, symptoms in _RULES:
@@ -82,7 +82,7 @@ def diagnose(case: Case) -> list[Finding]:
         finding = rule(case)
         if finding is None or finding.id in explained:
             continue
-        findings.append(_excused(case, finding))
+        findings.append(_downgraded_if_uncertain(case, finding))
         explained |= {finding.id, *symptoms}
         if finding.id in IDLE_CODE or finding.id == "smt":
             explained.add("low-efficiency")
@@ -93,8 +93,8 @@ def _could_be_parallel(case: Case) -> bool:
     return sum(process.max_threads for process in case.processes) > 1
 
 
-def _excused(case: Case, finding: Finding) -> Finding:
-    """Only information, when the record cannot show that the idle cores are a fault."""
+def _downgraded_if_uncertain(case: Case, finding: Finding) -> Finding:
+    """Lowers a finding to info when the record cannot show that the idle cores are a fault."""
     if case.gap and finding.id in (*IDLE_CODE, "unused-nodes", "unused-tasks"):
         doubt = f"This is uncertain: {case.gap}."
     elif finding.id not in IDLE_CODE:

@@ -8,7 +8,7 @@ from hpcprof.text import plural
 
 
 def check(case: Case) -> Finding | None:
-    wanted, busy = case.wanted * case.cpus, case.activity.mean_cores
+    wanted, busy = case.wanted_efficiency * case.cpus, case.activity.mean_cores
     if wanted < 0.5 or 1 - busy / wanted < case.limits.contention_share:
         return None
     usable = case.cpu.usable or case.cpus
@@ -21,7 +21,8 @@ def check(case: Case) -> Finding | None:
         "info",
         f"The job had work for {wanted:.1f} cores but got {busy:.1f}: {cause}.",
         f"Its threads waited for a CPU for {1 - busy / wanted:.0%} of the time that they were "
-        f"ready to run. With its CPUs to itself, efficiency would be about {case.wanted:.0%}.",
+        "ready to run. With its CPUs to itself, efficiency would be about "
+        f"{case.wanted_efficiency:.0%}.",
         "That loss is not the code's doing. Measure again on a quiet machine, or tell the "
         "cluster's staff if jobs are not meant to share CPUs.",
     )

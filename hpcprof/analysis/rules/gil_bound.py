@@ -11,14 +11,14 @@ from hpcprof.analysis.workers import is_pool_worker, label
 
 
 def check(case: Case) -> Finding | None:
-    bound = [worker for worker in case.workers if worker.takes_turns]
+    bound = [worker for worker in case.workers if worker.is_gil_bound]
     seconds = sum(worker.process.cpu_seconds for worker in bound)
     if case.cpus < 2 or not case.wasteful or case.share_of_work(seconds) < 0.6:
         return None
     process = bound[0].process
-    # Without a main thread that did no more than start the others.
+    # The count leaves out a main thread that did no more than start the others.
     threads = sum(s >= 0.25 * process.thread_cpu_seconds[0] for s in process.thread_cpu_seconds)
-    # The threads that feed a pool are the library's, and the user has processes already.
+    # A process pool's feeder threads are not the user's, and "use processes" would be no fix.
     feeds_pool = any(p.parent_pid == process.pid and is_pool_worker(p) for p in case.processes)
     if feeds_pool or case.activity.share(case.activity.cores > 1.25 * len(bound)) >= 0.15:
         return None

@@ -33,10 +33,11 @@ def _idle_workers(case: Case) -> Finding | None:
     if not case.wasteful:
         return None
     loads = max(_teams(case), key=_lost_seconds, default=[])
-    # As a share of the allocation, so that neither crowding nor their unseen last moments count.
+    # The loss is taken as a share of the allocation. In seconds, it would be distorted by a crowded
+    # node and by the workers' last moments, which go unrecorded.
     lost = _lost_seconds(loads) / (sum(map(_load, case.processes)) or 1.0)
-    lost *= case.share_of_work(sum(p.cpu_seconds for p in case.processes)) * case.wanted
-    if not _uneven(case, loads) or lost < 0.5 * (1 - case.wanted):
+    lost *= case.share_of_work(sum(p.cpu_seconds for p in case.processes)) * case.wanted_efficiency
+    if not _uneven(case, loads) or lost < 0.5 * (1 - case.wanted_efficiency):
         return None
     how = " (imap_unordered, chunksize=1)" * any(map(is_pool_worker, case.processes))
     fix = _RANK_FIX if case.tasks > 1 else _POOL_FIX + how
@@ -51,7 +52,9 @@ def _teams(case: Case) -> list[Loads]:
     leaves = (p for p in case.processes if (p.node, p.pid, p.name) not in parents)
     teams = grouped(leaves, lambda p: (p.node, p.step, p.name))
     loads = [
-        [(label(p), _load(p)) for p in _together(team)] for team in teams.values() if len(team) > 1
+        [(label(p), _load(p)) for p in _started_together(team)]
+        for team in teams.values()
+        if len(team) > 1
     ]
     steps: dict[str | None, Loads] = defaultdict(list)
     for task in case.ranks:
@@ -60,11 +63,11 @@ def _teams(case: Case) -> list[Loads]:
 
 
 def _load(process: Process) -> float:
-    """With waits, or a worker on a crowded CPU would seem to have less to do."""
+    """Time spent queueing counts, or a worker on a crowded CPU would seem to have less to do."""
     return process.cpu_seconds + (process.wait_seconds or 0.0)
 
 
-def _together(team: list[Process]) -> list[Process]:
+def _started_together(team: list[Process]) -> list[Process]:
     """Those that run the busiest one's program and began when it did."""
     first = team[0]
     slack = max(0.1 * (first.end_seconds - first.start_seconds), 0.3)

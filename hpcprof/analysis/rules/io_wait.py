@@ -13,11 +13,11 @@ from hpcprof.units import MIB, format_bytes
 
 # Some network file systems put a thread to ordinary sleep, so traffic counts as evidence too.
 # Importing a large library reads less than this in a second.
-_TRAFFIC = 20 * MIB
-# A trickle is enough once a thread has been caught waiting for a disk, or if threads stop to wait
-# more than _WAITS times a second: a few snapshots can miss waits that short.
-_TRICKLE = 0.1 * MIB
-_WAITS = 200
+_HEAVY_BYTES_A_SECOND = 20 * MIB
+# Light traffic is enough if a thread was seen waiting for a disk. It is also enough if threads stop
+# to wait very often, since samples of their states can miss such short waits.
+_LIGHT_BYTES_A_SECOND = 0.1 * MIB
+_WAITS_A_SECOND = 200
 
 
 def check(case: Case) -> Finding | None:
@@ -25,8 +25,9 @@ def check(case: Case) -> Finding | None:
         return None
     activity = case.activity
     switches = sum(process.voluntary_switches or 0 for process in case.processes)
-    caught = activity.share(activity.blocked > 0) >= 0.15 or switches > _WAITS * case.elapsed
-    traffic = activity.io_rate >= (_TRICKLE if caught else _TRAFFIC)
+    waits_often = switches > _WAITS_A_SECOND * case.elapsed
+    caught = activity.share(activity.blocked > 0) >= 0.15 or waits_often
+    traffic = activity.io_rate >= (_LIGHT_BYTES_A_SECOND if caught else _HEAVY_BYTES_A_SECOND)
     not_running = np.maximum(1 - activity.demand, 0) * traffic
     # Thread states are snapshots, which overstate a wait in an interval with the CPUs busy.
     threads = min(max(case.most_workers, float(activity.blocked.max())), case.cpus)

@@ -26,7 +26,7 @@ _FIXES = (
 
 def library_fix(path: Sequence[Line]) -> str | None:
     """``path`` runs from the outermost caller to the serial line."""
-    # A module that does its work while it is imported is not slow to import.
+    # Only the last line counts: an earlier import led into the user's own code, which is slow.
     if path and re.match(r"\s*(import|from) ", path[-1].source or ""):
         return f"Do more work in each job, since the import at {where(path[-1])} cannot be parallel"
     for line in reversed(path):

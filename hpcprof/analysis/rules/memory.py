@@ -55,7 +55,7 @@ def overrequest(case: Case, advice: Recommendation) -> Finding | None:
     spare = requested - peak
     excess = case.limits.memory_spare_gib_per_cpu * GIB * node.allocated_cpus
     on_node = " on its fullest node" * (len(case.run.nodes) > 1)
-    # What comes with each CPU is often the site's default, which the user never chose.
+    # Memory per CPU is often the site's default, so it takes a larger excess to warn the user.
     chosen = case.run.request.memory_per_cpu_bytes is None
     return Finding(
         "memory-overrequest",

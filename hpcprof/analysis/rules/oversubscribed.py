@@ -17,7 +17,8 @@ def check(case: Case) -> Finding | None:
     if share < 0.3 and not case.cpu.beyond_allocation:
         return None
     demand = activity.mean(activity.runnable, crowded) or activity.share(activity.runnable)
-    # A job that does not fill its CPUs queues behind other processes, and so do its helper threads.
+    # If the job does not fill its CPUs, its threads may be queueing behind other processes, so it
+    # takes more demand to blame the job.
     fills_its_cpus = activity.mean(activity.cores, crowded) > 0.85 * cpus
     least = cpus + 1.3 if fills_its_cpus else 1.9 * cpus
     if demand < least and cpus > 1 and not case.cpu.beyond_allocation:
@@ -73,7 +74,7 @@ def _cause_and_fix(case: Case) -> tuple[str, str]:
 
 
 def _main_workers(case: Case) -> list[Worker]:
-    """Without the parent that only hands out the work."""
+    """The busy workers, leaving out a parent that only hands out the work."""
     floor = 0.25 * case.workers[0].process.cpu_seconds if case.workers else 0.0
     busy = [worker for worker in case.workers if worker.process.cpu_seconds >= floor]
     parents = {(worker.process.node, worker.process.parent_pid) for worker in busy}

@@ -8,7 +8,7 @@ from hpcprof.analysis.case import Case
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.model import Finding
 from hpcprof.analysis.phases import Phase
-from hpcprof.analysis.prediction import best_size, cut_short
+from hpcprof.analysis.prediction import best_size, why_not_size_down
 from hpcprof.analysis.wording import tradeoff, where
 from hpcprof.units import format_core_time
 
@@ -27,8 +27,10 @@ def idle(core_seconds: float) -> str:
 
 
 def blamed(case: Case, phase: Phase) -> Phase:
-    """One line, with its own figures, if it is most of the phase: by itself, or else with the
-    functions that it calls. Otherwise the whole phase, with no line."""
+    """Narrows a phase to one line, if that line or the functions that it calls fill most of it.
+
+    Otherwise it returns the whole phase, with no line.
+    """
     line = phase.line
     if line and (share := _share(case, line)) >= 0.6 * phase.share:
         return Phase(share, case.phases.lines[line], line.own_cores_busy or 0.0, line)
@@ -38,7 +40,7 @@ def blamed(case: Case, phase: Phase) -> Phase:
         if line.wall_seconds
         and line.cores_busy is not None
         and 0.6 <= line.wall_seconds / (phase.share * case.elapsed) <= 1.15
-        and abs(line.cores_busy - phase.cores) <= 0.2 * case.lanes
+        and abs(line.cores_busy - phase.cores) <= 0.2 * case.serial_cores
     ]
     return min(callers, key=lambda caller: caller.share, default=replace(phase, line=None))
 
@@ -83,7 +85,7 @@ def _share(case: Case, line: Line) -> float:
 def or_fewer(case: Case, finding: Finding) -> Finding:
     """Ends a fix that has no full stop yet, with a smaller request if this run supports one."""
     plain = f"{finding.fix}."
-    best = None if cut_short(case) or case.has_gpu else best_size(case)
+    best = None if why_not_size_down(case) or case.has_gpu else best_size(case)
     if best is None or best.cpus >= case.cpus_per_task:
         return replace(finding, fix=plain)
     cost = best.core_hours * 3600 / (case.allocated * case.elapsed)

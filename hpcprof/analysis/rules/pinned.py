@@ -55,19 +55,19 @@ def _out_of_reach(case: Case, node: Node, workers: list[Process]) -> int:
         remaining -= process.cpu_seconds
         if remaining <= 0:
             break
-    # Slurm can be told that a node has more CPUs than it does. What it gives a batch script is all
-    # that there is, whereas `hpcprof run` may itself have been pinned by srun.
+    # Slurm can be configured with more CPUs than a node has, so the real count may be lower. A
+    # batch script's affinity gives that count, but `hpcprof run` may itself be pinned by srun.
     existing = None if case.run.job.batch else node.machine_cpus
     real = min(node.allocated_cpus, existing or len(node.cpu_ids))
     if len(reach) >= real or not reach:
         return 0
-    # Workers pinned one to a CPU leave the light ones out of the nine tenths.
+    # Where each worker is pinned to its own CPU, the CPUs of the lightest are in reach too.
     narrow = [cpus for p in workers if 0 < len(cpus := _usual_affinity(p)) < real]
     return max(real - len(reach.union(*narrow)), 0)
 
 
 def _usual_affinity(process: Process) -> tuple[int, ...]:
-    """The one it had for longest."""
+    """The affinity that the process had for longest."""
     if not process.affinity:
         return ()
     seconds: dict[tuple[int, ...], float] = defaultdict(float)
@@ -86,8 +86,9 @@ def _fix(case: Case, process: Process) -> str:
     if "OMPI_COMM_WORLD_RANK" in variables:
         return "mpirun binds each rank to one core: add --bind-to none, or --map-by slot:PE=N."
     if process.step is not None and len(process.affinity) == 1:
-        if case.launched < (case.run.request.tasks or 1) or not case.run.request.cpus_per_task:
-            each = min(case.cpus // max(case.launched, 1), case.run.nodes[0].allocated_cpus)
+        request = case.run.request
+        if case.launched_tasks < (request.tasks or 1) or not request.cpus_per_task:
+            each = min(case.cpus // max(case.launched_tasks, 1), case.run.nodes[0].allocated_cpus)
             return f"Pass --cpus-per-task={each} to srun, and remove any taskset or --cpu-bind."
         return (
             "Pass --cpus-per-task=$SLURM_CPUS_PER_TASK to srun, which does not always inherit it, "

@@ -36,11 +36,12 @@ def throughout(case: Case) -> Finding | None:
 
 def for_a_phase(case: Case) -> Finding | None:
     phase = case.serial
-    if case.cpus < 2 or case.wanted >= case.limits.cpu_target or not _has_parallel_part(case):
+    on_target = case.wanted_efficiency >= case.limits.cpu_target
+    if case.cpus < 2 or on_target or not _has_parallel_part(case):
         return None
     if phase.share < case.limits.serial_share or _all_in_a_pool(case):
         return None
-    if not case.wasteful and phase.share * case.elapsed < 2:  # start-up
+    if not case.wasteful and phase.share * case.elapsed < 2:  # this is only start-up
         return None
     evidence = phrases.sentences(
         phrases.longest_line(case, phase),
@@ -52,12 +53,12 @@ def for_a_phase(case: Case) -> Finding | None:
 
 
 def _all_in_a_pool(case: Case) -> bool:
-    """Then the code is parallel already, and its workers wait for a lock or for each other."""
+    """If a pool does the work, the code is not serial: its workers wait for each other."""
     pool = [worker.process for worker in case.workers if is_pool_worker(worker.process)]
     inside = sum(process.cpu_seconds for process in pool)
-    # Only by what was seen: short-lived workers are missed, but a busy parent never is.
+    # Short-lived workers may go unseen, but a busy parent never does, so what was seen is enough.
     mostly = inside > 0.9 * sum(worker.process.cpu_seconds for worker in case.workers)
-    return mostly and most_at_once(map(span, pool)) > case.lanes
+    return mostly and most_at_once(map(span, pool)) > case.serial_cores
 
 
 def _has_parallel_part(case: Case) -> bool:
@@ -69,8 +70,8 @@ def _has_parallel_part(case: Case) -> bool:
 
 def _message(case: Case) -> str:
     part = phrases.blamed(case, case.serial)
-    count = cores(case.lanes if part.demand > 0.8 * case.lanes else part.cores)
-    each = ", one a task," if case.lanes > 1 and count == str(case.lanes) else ""
+    count = cores(case.serial_cores if part.demand > 0.8 * case.serial_cores else part.cores)
+    each = ", one a task," if case.serial_cores > 1 and count == str(case.serial_cores) else ""
     return phrases.blame(case, part, f"runs on {count} of {case.cpus} cores{each}")
 
 
@@ -92,7 +93,7 @@ def _caller(case: Case) -> str:
     """The loop to spread over the cores is often in the function that calls the slow line."""
     path = _path(case)
     callers = [each for each in path if each.function != path[-1].function]
-    # A call such as main() says nothing.
+    # A bare call such as main() would not help the reader to find the loop.
     if not callers or (callers[-1].source or "").endswith("()"):
         return ""
     return f"It is called from {where(callers[-1])}."

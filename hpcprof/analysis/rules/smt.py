@@ -13,7 +13,7 @@ def check(case: Case) -> Finding | None:
     if physical == case.allocated or demand >= case.limits.cpu_warning * case.allocated:
         return None
     rounded_up = case.cpus < case.allocated
-    one_a_core = physical > 1 and case.activity.plateau() < 1.15 * physical
+    one_a_core = physical > 1 and case.activity.peak_demand() < 1.15 * physical
     if demand < case.limits.cpu_warning * physical or not (rounded_up or one_a_core):
         return None
     return Finding(

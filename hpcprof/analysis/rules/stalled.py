@@ -12,27 +12,27 @@ from hpcprof.analysis.wording import where
 from hpcprof.analysis.workers import is_pool_worker, label
 from hpcprof.units import format_duration
 
-# Cores. Polling for a dead worker takes less than the first, and less than the second in any burst.
-_SILENT = 0.08
-_AWAKE = 0.3
-_DYING_SECONDS = 0.5  # being killed is a moment's work
+# A pool that polls for a dead worker averages under _SILENT_CORES, and peaks under _AWAKE_CORES.
+_SILENT_CORES = 0.08
+_AWAKE_CORES = 0.3
+_DYING_SECONDS = 0.5  # a job uses some CPU as it is killed, which is not a sign of life
 _MANY_STEPS, _MOST_SECONDS_A_STEP = 10, 1.0
 
 
 def hung(case: Case) -> Finding | None:
-    """It fell silent and never finished."""
+    """Finds a job that stopped using any CPU and never finished."""
     activity = case.activity
     if case.run.job.state == "COMPLETED" or io_wait.check(case):
         return None
     before_the_end = activity.ends - activity.seconds < activity.ends[-1] - _DYING_SECONDS
-    working = activity.demand >= _AWAKE * case.lanes + case.sampler_cores
+    working = activity.demand >= _AWAKE_CORES * case.serial_cores + case.sampler_cores
     awake = np.flatnonzero(before_the_end & working)
     since = float(activity.ends[awake[-1]]) if len(awake) else 0.0
     silence = float(activity.ends[-1]) - since
     if silence < max(case.limits.stalled_share * activity.duration, 1.0):
         return None
     cores_since = activity.mean(activity.cores, activity.ends > since)
-    if cores_since >= _SILENT * case.lanes + case.sampler_cores:
+    if cores_since >= _SILENT_CORES * case.serial_cores + case.sampler_cores:
         return None
     line = case.last_line
     running = case.run.job.state == "RUNNING"
@@ -57,8 +57,8 @@ def asleep(case: Case) -> Finding | None:
     return _asleep(case, case.asleep, case.idle_during(case.serial))
 
 
-def napping(case: Case) -> Finding | None:
-    """Naps too short for either record to show still leave less than one thread running."""
+def short_sleeps(case: Case) -> Finding | None:
+    """Sleeps too short to show in the log or the lines still bring mean demand below one."""
     share = case.activity.share(np.maximum(1 - case.activity.demand, 0))
     awake = max(1 - share - case.parallel.share, 0.0) * case.elapsed
     return _asleep(case, Phase(share, 0.0, 0.0, None), (case.cpus - 1) * awake)
@@ -69,7 +69,7 @@ def _asleep(case: Case, phase: Phase, idle_while_serial: float) -> Finding | Non
         return None
     if case.idle_during(phase) < idle_while_serial:
         return None
-    if launches := _launching(case, phase):
+    if launches := _between_srun_steps(case, phase):
         return launches
     part = phrases.blamed(case, phase)
     finding = Finding(
@@ -90,7 +90,7 @@ def _asleep(case: Case, phase: Phase, idle_while_serial: float) -> Finding | Non
     )
 
 
-def _launching(case: Case, phase: Phase) -> Finding | None:
+def _between_srun_steps(case: Case, phase: Phase) -> Finding | None:
     """The idle time is what Slurm takes to start and end each of many steps."""
     steps = sum(process.name == "srun" and not process.forked for process in case.processes)
     seconds = phase.share * case.elapsed

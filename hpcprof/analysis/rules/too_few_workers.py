@@ -10,9 +10,9 @@ from hpcprof.text import plural
 
 
 def check(case: Case) -> Finding | None:
-    plateau = case.activity.plateau() - case.sampler_cores
-    count = round(plateau)
-    if not case.wasteful or count <= case.lanes or plateau > case.limits.cpu_warning * case.cpus:
+    peak = case.activity.peak_demand() - case.sampler_cores
+    count, enough = round(peak), case.limits.cpu_warning * case.cpus
+    if not case.wasteful or count <= case.serial_cores or peak > enough:
         return None
     if max(count, case.most_workers) >= case.cpus or case.most_workers > 1.5 * count + 0.5:
         # There are enough workers, but they wait.
@@ -20,12 +20,12 @@ def check(case: Case) -> Finding | None:
     return _finding(
         case,
         count,
-        f"For nine tenths of the work, no more than {plateau:.1f} threads were ready to run.",
+        f"For nine tenths of the work, no more than {peak:.1f} threads were ready to run.",
     )
 
 
 def single_worker(case: Case) -> Finding | None:
-    """A pool of one looks serial, but the fix is a number and not a rewrite."""
+    """A pool of one looks serial, but it needs only more workers, and no rewrite."""
     if case.cpus < 2 or not case.wasteful or not case.processes:
         return None
     busiest = case.processes[0]

@@ -10,14 +10,14 @@ from hpcprof.text import plural
 
 def check(case: Case) -> Finding | None:
     tasks = case.run.request.tasks or 1
-    ran = max(case.launched, 1)
+    ran = max(case.launched_tasks, 1)
     if ran >= tasks or not case.wasteful or case.cpu.observed != case.cpu.allocated:
         return None
-    # A pool can fill the CPUs of tasks that were never launched; then its own faults are the story.
+    # A process pool can use the CPUs of tasks that were never launched. Other rules judge that.
     theirs = ran * case.cpus / tasks
     if case.activity.share(case.activity.demand > 1.3 * theirs) > 0.15 or case.asleep.share > 0.7:
         return None
-    launcher = f"srun or mpirun started {ran}" if case.launched else "no srun or mpirun ran"
+    launcher = f"srun or mpirun started {ran}" if case.launched_tasks else "no srun or mpirun ran"
     return Finding(
         "unused-tasks",
         case.severity,
