@@ -15,12 +15,12 @@ from hpcprof.analysis.code import summarize_code
 from hpcprof.analysis.code_model import Line, Region
 from hpcprof.analysis.model import Finding, Recommendation
 from hpcprof.analysis.regions import add_regions
-from hpcprof.analysis.rules.phrases import without_fewer
 from hpcprof.analysis.sizing import Need, recommend
 from hpcprof.analysis.summary import assess
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.collect.model import Job, Request, Run
 from hpcprof.errors import HpcprofError
+from hpcprof.groups import grouped
 from hpcprof.text import listed, plural
 from hpcprof.units import MIB, format_bytes, format_duration, format_percent
 
@@ -60,7 +60,7 @@ def summarize_array(
         tasks=tasks,
         expected_tasks=expected,
         missing_tasks=missing,
-        missing_task_ids=_gaps([task.task_id or 0 for task in tasks], missing or 0),
+        missing_task_ids=_missing_ids([task.task_id or 0 for task in tasks], missing or 0),
         failed_task_ids=tuple(
             task.task_id or 0 for task in tasks if task.state not in ("COMPLETED", "RUNNING")
         ),
@@ -107,7 +107,7 @@ def digest_task(run: Run, limits: Thresholds) -> Digest:
     return Digest(task, run.job, run.request, findings, need, code.regions, code.lines)
 
 
-def _gaps(ids: list[int], missing: int) -> tuple[int, ...]:
+def _missing_ids(ids: list[int], missing: int) -> tuple[int, ...]:
     """Slurm gives a task the array's size but not its ids, which need not be consecutive."""
     step = int(np.gcd.reduce(np.diff(ids))) if len(ids) > 2 else 1
     gaps = (ids[-1] - ids[0]) // step + 1 - len(ids)
@@ -122,7 +122,7 @@ def _spread(tasks: Sequence[ArrayTask], metric: str) -> Spread | None:
 
 
 def _outliers(tasks: Sequence[ArrayTask]) -> tuple[Outlier, ...]:
-    """Far from the median, by the array's own scatter and in a way that matters."""
+    """Tasks far from the median, both against the usual scatter and in absolute terms."""
     found = []
     for metric, least, phrase, show in (
         ("elapsed_seconds", 2.0, "took", format_duration),
@@ -166,23 +166,20 @@ def _advice(digests: Sequence[Digest], missing: int, limits: Thresholds) -> Reco
 
 
 def _findings(digests: Sequence[Digest], advice: Recommendation) -> tuple[ArrayFinding, ...]:
-    """Each cause once, without a single task's sizes: only the array's advice suits them all."""
-    by_id: dict[str, list[tuple[Finding, ArrayTask]]] = {}
-    for digest in digests:
-        for finding in digest.findings:
-            by_id.setdefault(finding.id, []).append((finding, digest.task))
+    """Each cause once. A size advised for one task is left out, as it may not suit the others."""
+    every = ((finding, digest.task) for digest in digests for finding in digest.findings)
     sized = {
         "memory-overrequest": ("--mem", advice.mem, "peak_memory_bytes"),
         "time-overrequest": ("--time", advice.time, "elapsed_seconds"),
     }
     found = []
-    for name, cases in by_id.items():
+    for name, cases in grouped(every, lambda pair: pair[0].id).items():
         option, value, metric = sized.get(name, (None, None, "idle_core_seconds"))
         finding, task = max(
             cases,
             key=lambda c: (c[0].severity != "info" and not option, getattr(c[1], metric) or 0),
         )
-        fix = f"Request {option}={value}." if option else without_fewer(finding.fix)
+        fix = f"Request {option}={value}." if option else finding.fix_at_any_size or finding.fix
         if not option or (value and len(cases) >= 0.9 * len(digests)):
             found.append(ArrayFinding(replace(finding, fix=fix), task.job_id, len(cases)))
     severities = ("critical", "warning", "info")
@@ -200,11 +197,10 @@ def _with_verdict(array: ArraySummary, limits: Thresholds) -> ArraySummary:
     warnings = [found for found in array.findings if found.finding.severity != "info"]
     if warnings:
         first = warnings[0]
-        share = f"All {count:,} tasks have" if first.tasks == count > 1 else None
-        share = (
-            share
-            or f"{first.tasks:,} of {plural(count, 'task')} {'has' if first.tasks == 1 else 'have'}"
-        )
+        verb = "has" if first.tasks == 1 else "have"
+        share = f"{first.tasks:,} of {plural(count, 'task')} {verb}"
+        if first.tasks == count > 1:
+            share = f"All {count:,} tasks have"
         said.append(
             f"{share} the finding `{first.finding.id}`. In {first.job_id}: {first.finding.message}"
         )

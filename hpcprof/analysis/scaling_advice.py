@@ -19,7 +19,7 @@ Completed = Mapping[int, Sequence[Summary]]
 # Shared caches and memory make any parallel run cost a little more CPU time.
 _SPINNING_GROWTH = 1.35
 # These bend the curve for a reason that has nothing to do with how the code scales.
-_SPOILERS = {
+_DISTORTING_FINDINGS = {
     "pinned": "was held to some of its CPUs",
     "oversubscribed": "ran more threads than it had cores",
     "contention": "had to wait for its CPUs",
@@ -27,7 +27,9 @@ _SPOILERS = {
 }
 
 
-def explained(study: Study, record: StudyRecord, completed: Completed, limits: Thresholds) -> Study:
+def with_advice(
+    study: Study, record: StudyRecord, completed: Completed, limits: Thresholds
+) -> Study:
     measured = [point for point in study.points if point.speedup]
     notes = (*_missing(study, record), *_doubts(study, completed, limits))
     best = next((point for point in measured if point.cpus == study.efficient_cpus), None)
@@ -37,7 +39,8 @@ def explained(study: Study, record: StudyRecord, completed: Completed, limits: T
             done = f"The job has completed on {plural(measured[0].cpus, 'CPU')} only"
         return replace(study, verdict=f"{done}, and a speed-up needs two sizes.", notes=notes)
     findings = [_poor_scaling(study, best, measured), _line(study, measured), _spinning(measured)]
-    verdict = findings[0].message if findings[0] else _scales_well(best, measured[0])
+    scales_well = f"The job scales well to the largest size measured: {_gain(best, measured[0])}."
+    verdict = findings[0].message if findings[0] else scales_well
     if _sizes_with("contention", completed):
         verdict += " But some runs did not get all their CPUs, so this may not be the code's doing."
     return replace(
@@ -55,10 +58,6 @@ def _gain(point: ScalePoint, base: ScalePoint) -> str:
         f"{point.cpus} CPUs are {point.speedup:.2f}x as fast as {base.cpus} "
         f"({point.parallel_efficiency:.0%} parallel efficiency)"
     )
-
-
-def _scales_well(best: ScalePoint, base: ScalePoint) -> str:
-    return f"The job scales well to the largest size measured: {_gain(best, base)}."
 
 
 def _poor_scaling(study: Study, best: ScalePoint, measured: list[ScalePoint]) -> Finding | None:
@@ -110,15 +109,13 @@ def _line(study: Study, measured: list[ScalePoint]) -> Finding | None:
 
 
 def _spinning(measured: list[ScalePoint]) -> Finding | None:
-    """More CPU time bought much less than its worth in speed."""
+    """Finds CPU time that grew with the size much more than the speed did."""
     largest = measured[-1]
     for smaller in reversed(measured[:-1]):
-        if not (
-            largest.cpu_seconds and smaller.cpu_seconds and largest.speedup and smaller.speedup
-        ):
+        if not (largest.cpu_seconds and smaller.cpu_seconds):
             continue
         growth = largest.cpu_seconds / smaller.cpu_seconds
-        gain = largest.speedup / smaller.speedup
+        gain = (largest.speedup or 1.0) / (smaller.speedup or 1.0)
         if growth >= _SPINNING_GROWTH and gain < growth:
             return Finding(
                 "spinning",
@@ -181,7 +178,7 @@ def _sizes_with(cause: str, completed: Completed) -> list[int]:
 
 
 def _doubts(study: Study, completed: Completed, limits: Thresholds) -> Iterator[str]:
-    for cause, effect in _SPOILERS.items():
+    for cause, effect in _DISTORTING_FINDINGS.items():
         if sizes := _sizes_with(cause, completed):
             yield f"At size {listed(sizes)} the job {effect} (`{cause}`), which bends the curve."
     for point in study.points:

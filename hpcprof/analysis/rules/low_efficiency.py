@@ -12,7 +12,7 @@ from hpcprof.text import plural
 def check(case: Case) -> Finding | None:
     if not case.wasteful:
         return None
-    line, busy = case.idlest_line, case.activity.share(case.activity.cores)
+    line, busy = case.idlest_line, case.activity.mean_cores
     if case.most_workers > 1:
         evidence = f"{case.most_workers} workers shared the work, but seldom ran all at once."
         action = "Look for a lock that they share, uneven or tiny tasks, or large arguments"
@@ -25,6 +25,6 @@ def check(case: Case) -> Finding | None:
         f"The job keeps only {busy:.1f} of {plural(case.cpus, 'core')} busy: "
         f"{phrases.idle(case.idle_core_seconds)}.",
         phrases.sentences(evidence, f"The most idle time is at {where(line)}." if line else ""),
-        action + phrases.or_fewer(case),
+        action,
     )
-    return phrases.at(line, finding)
+    return phrases.at(line, phrases.or_fewer(case, finding))

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.model import Finding
 from hpcprof.analysis.phases import Phase
-from hpcprof.analysis.prediction import best_size, cut_short
+from hpcprof.analysis.prediction import best_size, why_not_size_down
 from hpcprof.analysis.wording import tradeoff, where
 from hpcprof.units import format_core_time
 
@@ -28,8 +27,10 @@ def idle(core_seconds: float) -> str:
 
 
 def blamed(case: Case, phase: Phase) -> Phase:
-    """One line, with its own figures, if it is most of the phase: by itself, or else with the
-    functions that it calls. Otherwise the whole phase, with no line."""
+    """Narrows a phase to one line, if that line or the functions that it calls fill most of it.
+
+    Otherwise it returns the whole phase, with no line.
+    """
     line = phase.line
     if line and (share := _share(case, line)) >= 0.6 * phase.share:
         return Phase(share, case.phases.lines[line], line.own_cores_busy or 0.0, line)
@@ -39,7 +40,7 @@ def blamed(case: Case, phase: Phase) -> Phase:
         if line.wall_seconds
         and line.cores_busy is not None
         and 0.6 <= line.wall_seconds / (phase.share * case.elapsed) <= 1.15
-        and abs(line.cores_busy - phase.cores) <= 0.2 * case.lanes
+        and abs(line.cores_busy - phase.cores) <= 0.2 * case.serial_cores
     ]
     return min(callers, key=lambda caller: caller.share, default=replace(phase, line=None))
 
@@ -62,8 +63,8 @@ def blame(case: Case, part: Phase, doing: str) -> str:
 def the_rest(case: Case, part: Phase) -> str:
     if part.share > 0.99:
         return ""
-    mean = case.activity.share(case.activity.cores)
-    rest = min(max(mean - part.share * part.cores, 0.0) / (1 - part.share), case.allocated)
+    left = max(case.activity.mean_cores - part.share * part.cores, 0.0)
+    rest = min(left / (1 - part.share), case.allocated)
     return f"The rest of the job keeps {rest:.1f} cores busy."
 
 
@@ -81,22 +82,17 @@ def _share(case: Case, line: Line) -> float:
     return min((line.own_wall_seconds or 0.0) / case.elapsed, 1.0)
 
 
-def or_fewer(case: Case) -> str:
-    """The end of a fix: the smaller request, if this run can support one."""
-    if cut_short(case) or case.has_gpu:
-        return "."
-    best = best_size(case)
-    if best.cpus >= case.cpus_per_task:
-        return "."
+def or_fewer(case: Case, finding: Finding) -> Finding:
+    """Ends a fix that has no full stop yet, with a smaller request if this run supports one."""
+    plain = f"{finding.fix}."
+    best = None if why_not_size_down(case) or case.has_gpu else best_size(case)
+    if best is None or best.cpus >= case.cpus_per_task:
+        return replace(finding, fix=plain)
     cost = best.core_hours * 3600 / (case.allocated * case.elapsed)
     effect = tradeoff(best.elapsed_seconds / case.elapsed, cost)
     fewer_tasks = f"--ntasks={case.tasks} " * (case.tasks < (case.run.request.tasks or 1))
-    return f", or request {fewer_tasks}--cpus-per-task={best.cpus} ({effect})."
-
-
-def without_fewer(fix: str) -> str:
-    """A fix without the ending that ``or_fewer`` gave it."""
-    return re.sub(r", or request (--ntasks=\d+ )?--cpus-per-task=\d+ \([^()]*\)\.$", ".", fix)
+    fix = f"{finding.fix}, or request {fewer_tasks}--cpus-per-task={best.cpus} ({effect})."
+    return replace(finding, fix=fix, fix_at_any_size=plain)
 
 
 def sentences(*parts: str) -> str:

@@ -22,24 +22,26 @@ def throughout(case: Case) -> Finding | None:
         return None
     if _all_in_a_pool(case):
         return None
+    limits = _limits_set(case)
     evidence = phrases.sentences(
         phrases.longest_line(case, case.serial),
         _caller(case),
-        f"On average {case.activity.share(case.activity.cores):.1f} cores were busy.",
+        f"On average {case.activity.mean_cores:.1f} cores were busy.",
         _busiest(case),
-        _thread_limit(case),
+        *(f"{name}=1 holds its numerical libraries to one thread." for name in limits[:1]),
     )
     finding = Finding("serial", case.severity, _message(case), evidence, _fix(case))
-    return phrases.at(phrases.line_of(case, case.serial), finding)
+    return phrases.at(phrases.line_of(case, case.serial), phrases.or_fewer(case, finding))
 
 
 def for_a_phase(case: Case) -> Finding | None:
     phase = case.serial
-    if case.cpus < 2 or case.wanted >= case.limits.cpu_target or not _has_parallel_part(case):
+    on_target = case.wanted_efficiency >= case.limits.cpu_target
+    if case.cpus < 2 or on_target or not _has_parallel_part(case):
         return None
     if phase.share < case.limits.serial_share or _all_in_a_pool(case):
         return None
-    if not case.wasteful and phase.share * case.elapsed < 2:  # start-up
+    if not case.wasteful and phase.share * case.elapsed < 2:  # this is only start-up
         return None
     evidence = phrases.sentences(
         phrases.longest_line(case, phase),
@@ -47,16 +49,16 @@ def for_a_phase(case: Case) -> Finding | None:
         phrases.the_rest(case, phrases.blamed(case, phase)),
     )
     finding = Finding("serial-phase", case.severity, _message(case), evidence, _fix(case))
-    return phrases.at(phrases.line_of(case, phase), finding)
+    return phrases.at(phrases.line_of(case, phase), phrases.or_fewer(case, finding))
 
 
 def _all_in_a_pool(case: Case) -> bool:
-    """Then the code is parallel already, and its workers wait for a lock or for each other."""
+    """If a pool does the work, the code is not serial: its workers wait for each other."""
     pool = [worker.process for worker in case.workers if is_pool_worker(worker.process)]
     inside = sum(process.cpu_seconds for process in pool)
-    # Only by what was seen: short-lived workers are missed, but a busy parent never is.
+    # Short-lived workers may go unseen, but a busy parent never does, so what was seen is enough.
     mostly = inside > 0.9 * sum(worker.process.cpu_seconds for worker in case.workers)
-    return mostly and most_at_once(map(span, pool)) > case.lanes
+    return mostly and most_at_once(map(span, pool)) > case.serial_cores
 
 
 def _has_parallel_part(case: Case) -> bool:
@@ -68,8 +70,8 @@ def _has_parallel_part(case: Case) -> bool:
 
 def _message(case: Case) -> str:
     part = phrases.blamed(case, case.serial)
-    count = cores(case.lanes if part.demand > 0.8 * case.lanes else part.cores)
-    each = ", one a task," if case.lanes > 1 and count == str(case.lanes) else ""
+    count = cores(case.serial_cores if part.demand > 0.8 * case.serial_cores else part.cores)
+    each = ", one a task," if case.serial_cores > 1 and count == str(case.serial_cores) else ""
     return phrases.blame(case, part, f"runs on {count} of {case.cpus} cores{each}")
 
 
@@ -91,7 +93,7 @@ def _caller(case: Case) -> str:
     """The loop to spread over the cores is often in the function that calls the slow line."""
     path = _path(case)
     callers = [each for each in path if each.function != path[-1].function]
-    # A call such as main() says nothing.
+    # A bare call such as main() would not help the reader to find the loop.
     if not callers or (callers[-1].source or "").endswith("()"):
         return ""
     return f"It is called from {where(callers[-1])}."
@@ -106,11 +108,6 @@ def _busiest(case: Case) -> str:
 def _limits_set(case: Case) -> list[str]:
     variables = case.processes[0].variables if case.processes else {}
     return [name for name in _THREAD_LIMITS if variables.get(name) == "1"]
-
-
-def _thread_limit(case: Case) -> str:
-    names = _limits_set(case)
-    return f"{names[0]}=1 holds its numerical libraries to one thread." if names else ""
 
 
 def _loop(path: list[Line]) -> str:
@@ -130,4 +127,4 @@ def _fix(case: Case) -> str:
         action = "Parallelise the serial stretch or move it to a job of its own"
     if names := _limits_set(case):
         action += f"; if it is linear algebra, set {names[0]}={case.cpus_per_task}"
-    return action + phrases.or_fewer(case)
+    return action
