@@ -25,7 +25,7 @@ PROGRAM = r"""
 #include <stdlib.h>
 #include <unistd.h>
 static volatile double sum;
-static void work(long steps) { double s = 0; for (long i = 0; i < steps; i++) s += sin(i); sum = s; }
+static void work(long n) { double s = 0; for (long i = 0; i < n; i++) s += sin(i); sum = s; }
 int main(int argc, char **argv) {
     if (argc > 1) {
         #pragma omp parallel num_threads(atoi(argv[1]))

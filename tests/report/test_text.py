@@ -296,6 +296,17 @@ def test_a_narrow_table_wraps_text_and_never_a_figure():
     assert max(map(len, report.splitlines())) <= 80
 
 
+@pytest.mark.parametrize("make", MAKERS)
+def test_a_narrow_window_loses_no_figure_and_no_hint(make, monkeypatch):
+    def figures(width):
+        monkeypatch.setenv("COLUMNS", str(width))
+        report = render(make(), "text", io.StringIO(), top=1)
+        assert "…" not in report
+        return set(re.findall(r"\d[\d.,]* ?(?:[KMG]\w*|%)|py:\d+", report))
+
+    assert figures(40) <= figures(200)
+
+
 def test_files_of_one_name_are_told_apart():
     files = ["/a/x/util.py", "/a/y/util.py", "/a/pkg/__init__.py", "/a/main.py", "util.py"]
     assert list(map(Places(files).of, files)) == [

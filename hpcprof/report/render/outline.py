@@ -12,6 +12,7 @@ from hpcprof.report.document import (
     Card,
     CpuUse,
     Document,
+    Figure,
     Figures,
     Paragraph,
     ReportOptions,
@@ -98,7 +99,7 @@ def _block(block: Block, options: ReportOptions) -> Iterator[Part]:
         yield Heading()
     elif isinstance(block, Figures):
         rows = [
-            (Cell(each.label, bar=each.fraction), Cell(f"{each.value} {each.detail}".strip()))
+            (Cell(each.label, bar=each.fraction), Cell(_in_words(each)))
             for each in block.items
             if options.in_full or not each.said_above
         ]
@@ -112,6 +113,11 @@ def _block(block: Block, options: ReportOptions) -> Iterator[Part]:
     elif isinstance(block, CpuUse) and len(block.cores) > (0 if options.in_full else 1):
         title, aside, drawing = cpu_parts(block, options.in_full)
         yield from (Heading(title, aside), drawing) if title else (drawing,)
+
+
+def _in_words(figure: Figure) -> str:
+    """A detail reads on from the value, unless it starts with a figure of its own."""
+    return f"{figure.value}{';' * figure.detail[:1].isdigit()} {figure.detail}".strip()
 
 
 def _paragraph(paragraph: Paragraph) -> Iterator[Part]:

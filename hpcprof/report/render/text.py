@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import locale
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO
 
 import rich.table
@@ -16,7 +16,7 @@ from hpcprof.report.cells import Span, Tone
 from hpcprof.report.document import Document, Paragraph, ReportOptions
 from hpcprof.report.render.outline import Code, Heading, Part, Title, outline
 from hpcprof.report.render.pictures import Canvas, Drawing
-from hpcprof.report.tables import Grid
+from hpcprof.report.tables import Column, Grid
 from hpcprof.text import printable
 
 _STYLES: dict[Tone, str] = {
@@ -30,9 +30,10 @@ _STYLES: dict[Tone, str] = {
 }
 _INDENT = "  "
 _PROSE_WIDTH = 100  # longer lines are hard to read
-_BAR_WIDTH = 10
+_GAP, _BAR_WIDTH = 2, 10
 # The kinds of column that wrap, each with the width that it gets before any optional column.
 _WIDTH_WANTED = {"text": 24, "code": 40, "source": 40, "prose": 48}
+_NARROWEST = (dict.fromkeys(_WIDTH_WANTED, 24), dict.fromkeys(_WIDTH_WANTED, 12))
 _LONGEST_CODE = 140
 
 
@@ -99,12 +100,13 @@ class Screen:
 
     def _flow(self, parts: Sequence[Span]) -> Iterator[Text]:
         """On one line, or else halved until each half fits."""
-        spans = [Span(self._cut(self.safe(text), self.width) + "   ", tone) for text, tone in parts]
+        spans = [Span(self.safe(text) + "   ", tone) for text, tone in parts]
         if len(parts) > 1 and cell_len(_text(spans).plain.rstrip()) > self.width:
             yield from self._flow(parts[: len(parts) // 2])
             yield from self._flow(parts[len(parts) // 2 :])
         else:
-            yield _text(spans)
+            (line := _text(spans)).rstrip()
+            yield from line.wrap(self.console, self.width, overflow="fold")
 
     def _paragraph(self, paragraph: Paragraph) -> Iterator[Text]:
         label = _span(paragraph.label, "strong")
@@ -129,31 +131,36 @@ class Screen:
                 table.add_column(justify="right", style="dim", width=6)
                 table.add_column(style="cyan", overflow="fold")
                 table.add_row(Text(str(code.number)), Text(self._cut(line, _LONGEST_CODE)))
-                yield from self._lines(table)
+                yield from self._lines(table, self.width)
 
     def _grid(self, grid: Grid) -> Iterator[Text]:
         columns = [
             [self._cell(cell.text, cell.tone, column.kind) for cell in cells]
             for column, cells in zip(grid.columns, zip(*grid.rows, strict=True), strict=True)
         ]
-        table, shown = _table(), []
-        table.show_header = any(column.heading for column in grid.columns)
+        shown: list[tuple[Column, Sequence[Text]]] = []
         for index, has_bar in self._fitting(grid, columns):
-            column = grid.columns[index]
+            shown.append((grid.columns[index], columns[index]))
+            if has_bar:
+                bars = (self._canvas.draw_bar(row[index].bar, _BAR_WIDTH) for row in grid.rows)
+                shown.append((Column("", ""), list(map(_text, bars))))
+        # Text wraps before a figure is cut, and where that is not enough the table overflows.
+        for least in _NARROWEST:
+            widths = [_width(column, texts, least) for column, texts in shown]
+            if sum(widths) <= self.width:
+                break
+        table = _table()
+        table.show_header = any(column.heading for column in grid.columns)
+        for (column, _), width in zip(shown, _widened(shown, widths, self.width), strict=True):
             table.add_column(
                 Text(self.safe(column.heading)),
                 justify="right" if column.kind == "number" else "left",
                 overflow="fold",
-                no_wrap=column.kind not in _WIDTH_WANTED,
+                width=width - _GAP,
             )
-            shown.append(columns[index])
-            if has_bar:
-                table.add_column(no_wrap=True)
-                bars = (self._canvas.draw_bar(row[index].bar, _BAR_WIDTH) for row in grid.rows)
-                shown.append(list(map(_text, bars)))
-        for row in zip(*shown, strict=True):
+        for row in zip(*(texts for _, texts in shown), strict=True):
             table.add_row(*row)
-        return self._lines(table)
+        return self._lines(table, max(sum(widths), self.width))
 
     def _cell(self, text: str, tone: Tone, kind: str) -> Text:
         text = self.safe(text)
@@ -161,11 +168,7 @@ class Screen:
 
     def _fitting(self, grid: Grid, cells: Sequence[Sequence[Text]]) -> list[tuple[int, bool]]:
         """The columns that stay, by index, and whether each one's bar does. Figures come first."""
-        widths = [
-            max(cell_len(column.heading), min(longest, _WIDTH_WANTED.get(column.kind, longest))) + 2
-            for column, texts in zip(grid.columns, cells, strict=True)
-            for longest in [max(text.cell_len for text in texts)]
-        ]
+        widths = [_width(*pair, _WIDTH_WANTED) for pair in zip(grid.columns, cells, strict=True)]
         kept = {index: False for index, column in enumerate(grid.columns) if not column.optional}
         room = self.width - sum(widths[index] for index in kept)
         for index, width in enumerate(widths):
@@ -177,13 +180,29 @@ class Screen:
 
         # One bar guides the eye, and more would only crowd the figures.
         for index in [index for index in sorted(kept) if has_bars(index)][:1]:
-            kept[index] = room >= _BAR_WIDTH + 2
+            kept[index] = room >= _BAR_WIDTH + _GAP
         return sorted(kept.items())
 
-    def _lines(self, table: rich.table.Table) -> Iterator[Text]:
-        options = self.console.options.update(width=self.width - len(_INDENT))
+    def _lines(self, table: rich.table.Table, width: int) -> Iterator[Text]:
+        options = self.console.options.update(width=width - len(_INDENT))
         for segments in self.console.render_lines(table, options, pad=False):
             yield Text.assemble(_INDENT, *((each.text, each.style or "") for each in segments))
+
+
+def _width(column: Column, texts: Sequence[Text], most: Mapping[str, int]) -> int:
+    """With the gap before it. ``most`` limits the kinds of column that wrap."""
+    longest = max(text.cell_len for text in texts)
+    return max(cell_len(column.heading), min(longest, most.get(column.kind, longest))) + _GAP
+
+
+def _widened(
+    columns: Sequence[tuple[Column, Sequence[Text]]], widths: list[int], room: int
+) -> list[int]:
+    """What room is left goes to the columns that wrap, the narrowest first."""
+    whole, widths = [_width(column, texts, {}) for column, texts in columns], list(widths)
+    while sum(widths) < room and (cut := [at for at, it in enumerate(widths) if it < whole[at]]):
+        widths[min(cut, key=widths.__getitem__)] += 1
+    return widths
 
 
 def _table() -> rich.table.Table:
