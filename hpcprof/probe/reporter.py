@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _PERIOD = 0.0125
 _MAX_COST = 0.01  # of one core
 _LONGEST_REST = 2.0
+_REST_PER_STILLNESS = 1 / 8  # the end of a wait is seen at most this share of its length late
 _LONGEST_TRACED_REST = 0.04  # a pool waits this long for each traced worker that it ends
 _IDLE_CORES = 0.01
 _SHORTEST_SEND_PERIOD = 0.05
@@ -172,7 +173,9 @@ class Reporter:
         active = moving > 0 or worked > _IDLE_CORES * (now - self._ticked)
         if self.sampler and (active or self._unsent):
             if not self._unsent:
-                self.sampler.rested_until(now - max(worked, _PERIOD))
+                # A move from one wait to another came at any time in the rest, so take its middle.
+                since_move = worked if worked > _PERIOD else (now - self._ticked) / 2
+                self.sampler.rested_until(now - since_move)
             self.sampler.add(now, threads)
         if self.sampler:
             self.sampler.switch.update(now - self._due, competing=moving > 1)
@@ -198,7 +201,7 @@ class Reporter:
 
     def _rest(self, now: float) -> float:
         longest = _LONGEST_TRACED_REST if self.tracer else _LONGEST_REST
-        period = max(_PERIOD, self._cost / _MAX_COST, (now - self._moved) / 2)
+        period = max(_PERIOD, self._cost / _MAX_COST, (now - self._moved) * _REST_PER_STILLNESS)
         # Uneven, so as not to keep step with a loop.
         self._jitter = (self._jitter + _GOLDEN_RATIO) % 1
         return min(period, longest) * (0.75 + self._jitter / 2)
