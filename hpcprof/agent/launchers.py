@@ -67,6 +67,11 @@ def is_temporary_script(path: str) -> bool:
     return bool(_TEMPORARY_SCRIPT.search(path))
 
 
+def as_written(argv: Sequence[str]) -> list[str]:
+    """A command line with the user's name for a script, in place of Snakemake's copy's."""
+    return [snakemake.COPY_PREFIX.sub("", word) for word in argv]
+
+
 def launcher_of(argv: Sequence[str]) -> Launcher | None:
     name = os.path.basename(argv[0]) if argv else ""
     if _PYTHON.fullmatch(name):

@@ -95,6 +95,8 @@ def notebook(name, *sources):
     book = v4.new_notebook(metadata={"kernelspec": kernel})
     book.cells = [v4.new_markdown_cell("# Title"), *map(v4.new_code_cell, sources)]
     book.cells[1].metadata.tags = ["parameters"]
+    # More than the logger would hold, as a notebook with pictures has.
+    book.cells[1].outputs = [v4.new_output("stream", text="x" * (3 << 20) + "\n   ]\n")]
     nbformat.write(book, name)
 
 

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from hpcprof.agent.launchers import is_launcher
+from hpcprof.agent.launchers import as_written, is_launcher
 
 
 @pytest.mark.parametrize(
@@ -49,3 +49,8 @@ def test_a_launcher_is_known(command):
 )
 def test_a_program_that_does_the_work_is_not_one(command):
     assert not is_launcher(shlex.split(command))
+
+
+def test_snakemakes_copy_of_a_script_has_the_users_name():
+    argv = ["Rscript", "--vanilla", "/w/.snakemake/scripts/tmp2l2c_vae.plot.R"]
+    assert as_written(argv) == ["Rscript", "--vanilla", "plot.R"]

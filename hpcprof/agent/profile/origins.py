@@ -25,7 +25,7 @@ _CELL_FILE = re.compile(r"/ipykernel_(\d+)/(\d+)\.py$")
 _TIMED_FILES = ("<timed exec>", "<timed eval>")
 _LARGEST_SOURCE_BYTES = 1 << 20
 _MOST_TEXT_BYTES = 4 << 20
-_MOST_REMEMBERED = 512
+_MOST_REMEMBERED = 256
 _MOST_NOTEBOOKS = 16
 _READING_COST = 0.002  # of one core
 

@@ -7,16 +7,16 @@ import os
 import re
 import struct
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hpcprof.agent.workflows.excerpt import Excerpt
-from hpcprof.agent.workflows.running import read_start
+from hpcprof.agent.workflows.snakemake import COPY_PREFIX
 
-# It is parsed whole, with its pictures, within the job's memory limit.
-_LARGEST_BYTES = 16 << 20
+_LARGEST_BYTES = 128 << 20
+_MOST_KEPT_BYTES = 2 << 20
+_PIECE_BYTES = 1 << 16
+_OPENS_DATA = re.compile(rb'( +)"(?:outputs|attachments|widgets)": [\[{]\r?\n')
 _HASH_SEED, _HASH_FACTOR, _WORD = 0xC70F6907, 0x5BD1E995, 0xFFFFFFFF
-_KEPT_KEYS = ("cells", "cell_type", "source", "metadata", "tags")
-_SNAKEMAKES_COPY = re.compile(r".*/\.snakemake/scripts/tmp\w+\.")
 _SNAKEMAKES_CELL = "snakemake-job-properties"
 _MAGIC = re.compile(r"\s*([\w, ]+=\s*)?[%!]")
 _MOST_TWINS_NAMED = 3
@@ -43,18 +43,18 @@ Cells = dict[int, Cell]  # by the hash of their source
 def read_cells(path: str) -> Cells:
     """Cells are numbered from 1, text cells included. Those with the same source share a name."""
     try:
-        book = json.loads(read_start(path, _LARGEST_BYTES), object_hook=_without_outputs)
+        book = json.loads(_without_outputs(path))
         cells = [c for c in book["cells"] if _SNAKEMAKES_CELL not in c["metadata"].get("tags", ())]
         numbers: dict[str, list[str]] = {}
         for number, cell in enumerate(cells, 1):
             if cell["cell_type"] == "code":
                 numbers.setdefault("".join(cell["source"]), []).append(str(number))
-        name = _SNAKEMAKES_COPY.sub("", path)
+        name = COPY_PREFIX.sub("", path)
         return {
             _murmur2(source.encode()): Cell(f"{name} cell {_either(twins)}", source)
             for source, twins in numbers.items()
         }
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return {}
 
 
@@ -63,8 +63,20 @@ def named_in(argv: Sequence[str]) -> list[str]:
     return [word for word in words if os.path.splitext(word)[1] == ".ipynb"]
 
 
-def _without_outputs(mapping: dict[str, Any]) -> dict[str, Any]:
-    return {key: mapping[key] for key in _KEPT_KEYS if key in mapping}
+def _without_outputs(path: str) -> bytearray:
+    """Outputs are the user's data, and too large to hold within the job's memory limit.
+
+    Jupyter indents its JSON, so they can be passed over line by line.
+    """
+    kept, closers = bytearray(), None
+    if os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_BYTES:
+        with open(path, "rb") as file:
+            while len(kept) < _MOST_KEPT_BYTES and (line := file.readline(_PIECE_BYTES)):
+                if closers is None or line.startswith(closers):
+                    kept += line
+                    opened = _OPENS_DATA.fullmatch(line)
+                    closers = (opened[1] + b"]", opened[1] + b"}") if opened else None
+    return kept
 
 
 def _either(numbers: Sequence[str]) -> str:

@@ -6,6 +6,7 @@ So the rule's name is on the stack of the thread whose child the command is.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     Stacks = Mapping[int, Sequence[Position]]
 
 RULE_PREFIX = "__rule_"
+COPY_PREFIX = re.compile(r"^(?:.*/)?\.snakemake/scripts/tmp\w+\.")  # before a script's own name
 # The line sampler lends its way into each Snakemake: given threads' ids, it reads their stacks.
 stack_readers: WeakKeyDictionary[TrackedProcess, Callable[[Sequence[int]], Stacks]]
 stack_readers = WeakKeyDictionary()
