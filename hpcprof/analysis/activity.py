@@ -137,14 +137,14 @@ def _last_process_reading(run: Run, workers: Sequence[Worker]) -> float:
 
 
 def _demand(node: Node, log: Samples, edges: Floats) -> Floats:
-    demand = rate(log, log.cpu_seconds + _waits(node, log), edges)
+    demand = rate(log, log.cpu_seconds + queue_seconds(node, log), edges)
     if np.isnan(demand).any():
         # A kernel without scheduler statistics leaves only the sampled count of runnable threads.
         demand = np.where(np.isnan(demand), level(log, log.running_threads, edges), demand)
     return np.fmax(demand, rate(log, log.cpu_seconds, edges))
 
 
-def _waits(node: Node, log: Samples) -> Floats:
+def queue_seconds(node: Node, log: Samples) -> Floats:
     """Where processes were read in turns, their waits reach the log late and in lumps. When they
     waited is then unknown, so the waits are spread as the CPU time is."""
     if log.unread_processes is None or not (late := log.unread_processes[1:] > 0).any():

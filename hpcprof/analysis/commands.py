@@ -56,11 +56,14 @@ def _key(row: CommandRow, too_varied: set[tuple[object, ...]]) -> tuple[object, 
 
 
 def _may_be_the_same(vague: CommandRow, known: CommandRow) -> bool:
+    # A loop's brief runs follow one another, and the one that was seen may be its first or last.
+    is_brief = sum(span.seconds for span in known.spans) < _SHORTEST_SECONDS * known.runs
+    slack = _SHORTEST_SECONDS if is_brief else 0.0
     return (
         vague.name[:_KERNEL_NAME_LENGTH] == known.name[:_KERNEL_NAME_LENGTH]
         and vague.variant in (UNSEEN_VARIANT, known.variant)
-        and vague.spans[0].start_seconds <= known.spans[-1].end_seconds + _SHORTEST_SECONDS
-        and known.spans[0].start_seconds <= vague.spans[-1].end_seconds + _SHORTEST_SECONDS
+        and vague.spans[0].start_seconds <= known.spans[-1].end_seconds + slack
+        and known.spans[0].start_seconds <= vague.spans[-1].end_seconds + slack
     )
 
 

@@ -10,7 +10,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from hpcprof.analysis.activity import _waits as queue_seconds
+from hpcprof.analysis.activity import queue_seconds
 from hpcprof.analysis.model import PARTS, CoreTime, CpuUsage, Timeline
 from hpcprof.analysis.usage import elapsed_seconds, observed, watched_seconds
 from hpcprof.collect.model import Floats, Node, Run, Samples
@@ -64,7 +64,7 @@ def _by_interval(node: Node, log: Samples) -> dict[str, Floats]:
     in_kernel = np.zeros_like(cpu) if system is None else system
     if spinning is not None and spinning.any() and node.native:
         # A loop around sched_yield() spins in the kernel, and must not count twice.
-        share = (getattr(node.native, "spinning_system_seconds", None) or 0.0) / spinning.sum()
+        share = (node.native.spinning_system_seconds or 0.0) / spinning.sum()
         in_kernel = np.maximum(in_kernel - share * spinning, 0)
     in_libraries = _gains(log.overhead_seconds)
     take("overhead", in_kernel if in_libraries is None else in_kernel + in_libraries)

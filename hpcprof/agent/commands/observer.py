@@ -41,8 +41,8 @@ class CommandObserver(Observer):
         self._members: dict[int, _Member] = {}
         self._counted: dict[TrackedProcess, float] = {}  # the CPU seconds given to its run
         self._runs: list[CommandRun] = []  # those alive at any time since the last tick
-        # By pid, the runs of processes that ended since the last tick, and in the interval before.
-        self._gone: tuple[dict[int, CommandRun], dict[int, CommandRun]] = ({}, {})
+        # By pid, the processes that ended since the last tick, and in the interval before.
+        self._gone: tuple[dict[int, _Member], dict[int, _Member]] = ({}, {})
         self._ticked_at = self._followed_at = record.origin
         self._job_cpu = 0.0
         self._writing = Budget(0.0001, burst_seconds=0.02)
@@ -90,7 +90,7 @@ class CommandObserver(Observer):
 
     def _leave(self, pid: int, now: float) -> None:
         member = self._members.pop(pid)
-        run = self._gone[0][pid] = member.run
+        self._gone[0][pid], run = member, member.run
         self._count(member)
         run.pids.discard(pid)
         run.peak_memory_bytes = max(run.peak_memory_bytes or 0, self.record.memory.held_by([pid]))
@@ -100,10 +100,15 @@ class CommandObserver(Observer):
 
     def _join(self, process: TrackedProcess, before: _Member | None, now: float) -> None:
         stat, pid, start = process.stat, process.pid, process.started
-        if before and stat.state == "Z":
-            return
         parent = self._members.get(process.parent_pid)
         above = parent.run if parent else None
+        # The kernel tells of an ended program in full, so it must not become a second run here.
+        is_told = stat.state == "Z" and self.record.observed.executions_whole_since is not None
+        if stat.state == "Z" and before:
+            return
+        if is_told and above:
+            self._enter(_Member(process, (stat.name, True), above))
+            return
         is_worker = above and above.name.startswith(stat.name) and not above.is_launcher
         argv = () if above and (stat.forked or is_worker) else processes.command_line(pid) or ()
         if before and stat.forked == before.program[1] and not self._is_other(before.run, argv):
@@ -125,9 +130,12 @@ class CommandObserver(Observer):
             living = self.record.ledger.living
             process.launched_as = launchers.workflow_step(process, argv, living)
             self._runs.append(run)
-        run.pids.add(pid)
-        self._counted.setdefault(process, 0.0)
-        self._members[pid] = _Member(process, (stat.name, stat.forked), run)
+        self._enter(_Member(process, (stat.name, stat.forked), run))
+
+    def _enter(self, member: _Member) -> None:
+        member.run.pids.add(member.process.pid)
+        self._counted.setdefault(member.process, 0.0)
+        self._members[member.process.pid] = member
 
     @staticmethod
     def _is_other(run: CommandRun, argv: Sequence[str]) -> bool:
@@ -136,21 +144,19 @@ class CommandObserver(Observer):
 
     def _add_executions(self) -> None:
         """The kernel's own word on when programs ended, and on those that were never seen."""
-        observed, recent = self.record.observed, self._gone[1] | self._gone[0]
+        observed, seen = self.record.observed, self._gone[1] | self._gone[0] | self._members
         executions, observed.executions = observed.executions, []
+        runs = {pid: member.run for pid, member in seen.items()}
         for pid, parent_pid, name, started, ended in sorted(executions, key=lambda it: it.started):
-            if pid in self._members:  # it has ended, and its parent has yet to wait for it
+            # One that was seen only as a fork of its parent has yet to be a run of its own.
+            if (member := seen.get(pid)) and not member.program[1]:
+                if member.run.end is not None and member.run.process is member.process:
+                    member.run.seen_at, member.run.end = min(member.run.seen_at, ended), ended
                 continue
-            if run := recent.get(pid):
-                if run.end is not None and run.process and run.process.pid == pid:
-                    run.seen_at = min(run.seen_at, ended)
-                    run.end = ended
-                continue
-            parent = self._members.get(parent_pid)
-            above = parent.run if parent else recent.get(parent_pid)
+            above = runs.get(parent_pid)
             if above and above.name == name and not above.is_launcher:
                 continue
-            run = recent[pid] = CommandRun(name, started, above)
+            run = runs[pid] = CommandRun(name, started, above)
             run.end, run.is_launcher = ended, launchers.is_launcher([name])
             self._runs.append(run)
 
@@ -160,8 +166,10 @@ class CommandObserver(Observer):
         unseen = self._job_cpu - before - sum(run.gained for run in self._runs)
         if unseen <= 0:
             return
-        lost = {*self._gone[0].values(), *(run for run in self._runs if run.end is not None)}
-        guesses = {run: self._guess(run, now) for run in self._runs if run in lost}
+        lost = {member.run for member in self._gone[0].values()}
+        guesses = {
+            run: self._guess(run, now) for run in self._runs if run in lost or run.end is not None
+        }
         scale = min(unseen / (sum(guesses.values()) or 1.0), _MOST_OVER_A_GUESS)
         for run, guess in guesses.items():
             run.gained += scale * guess
