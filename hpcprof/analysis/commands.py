@@ -32,19 +32,19 @@ def build_commands(run: Run) -> tuple[Command, ...]:
     ]
     too_varied = {_program(row) for _, row in rows if row.variant == ANY_VARIANT}
     groups: dict[tuple[object, ...], list[_OnNode]] = defaultdict(list)
-    vague = []
-    for each in rows:
-        # Only the first node reads the script, so the others' tasks have no line of their own.
-        if each.row.variant == UNSEEN_VARIANT or not (each.row.file or each.node is run.nodes[0]):
-            vague.append(each)
-        else:
-            groups[_key(each.row, too_varied)].append(each)
-    known = [(group[0].row, group) for group in groups.values()]
-    for each in vague:
-        alike = [group for row, group in known if _may_be_the_same(each.row, row)]
-        (alike[0] if len(alike) == 1 else groups[_key(each.row, too_varied)]).append(each)
+    # A row with no line, or with unread arguments, joins the one surer row that it may be part of.
+    # Such are a task on a node that cannot see the script, and a run that was too brief to read.
+    for doubt in range(3):
+        surer = [(group[0].row, group) for group in groups.values()]
+        for each in (each for each in rows if _doubt(each.row) == doubt):
+            alike = [group for row, group in surer if _may_be_the_same(each.row, row)]
+            (alike[0] if len(alike) == 1 else groups[_key(each.row, too_varied)]).append(each)
     commands = map(_command, groups.values())
     return tuple(sorted(commands, key=lambda each: (-each.idle_core_seconds, -each.cpu_seconds)))
+
+
+def _doubt(row: CommandRow) -> int:
+    return 2 if row.variant == UNSEEN_VARIANT else 0 if row.file else 1
 
 
 def _program(row: CommandRow) -> tuple[object, ...]:
@@ -61,6 +61,7 @@ def _may_be_the_same(vague: CommandRow, known: CommandRow) -> bool:
     slack = _SHORTEST_SECONDS if is_brief else 0.0
     return (
         vague.name[:_KERNEL_NAME_LENGTH] == known.name[:_KERNEL_NAME_LENGTH]
+        and vague.rule in (None, known.rule)
         and vague.variant in (UNSEEN_VARIANT, known.variant)
         and vague.spans[0].start_seconds <= known.spans[-1].end_seconds + slack
         and known.spans[0].start_seconds <= vague.spans[-1].end_seconds + slack

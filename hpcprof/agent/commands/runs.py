@@ -44,5 +44,7 @@ class CommandRun:
 
     @property
     def source(self) -> TrackedProcess | None:
-        """The process that tells its line and its rule. An unseen run has its parent's."""
-        return self.process or (self.parent.source if self.parent else None)
+        """The process that tells its line and its rule. An unread run has its parent's."""
+        if self.command is None and self.parent:
+            return self.parent.source
+        return self.process
