@@ -92,7 +92,7 @@ def notebook(name, *sources):
 
     v4 = nbformat.v4
     kernel = {"name": "python3", "language": "python", "display_name": "Python"}
-    book = v4.new_notebook(metadata={"kernelspec": kernel})
+    book = v4.new_notebook(metadata={"kernelspec": kernel, "language_info": {"name": "python"}})
     book.cells = [v4.new_markdown_cell("# Title"), *map(v4.new_code_cell, sources)]
     book.cells[1].metadata.tags = ["parameters"]
     # More than the logger would hold, as a notebook with pictures has.
@@ -144,3 +144,14 @@ def test_a_cell_of_an_unnamed_notebook_is_not_called_by_its_temporary_file():
     code = record("--", sys.executable, "-m", "papermill", "-", "-", input=text)
     assert [each.source for each in code.lines if each.line == 2] == [None]
     assert all(each.file.startswith("<notebook cell") for each in code.lines)
+
+
+def test_snakemakes_copy_of_a_notebook_has_the_users_name_and_cell_numbers():
+    need_modules("snakemake", "papermill", "ipykernel")
+    notebook("plots.py.ipynb", "import time\ntime.sleep(0.5)  # plotting")
+    write("Snakefile", 'rule only:\n    notebook: "plots.py.ipynb"\n')
+    write("bin/papermill", f'#!/bin/sh\nexec {sys.executable} -m papermill "$@"\n').chmod(0o755)
+    command = f"PATH=$PWD/bin:$PATH exec {sys.executable} -m snakemake --cores 1"
+    code = record("--", "sh", "-c", command)
+    assert places(code, "plotting") == ["plots.py.ipynb cell 2:2"]
+    assert {each.file for each in code.lines} == {"plots.py.ipynb cell 2"}

@@ -165,6 +165,19 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     assert any("Short lines may be misplaced" in note for note in code.notes)
 
 
+def test_the_fallback_sees_the_line_that_follows_a_long_wait():
+    program = """
+import time
+short = 0.0
+for seconds in (1.1, 1.75, 1.25, 1.5):
+    time.sleep(seconds)
+    start = time.monotonic(); time.sleep(0.5); short += time.monotonic() - start  # short
+print(short)
+"""
+    short = float(forbidding_ptrace("run", "-q", write("job.py", program)).stdout)
+    assert line(newest_code(), "# short").seconds == pytest.approx(short, rel=0.25)
+
+
 def test_a_python_that_can_be_neither_read_nor_entered_is_explained():
     forbidding_ptrace("run", "-q", "--", sys.executable, "-I", "-c", _HIDES + JOB)
     (note,) = newest_code().notes

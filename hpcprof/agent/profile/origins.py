@@ -85,6 +85,8 @@ class Origins:
             placed: Code | None = code
             if found := _CELL_FILE.search(code.file):
                 cell = self._cell(int(found[1]), int(found[2]))
+                if cell and not cell.name:
+                    continue
                 unknown = Excerpt(f"<notebook cell #{int(found[2]):08x}>")
                 placed = Relocated(code, cell.excerpt() if cell else unknown)
             elif code.file in _TIMED_FILES and code.name == "<module>":
@@ -144,7 +146,7 @@ class Origins:
         return known.get(key)
 
     def _keep_text(self, name: str, text: bytes) -> None:
-        if name not in self._texts and len(text) <= self._room:
+        if name not in self._texts and 0 < len(text) <= self._room:
             self._texts[name] = text
             self._room -= len(text)
 

@@ -37,6 +37,7 @@ class Cell(NamedTuple):
         return Excerpt(self.name, list(_compiled_lines(lines[first:], first + 1)))
 
 
+GENERATED = Cell("", "")  # one that Snakemake put before the user's
 Cells = dict[int, Cell]  # by the hash of their source
 
 
@@ -44,13 +45,15 @@ def read_cells(path: str) -> Cells:
     """Cells are numbered from 1, text cells included. Those with the same source share a name."""
     try:
         book = json.loads(_without_outputs(path))
-        cells = [c for c in book["cells"] if _SNAKEMAKES_CELL not in c["metadata"].get("tags", ())]
+        cells, found = book["cells"], {}
+        if cells and _SNAKEMAKES_CELL in cells[0]["metadata"].get("tags", ()):
+            found[_murmur2("".join(cells.pop(0)["source"]).encode())] = GENERATED
         numbers: dict[str, list[str]] = {}
         for number, cell in enumerate(cells, 1):
             if cell["cell_type"] == "code":
                 numbers.setdefault("".join(cell["source"]), []).append(str(number))
         name = COPY_PREFIX.sub("", path)
-        return {
+        return found | {
             _murmur2(source.encode()): Cell(f"{name} cell {_either(twins)}", source)
             for source, twins in numbers.items()
         }
