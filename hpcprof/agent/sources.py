@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from hpcprof.agent.readers import read_bits
 from hpcprof.masking import MASK, masked_text
 from hpcprof.record import atomic, layout
+from hpcprof.record.profile_files import is_python_source
 
 _LARGEST_FILE_BYTES = 2 << 20
 _LARGEST_TOTAL_BYTES = 16 << 20
@@ -31,7 +32,7 @@ class SourceBundle:
             self._seen.add(path)
             content = texts.get(path) or self._read(path)
             if content is not None and len(content) <= self._room:
-                content = content if _is_python(path, content) else _masked(content)
+                content = content if is_python_source(path, content) else _masked(content)
                 self._contents[path] = content
                 self._room -= len(content)
                 self._mode &= read_bits(path, os.path.dirname(self._path))
@@ -63,12 +64,6 @@ class SourceBundle:
             for path, name in members.items():
                 archive.writestr(name, self._contents[path])
         return buffer.getvalue()
-
-
-def _is_python(path: str, content: bytes) -> bool:
-    first_line = content.partition(b"\n")[0]
-    is_named = first_line.startswith(b"#!") and b"python" in first_line
-    return is_named or path.endswith(".py") or ".ipynb" in path
 
 
 def _masked(content: bytes) -> bytes:

@@ -14,12 +14,13 @@ from hpcprof.analysis.code_lines import Place, build_lines
 from hpcprof.analysis.code_model import (
     CodeSummary,
     Frame,
+    Line,
     LineShare,
     ProcessLines,
     Stack,
     Window,
 )
-from hpcprof.analysis.functions import build_functions, function_notes
+from hpcprof.analysis.functions import build_functions, function_notes, python_stacks
 from hpcprof.analysis.regions import build_regions
 from hpcprof.analysis.usage import watched_seconds
 from hpcprof.collect.model import Node, Run
@@ -48,7 +49,7 @@ def summarize_code(run: Run) -> CodeSummary:
         processes=tuple(_processes(run, index)),
         regions=tuple(build_regions(run)),
         idle_outside_python_seconds=max(0.0, idle - charged)
-        if stacks and idle is not None
+        if any(node.stacks for node in run.profile.nodes) and idle is not None
         else None,
         cpu_coverage=coverage,
         traced=any(function.lines for function in run.profile.traced),
@@ -56,7 +57,7 @@ def summarize_code(run: Run) -> CodeSummary:
         notes=(
             *run.profile.notes,
             *function_notes(run),
-            *_notes(run, bool(lines), distorted),
+            *_notes(run, lines, distorted),
             *_coverage_notes(run, sampled_cpu, cpu_seconds),
             *_lag_notes(run),
         ),
@@ -75,9 +76,8 @@ def _job_totals(run: Run) -> tuple[float | None, float | None]:
 
 def _stacks(run: Run) -> tuple[Stack, ...]:
     tally: Tally[tuple[tuple[str, int, str], ...]] = Tally()
-    for node in run.profile.nodes:
-        for stack in node.stacks:
-            tally.add(tuple(frame[:3] for frame in stack.frames), stack.sampled)
+    for stack in python_stacks(run):
+        tally.add(tuple(frame[:3] for frame in stack.frames), stack.sampled)
     totals = sorted(tally.totals().items(), key=lambda item: -item[1].seconds)
     return tuple(Stack(tuple(Frame(*frame) for frame in path), *usage) for path, usage in totals)
 
@@ -94,22 +94,35 @@ def _windows(run: Run, index: Mapping[Place, int]) -> Iterator[Window]:
     width = max(spans, default=0.0)
     # By window and line, in plain lists: a large array spends much of its time here.
     sums: dict[int, dict[int, list[float]]] = defaultdict(dict)
+    with_python: set[str] = set()
+    # The nodes that run each line. A Python's is taken to run wherever any does.
+    running: dict[int, set[str]] = {}
     for node in leading:
         for window in node.windows:
             rows = sums[math.floor(window.start_seconds / width + 1e-6)]
             for stack, (seconds, cpu) in window.stacks:
                 if (line := index.get(stack.innermost[:2])) is not None:
                     row = rows.setdefault(line, [0.0, 0.0])
-                    row[0] += seconds / len(leading)
+                    row[0] += seconds
                     row[1] += cpu
-    names = {node.node for node in leading}
-    others = [node for node in run.nodes if node.name not in names]
+                    if line not in running:
+                        running[line] = set() if stack.is_shell else with_python
+                    running[line].add(node.node)
+    others = {
+        line: [node for node in run.nodes if node.name not in names]
+        for line, names in running.items()
+    }
     for at, rows in sorted(sums.items()):
         start = at * width
         end = min(start + width, run.job.elapsed_seconds or math.inf)
         if end > start:
-            cores = _cores_between(others, start, end) if others else 0.0
-            shares = [LineShare(line, s, cpu + cores * s) for line, (s, cpu) in rows.items()]
+            shares = []
+            cores: dict[int, float] = {}  # of the other nodes, by the set that they are not in
+            for line, (total, cpu) in rows.items():
+                seconds, group = total / len(running[line]), id(running[line])
+                if others[line] and group not in cores:
+                    cores[group] = _cores_between(others[line], start, end)
+                shares.append(LineShare(line, seconds, cpu + cores.get(group, 0.0) * seconds))
             if len(shares) > 1:
                 shares.sort(key=lambda share: -share.seconds)
             yield Window(start, end, tuple(shares))
@@ -141,7 +154,7 @@ def _is_distorted(run: Run, cpu_seconds: float | None) -> bool:
     return _tracing_delay(run, cpu_seconds) > _DISTORTING_SHARE * elapsed
 
 
-def _notes(run: Run, has_lines: bool, distorted: bool) -> Sequence[str]:
+def _notes(run: Run, lines: Sequence[Line], distorted: bool) -> Sequence[str]:
     notes = []
     if distorted:
         added = format_duration(sum(node.tracing_seconds for node in run.profile.nodes))
@@ -155,6 +168,7 @@ def _notes(run: Run, has_lines: bool, distorted: bool) -> Sequence[str]:
         notes.append(f"No function marked with @profile was called ({', '.join(idle_marks[:3])}).")
     # A Python that could not be read has its own note.
     explained = any("no lines" in note for note in run.profile.notes)
+    has_lines = any(not line.shell for line in lines) or (bool(lines) and not _ran_python(run))
     if (
         not (has_lines or explained)
         and run.profiler is not None
@@ -165,9 +179,13 @@ def _notes(run: Run, has_lines: bool, distorted: bool) -> Sequence[str]:
     return notes
 
 
-def _why_no_lines(run: Run) -> str:
+def _ran_python(run: Run) -> bool:
     seen = (process.command for node in run.nodes for process in node.processes)
-    if not any(re.search(r"python|\.py\b", command) for command in (*run.job.command, *seen)):
+    return any(re.search(r"python|\.py\b", command) for command in (*run.job.command, *seen))
+
+
+def _why_no_lines(run: Run) -> str:
+    if not _ran_python(run):
         return "No Python was seen in the job, so there is no line data."
     if not all(node.complete for node in run.nodes if node.samples):
         return "The record stops before any line data was written."
@@ -189,7 +207,7 @@ def _lag_notes(run: Run) -> Iterator[str]:
 
 
 def _coverage_notes(run: Run, sampled_cpu: float, cpu_seconds: float | None) -> Iterator[str]:
-    led = sum(stack.leading.cpu_seconds for node in run.profile.nodes for stack in node.stacks)
+    led = sum(stack.leading.cpu_seconds for stack in python_stacks(run))
     if cpu_seconds and (gap := (min(led, cpu_seconds) - sampled_cpu) / cpu_seconds) > _NOTABLE_GAP:
         yield (
             f"{gap:.0%} of the CPU time was used by libraries' workers or other programs. It has "

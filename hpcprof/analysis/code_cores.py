@@ -60,11 +60,14 @@ def cores_by_key(
     run: Run,
     usage: Mapping[str, Mapping[Key, Usage]],
     keys_of: Callable[[SampledStack], Iterable[Key]],
+    *,
+    on_every_node: bool = True,
 ) -> dict[Key, Cores]:
     """``usage`` is each node's own. ``keys_of`` says which keys a stack's time counts for.
 
     A node that ran the same thing for as long is taken to have run it at the same time, as ranks
-    do. For the rest of the time its CPU log says how busy it was.
+    do. For the rest of the time its CPU log says how busy it was. Wall time is the nodes' mean,
+    except for what is not ``on_every_node``, as a batch script is not.
     """
     nodes = [node for node in run.nodes if node.samples is not None]
     leading = sum(any(row.seconds for row in rows.values()) for rows in usage.values())
@@ -83,8 +86,42 @@ def cores_by_key(
             node.allocated_cpus * each.seconds - each.cpu_seconds
             for node, each in zip(nodes, here, strict=True)
         )
-        result[key] = Cores(sum(each.seconds for each in here) / leading, min(cores, most), idle)
+        wall = sum(each.seconds for each in here) / leading if on_every_node else longest
+        result[key] = Cores(wall, min(cores, most), idle)
     return result
+
+
+def idle_on_other_nodes(run: Run) -> dict[tuple[str, int], float]:
+    """By line of the first node's scripts, which answer for a node while it has no line itself."""
+    profiles = {profile.node: profile for profile in run.profile.nodes}
+    first = profiles.get(run.nodes[0].name) if len(run.nodes) > 1 else None
+    idle: dict[tuple[str, int], float] = defaultdict(float)
+    if not (first and first.windows):
+        return idle
+    spans = np.array([window[:2] for window in first.windows])
+    unclaimed = np.zeros(len(spans))
+    for node in run.nodes[1:]:
+        if node.samples is not None:
+            watched = np.minimum(spans, node.samples.seconds[-1])
+            seconds = np.maximum(np.diff(watched)[:, 0], 1e-9)
+            cores = np.diff(cpu_seconds_at(node, watched))[:, 0] / seconds
+            led = np.diff(_led_seconds_at(profiles.get(node.name), watched))[:, 0]
+            unled = np.maximum(1 - led / seconds, 0.0) * (seconds > 1e-9)
+            unclaimed += np.maximum(node.allocated_cpus - cores, 0.0) * unled
+    for window, cores in zip(first.windows, unclaimed.tolist(), strict=True):
+        for stack, usage in window.stacks:
+            if stack.is_shell:
+                idle[stack.innermost.file, stack.innermost.line] += usage.seconds * cores
+    return idle
+
+
+def _led_seconds_at(profile: NodeProfile | None, times: Floats) -> Floats:
+    """For how long some line had answered for the node by each time."""
+    edges, totals = [0.0], [0.0]
+    for window in profile.windows if profile else ():
+        edges += window[:2]
+        totals += [totals[-1], totals[-1] + sum(usage.seconds for _, usage in window.stacks)]
+    return np.interp(times, edges, totals)
 
 
 class _LoggedCores(Generic[Key]):

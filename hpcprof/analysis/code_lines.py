@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from hpcprof.analysis.code_cores import Cores, Tally, cores_by_key
+from hpcprof.analysis.code_cores import Cores, Tally, cores_by_key, idle_on_other_nodes
 from hpcprof.analysis.code_model import Line
 from hpcprof.collect.model import Run
 from hpcprof.collect.profile_model import SampledStack, Usage
@@ -19,6 +19,7 @@ class _Sampled(NamedTuple):
     seconds: float
     samples: int | None
     running_seconds: float | None
+    shell: bool
 
 
 def build_lines(run: Run, idle_core_seconds: float | None) -> list[Line]:
@@ -29,7 +30,11 @@ def build_lines(run: Run, idle_core_seconds: float | None) -> list[Line]:
     for place, sampled in _sampled(run).items():
         if place not in index:
             index[place] = len(lines)
-            lines.append(Line(*place, sampled.function, None, None, sampled.seconds, None))
+            lines.append(
+                Line(
+                    *place, sampled.function, None, None, sampled.seconds, None, shell=sampled.shell
+                )
+            )
         line, running = lines[index[place]], sampled.running_seconds
         # The samples also hold the tracer's own time, so they serve only where it missed some.
         lacks_time = line.hits is not None and _is_partly_traced(run, place)
@@ -43,7 +48,7 @@ def build_lines(run: Run, idle_core_seconds: float | None) -> list[Line]:
         )
     inclusive = _cores(run, _places, lambda stack: (stack.leading, stack.waiting))
     own = _cores(run, _innermost_place, lambda stack: (stack.leading,))
-    idle = _share_idle(own, idle_core_seconds)
+    idle = _share_idle(own, idle_on_other_nodes(run), idle_core_seconds)
     for place, cores in inclusive.items():
         lines[index[place]] = replace(
             lines[index[place]],
@@ -94,7 +99,9 @@ def _sampled(run: Run) -> dict[Place, _Sampled]:
         for stack in node.stacks:
             frames = {(f.file, f.line): f.function for f in reversed(stack.frames) if f.own}
             for place, function in frames.items():
-                function, seconds, samples, running = totals.get(place, (function, 0.0, 0, 0.0))
+                function, seconds, samples, running, _ = totals.get(
+                    place, (function, 0.0, 0, 0.0, False)
+                )
                 totals[place] = _Sampled(
                     function,
                     seconds + stack.sampled.seconds,
@@ -102,6 +109,7 @@ def _sampled(run: Run) -> dict[Place, _Sampled]:
                     None
                     if running is None or stack.running_seconds is None
                     else running + stack.running_seconds,
+                    stack.is_shell,
                 )
     return totals
 
@@ -111,22 +119,30 @@ def _cores(
     places_of: Callable[[SampledStack], Iterable[Place]],
     usages_of: Callable[[SampledStack], Iterable[Usage]],
 ) -> dict[Place, Cores]:
-    by_node = {}
-    for node in run.profile.nodes:
-        tally: Tally[Place] = Tally()
-        for stack in node.stacks:
-            for usage in usages_of(stack):
-                for place in places_of(stack) if usage.seconds else ():
-                    tally.add(place, usage)
-        by_node[node.node] = tally.totals()
-    return cores_by_key(run, by_node, places_of)
+    found: dict[Place, Cores] = {}
+    for shell in (False, True):
+        by_node = {}
+        for node in run.profile.nodes:
+            tally: Tally[Place] = Tally()
+            for stack in node.stacks:
+                for usage in usages_of(stack) if stack.is_shell == shell else ():
+                    for place in places_of(stack) if usage.seconds else ():
+                        tally.add(place, usage)
+            by_node[node.node] = tally.totals()
+        found |= cores_by_key(run, by_node, places_of, on_every_node=not shell)
+    return found
 
 
-def _share_idle(own: Mapping[Place, Cores], total: float | None) -> dict[Place, float] | None:
+def _share_idle(
+    own: Mapping[Place, Cores], elsewhere: Mapping[Place, float], total: float | None
+) -> dict[Place, float] | None:
     """Rounding can put a busy line a little over its allocation, and the sum over the job's."""
     if total is None:
         return None
-    idle = {place: max(0.0, cores.idle_core_seconds) for place, cores in own.items()}
+    idle = {
+        place: max(0.0, cores.idle_core_seconds) + elsewhere.get(place, 0.0)
+        for place, cores in own.items()
+    }
     charged = sum(idle.values())
     scale = total / charged if charged > total else 1.0
     return {place: seconds * scale for place, seconds in idle.items()}

@@ -27,6 +27,7 @@ class Line:
     traced_seconds: float | None = None
     samples: int | None = None  # that saw it, callees included; None where they were not counted
     running_share: float | None = None  # of its sampled time, in which its thread was not waiting
+    shell: bool = False  # of a shell script, whose seconds count its processes once
 
     @property
     def is_rough(self) -> bool:

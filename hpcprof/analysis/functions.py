@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from hpcprof.analysis.code_cores import Tally
 from hpcprof.analysis.code_model import Function
 from hpcprof.collect.model import Run
-from hpcprof.collect.profile_model import CountedFunction
+from hpcprof.collect.profile_model import CountedFunction, SampledStack
 from hpcprof.record.profilers import profiler_named
 
 # Fewer samples than this say little about a function's CPU time.
@@ -38,7 +38,7 @@ def function_notes(run: Run) -> Iterator[str]:
             f"{run.profiler} slows Python code by up to several times, which can distort the "
             "efficiency figure. Size your request from a run with --profiler sample."
         )
-    elif not run.profile.counted and any(node.stacks for node in run.profile.nodes):
+    elif not run.profile.counted and any(python_stacks(run)):
         yield f"{run.profiler} recorded nothing, so the functions are from hpcprof's own sampler."
     elif not run.profile.counted and not run.profile.notes:
         yield (
@@ -48,15 +48,18 @@ def function_notes(run: Run) -> Iterator[str]:
         )
 
 
+def python_stacks(run: Run) -> Iterator[SampledStack]:
+    return (stack for node in run.profile.nodes for stack in node.stacks if not stack.is_shell)
+
+
 def _sampled_functions(run: Run) -> Iterator[Function]:
     total: Tally[tuple[str, str, int]] = Tally()
     own: dict[tuple[str, str, int], float] = defaultdict(float)
-    for node in run.profile.nodes:
-        for stack in node.stacks:
-            keys = [(frame.file, frame.function, frame.first_line) for frame in stack.frames]
-            own[keys[-1]] += stack.sampled.seconds
-            for key in dict.fromkeys(keys):
-                total.add(key, stack.sampled)
+    for stack in python_stacks(run):
+        keys = [(frame.file, frame.function, frame.first_line) for frame in stack.frames]
+        own[keys[-1]] += stack.sampled.seconds
+        for key in dict.fromkeys(keys):
+            total.add(key, stack.sampled)
     for key, usage in total.totals().items():
         yield Function(*key, None, own[key], usage.seconds, usage.cpu_seconds)
 

@@ -25,6 +25,11 @@ class SampledStack:
     samples: int | None = None
     running_seconds: float | None = None  # the part of sampled.seconds not spent waiting
 
+    @property
+    def is_shell(self) -> bool:
+        """A stack is all a script's lines, or all Python's."""
+        return self.innermost.shell
+
 
 class SampledWindow(NamedTuple):
     start_seconds: float

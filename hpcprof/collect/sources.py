@@ -14,15 +14,21 @@ from hpcprof.collect.files import read_bytes
 from hpcprof.collect.rows import reader_of
 from hpcprof.errors import HpcprofError
 from hpcprof.record import layout
+from hpcprof.record.profile_files import is_python_source
 from hpcprof.units import MIB
 
 _LARGEST_UNPACKED_BYTES = 64 * MIB
 
 
 def read_sources(folder: Path, notes: list[str]) -> dict[str, str]:
-    """The text of each file, by its path in the job, decoded as Python decodes a source file."""
+    """The text of each file, by its path in the job, decoded as its interpreter would."""
     sources = {}
     for path, content in _read_archive(folder).items():
+        if not is_python_source(path, content):
+            # A shell ends a line only at a line feed, and does not mind a stray byte.
+            text = content.decode("utf-8-sig", errors="replace")
+            sources[path] = text.replace("\r\n", "\n").replace("\r", " ")
+            continue
         try:
             sources[path] = decode_source(content)
         except (SyntaxError, LookupError, ValueError):

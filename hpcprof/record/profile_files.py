@@ -16,6 +16,7 @@ class Frame(NamedTuple):
     function: str
     first_line: int = 0  # of the function
     own: bool = True  # the user's code, not a library function that it called
+    shell: bool = False  # a line of a shell script
 
 
 class TimeOn(NamedTuple):
@@ -106,3 +107,10 @@ class FunctionRow(Row):
 class FunctionsFile(Row):
     format_version: int | None = None
     functions: Sequence[FunctionRow] = ()
+
+
+def is_python_source(path: str, content: bytes) -> bool:
+    """Anything else among the sources may hold command lines, and has no coding line."""
+    first_line = content.partition(b"\n")[0]
+    is_named = first_line.startswith(b"#!") and b"python" in first_line
+    return is_named or path.endswith(".py") or ".ipynb" in path

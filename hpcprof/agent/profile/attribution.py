@@ -2,7 +2,7 @@
 
 In each sample, the lines that answer for the cores are those of the programs that are in the
 user's code. A program that sleeps while a program that it started runs is waiting, and gives way
-to it. Workers answer only when no program does.
+to it. Workers answer only when no program does. Shell scripts' lines join in as script_shares says.
 """
 
 from __future__ import annotations
@@ -10,14 +10,23 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from operator import attrgetter
+from typing import NamedTuple
 
 from hpcprof.agent.profile.call_paths import NOWHERE, CallPath, CallPaths
 from hpcprof.agent.profile.pythons import Python
 from hpcprof.agent.profile.sampler import SeenPython, Sweep
+from hpcprof.agent.profile.script_shares import ScriptShares, busy_lines, is_caller, sleeping_leads
 from hpcprof.agent.profile.tables import SAMPLE_COLUMNS, ProfileTables
+from hpcprof.agent.shell.running import ScriptSample
 from hpcprof.agent.stacks.threads import ThreadSample
 
 _IDLE_CORES = 0.2
+
+
+class _Lead(NamedTuple):
+    python: Python
+    path: CallPath
+    idle: bool
 
 
 class _PathTotals:
@@ -55,7 +64,7 @@ class _ProcessSamples:
 
 class Attribution:
     def __init__(self, tables: ProfileTables) -> None:
-        self._tables = tables
+        self._tables, self._scripts = tables, ScriptShares(tables)
         self._processes: dict[Python, _ProcessSamples] = defaultdict(_ProcessSamples)
         self._leading: dict[CallPath, _PathTotals] = defaultdict(_PathTotals)
         self._start = self._end = self._window_end = 0.0
@@ -65,7 +74,8 @@ class Attribution:
             self._close_window()
             self._start, self._window_end = sweep.start, self._tables.window_end(sweep.end)
         self._end, seconds = sweep.end, sweep.end - sweep.start
-        programs, workers = [], []
+        programs: list[_Lead] = []
+        workers: list[_Lead] = []
         for seen in sweep.seen:
             python = seen.python
             if not seen.threads or python.paths is None:
@@ -73,23 +83,45 @@ class Attribution:
             path, running = self._add_threads(sweep, seen, seen.threads, python.paths)
             if path.own:
                 python.ran_own_code = True
-                if python.is_worker:
-                    workers.append(path)
-                else:
-                    programs.append((python, path, not running and seen.cores < _IDLE_CORES))
-        leads = [path for _, path, _ in programs]
+                lead = _Lead(python, path, not running and seen.cores < _IDLE_CORES)
+                (workers if python.is_worker else programs).append(lead)
+        leads = programs or workers
         if len(programs) > 1:
-            above = {ancestor for python, _, _ in programs for ancestor in python.ancestors()}
-            waiting = [path for python, path, idle in programs if idle and python in above]
-            leads = [path for python, path, idle in programs if not (idle and python in above)]
-            for path in waiting:
-                share = seconds / len(waiting)
-                self._tables.add_waiting(path.own, share, share * sweep.cores)
-        leads = leads or workers
-        for path in leads:
-            totals = self._leading[path]
-            totals.seconds += seconds / len(leads)
-            totals.cpu_seconds += seconds / len(leads) * sweep.cores
+            above = {ancestor for each in programs for ancestor in each.python.ancestors()}
+            leads = [each for each in programs if not (each.idle and each.python in above)]
+        weight = float(len(leads))
+        if sweep.scripts:
+            leads, weight = self._share_with_scripts(
+                sweep, sweep.scripts, leads, programs + workers
+            )
+        waiting = [each for each in programs if each not in leads] if programs != leads else []
+        for each in waiting:
+            share = seconds / len(waiting)
+            self._tables.add_waiting(each.path.own, share, share * sweep.cores)
+        for each in leads:
+            totals = self._leading[each.path]
+            totals.seconds += seconds / weight
+            totals.cpu_seconds += seconds / weight * sweep.cores
+
+    def _share_with_scripts(
+        self, sweep: Sweep, sample: ScriptSample, leads: list[_Lead], in_own_code: list[_Lead]
+    ) -> tuple[list[_Lead], float]:
+        """Returns the Pythons that still lead, and the weight of all leads, a Python's being 1."""
+        stack_of = {each: sample.stacks.get(each.python.process.pid, ()) for each in in_own_code}
+        busy, callers = busy_lines(sample), set(stack_of.values())
+        lines = {stack: weight for stack, weight in busy.items() if not is_caller(stack, callers)}
+        if lines:
+            leads = [each for each in leads if not each.idle or stack_of[each] in busy]
+        elif not leads:
+            lines = sleeping_leads(sample)
+        weight, cores = len(leads) + sum(lines.values()), sweep.cores
+        # Python's lines need the cores of the moment. A script's last, and can have exact ones.
+        if sample.steady_cores is not None and not any(s.python.ran_own_code for s in sweep.seen):
+            cores = sample.steady_cores
+        parts = {stack: each / weight for stack, each in lines.items()}
+        seconds = sweep.end - sweep.start
+        self._scripts.add(sample.lines, parts, seconds, cores, is_new=not sweep.follows)
+        return leads, weight
 
     def _add_threads(
         self, sweep: Sweep, seen: SeenPython, threads: Sequence[ThreadSample], paths: CallPaths
@@ -132,10 +164,12 @@ class Attribution:
                 path.own, self._start, self._end, totals.seconds, totals.cpu_seconds
             )
         self._leading.clear()
+        self._scripts.close_window(self._start, self._end)
         self._start = self._end
 
     def flush(self, living: Sequence[Python]) -> None:
         self._close_window()
+        self._scripts.flush()
         for python, process in self._processes.items():
             key = python.process.pid, python.process.rank
             roles = {

@@ -12,6 +12,7 @@ _YOUNG_COST, _YOUNG_COST_WITH_A_CORE_FREE = 0.025, 0.06
 _GROWN_COST, _GROWN_COST_A_PYTHON = 0.0024, 0.00012
 _LEAST_SHARE_FOR_SAMPLING = 0.3
 _SEARCHES_AN_AGE = 30  # with no Python in sight, one is still found within this part of the job
+_SCRIPT_SAMPLES_AN_AGE = 60  # from the first minute on, a script costs no more samples
 # A short job needs many samples at once, so the first moments may cost this much extra CPU.
 _CREDIT_SECONDS, _SECONDS_TO_SPEND_CREDIT = 0.06, 1.0
 _FIRST_GUESS_AT_COST = 0.001
@@ -28,7 +29,9 @@ class Pace:
         self._cores = self._other_work = 0.0
         self._updated, self._cpu_seconds = origin, time.process_time()
 
-    def next_gap(self, now: float, cost: float, cores: float, pythons: int) -> float:
+    def next_gap(
+        self, now: float, cost: float, cores: float, pythons: int, *, has_scripts: bool = False
+    ) -> float:
         """``cost`` is the CPU time of the last burst, and ``cores`` how busy the job was."""
         seconds, self._updated = max(now - self._updated, 1e-6), now
         before, self._cpu_seconds = self._cpu_seconds, time.process_time()
@@ -45,7 +48,8 @@ class Pace:
             share += max(self._credit, 0.0) / _SECONDS_TO_SPEND_CREDIT
         period = (self._cost + max(-self._credit, 0.0) / _BURSTS_A_MEAN) / share
         if not pythons:
-            period = max(period, min(age / _SEARCHES_AN_AGE, 1.0))
+            looks = _SCRIPT_SAMPLES_AN_AGE if has_scripts else _SEARCHES_AN_AGE
+            period = max(period, min(age / looks, 1.0))
         self.period = min(period, _LONGEST_PERIOD)
         return self.period * (0.5 + random())  # uneven, so as not to keep step with a loop
 

@@ -18,6 +18,7 @@ from hpcprof.agent.node import NodeRecord
 from hpcprof.agent.profile.pace import Pace
 from hpcprof.agent.profile.pythons import Python, Pythons, Samples
 from hpcprof.agent.shell.origins import Origins
+from hpcprof.agent.shell.running import RunningLines, ScriptSample
 from hpcprof.agent.stacks.threads import ThreadSample
 
 # A running thread's CPU time moves once a clock tick, so a whole number of ticks measures best.
@@ -45,6 +46,7 @@ class Sweep(NamedTuple):
     cores: float  # the whole job's, on this node
     seen: list[SeenPython]
     follows: bool = False  # it is not the first of its burst
+    scripts: ScriptSample | None = None
 
 
 class _Clocks(NamedTuple):
@@ -67,6 +69,7 @@ class StackSampler:
         self._origins = origins
         self._due = clock.now()
         self._sampled = max(record.origin, self._due - _LONGEST_START)
+        self._running = RunningLines(origins, record.origin)
         self._readings = -1
 
     def run(self, until: float, wait: Callable[[float], bool]) -> None:
@@ -79,18 +82,25 @@ class StackSampler:
             self._take(sweeps)
             last = sweeps[-1]
             gap = self._pace.next_gap(
-                last.end, time.process_time() - began, last.cores, len(last.seen)
+                last.end,
+                time.process_time() - began,
+                last.cores,
+                len(last.seen),
+                has_scripts=last.scripts is not None,
             )
             self._sampled, self._due = last.end, last.end + gap - _BURST_SECONDS
         wait(until)
 
     def _burst(self) -> list[Sweep]:
         ledger, pythons = self._record.ledger, self._pythons
+        if self._running.has_missed_exec():
+            self._record.count_cpu(clock.now())
         before = self._read_clocks()
         if self._readings != ledger.readings:
             self._readings = ledger.readings
             self._origins.follow(ledger.living, before.time)
             pythons.follow(ledger.living, before.time)
+        scripts = self._running.sample(before.time, before.job)
         first = pythons.sample(before.time)
         rounds = self._glimpses(before) or [first]
         time.sleep(max(before.time + _BURST_SECONDS - clock.now(), 0.0))
@@ -109,6 +119,7 @@ class StackSampler:
                 job_cores,
                 [SeenPython(python, cores[python], threads) for python, threads in samples],
                 follows=index > 0,
+                scripts=scripts,
             )
             for index, samples in enumerate(rounds)
         ]

@@ -55,6 +55,10 @@ class ProfileTables:
             seconds, cpu_seconds, *_ = totals
             _add(self._processes.setdefault(process, {}), _innermost(stack), seconds, cpu_seconds)
 
+    def add_line(self, frame: Frame, totals: Sequence[float]) -> None:
+        """For a script's line, which is no one process's."""
+        self._add_to_stack((frame,), "seconds", *totals)
+
     def add_library(self, role: str, stack: Stack, totals: Sequence[float]) -> None:
         if stack:
             _add(self._library, (role, stack), *totals)

@@ -36,6 +36,7 @@ class Origin:
         self.loops: Sequence[Route] = ()
         self.above: Stack = self.stack  # the lines that led to that shell
         self.sampled_cpu_seconds: float | None = None
+        self.is_running = False  # kept for shells alone
 
     def extend(self, stack: Stack) -> None:
         self.stack = tuple(dict.fromkeys((*self.above, *stack)))
@@ -83,7 +84,9 @@ class Origins:
         elif self._is_first and (script := self._library.job_script):
             origin.runs = Shell(script, process.pid, None)  # in case it has already called exec
         self._is_first = False
-        origin.extend(shared_stack([route.stack for route in (*origin.routes, *origin.loops)]))
+        routes = (*origin.routes, *origin.loops)
+        origin.extend(shared_stack([route.stack for route in routes]))
+        origin.background |= bool(routes) and all(route.background for route in routes)
         return origin
 
     def _examine(self, origin: Origin, now: float) -> Sequence[Route]:

@@ -33,7 +33,7 @@ class Source:
         if command.line in self._added:
             return None
         line = command.line - sum(number < command.line for number in self._added)
-        return Frame(self.path, line, function)
+        return Frame(self.path, line, function, shell=True)
 
 
 class Route(NamedTuple):

@@ -69,7 +69,7 @@ def lines(summary: Summary, most_usual: int | None = None) -> Section:
             bar="idle",
             rough="is_rough",
         ),
-        Column("Function", "function", kind="text", optional=True),
+        Column("Function", _function, kind="text", optional=True),
         SOURCE,
     )
     blamed = {(each.file, each.line) for each in summary.findings if each.severity != "info"}
@@ -95,6 +95,10 @@ def lines(summary: Summary, most_usual: int | None = None) -> Section:
 
     title = f"Lines of {places.of(only_file)}" if only_file else "Lines"
     return Section(title, [table, OnPage(listings)] if code.lines else [table])
+
+
+def _function(line: Line) -> str | None:
+    return None if line.shell and line.function.startswith("<") else line.function
 
 
 def _untraced_too(line: Line) -> float | None:
@@ -125,7 +129,11 @@ def _ranked_lines(
 
 def _line_notes(summary: Summary, shown: Sequence[Line], unit: str) -> Iterator[str]:
     code, total = summary.code, summary.cpu.idle_core_seconds
-    yield "Time includes callees, in all threads."
+    has_scripts = any(line.shell for line in code.lines)
+    if any(not line.shell for line in shown):
+        yield "Time includes callees, in all threads."
+    else:
+        yield "Time is how long a line's commands ran."
     if code.traced:
         yield "% Func is the line's share of its function."
     if any(map(_untraced_too, shown)):
@@ -133,7 +141,8 @@ def _line_notes(summary: Summary, shown: Sequence[Line], unit: str) -> Iterator[
     if total and any(line.idle_core_seconds is not None for line in shown):
         yield f"Idle is in {unit}."
         others = sum(line.idle_core_seconds or 0 for line in set(code.lines) - set(shown))
-        rest = {"on other lines": others, "outside Python": code.idle_outside_python_seconds or 0}
+        outside = "on no line" if has_scripts else "outside Python"
+        rest = {"on other lines": others, outside: code.idle_outside_python_seconds or 0}
         parts = [
             f"{format_core_time(idle)} {where}"
             for where, idle in rest.items()
@@ -141,7 +150,7 @@ def _line_notes(summary: Summary, shown: Sequence[Line], unit: str) -> Iterator[
         ]
         if parts:
             yield f"Also idle: {' and '.join(parts)}."
-    if code.cpu_coverage is not None and code.cpu_coverage < 0.98:
+    if code.cpu_coverage is not None and code.cpu_coverage < 0.98 and not has_scripts:
         yield f"Line data covers {format_percent(code.cpu_coverage)} of the CPU time."
 
 

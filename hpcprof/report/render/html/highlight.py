@@ -1,4 +1,4 @@
-"""Python source as lines of highlighted HTML."""
+"""Python and shell source as lines of highlighted HTML."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 
 from markupsafe import Markup
 from pygments.lexers.python import PythonLexer
+from pygments.lexers.shell import BashLexer
 from pygments.token import (
     Comment,
     Keyword,
@@ -42,23 +43,26 @@ def split_lines(text: str) -> list[str]:
     return re.split("\r\n|\r|\n", text.removeprefix("\ufeff").rstrip("\r\n"))
 
 
-def highlight(lines: Sequence[str], wanted: Collection[int]) -> dict[int, Markup]:
+def highlight(
+    lines: Sequence[str], wanted: Collection[int], shell: bool = False
+) -> dict[int, Markup]:
     """The ``wanted`` lines by their numbers, which start at 1."""
     # Only a reading from the top knows which lines lie inside a long string.
     from_top = lines[: max(wanted, default=0)]
     if sum(map(len, from_top)) <= _MOST_CHARACTERS:
-        tokens = _tokens_by_line("\n".join(from_top))
+        tokens = _tokens_by_line("\n".join(from_top), shell)
         return {number: _markup(tokens[number - 1]) for number in wanted}
-    return {number: highlight_line(lines[number - 1]) for number in wanted}
+    return {number: highlight_line(lines[number - 1], shell) for number in wanted}
 
 
-def highlight_line(line: str) -> Markup:
-    return _markup(_tokens_by_line(line[: 2 * _LONGEST_LINE])[0])
+def highlight_line(line: str, shell: bool = False) -> Markup:
+    return _markup(_tokens_by_line(line[: 2 * _LONGEST_LINE], shell)[0])
 
 
-def _tokens_by_line(text: str) -> list[list[tuple[_TokenType, str]]]:
+def _tokens_by_line(text: str, shell: bool) -> list[list[tuple[_TokenType, str]]]:
     lines: list[list[tuple[_TokenType, str]]] = [[]]
-    for _, kind, value in PythonLexer().get_tokens_unprocessed(text.expandtabs(4) + "\n"):
+    lexer = BashLexer() if shell else PythonLexer()
+    for _, kind, value in lexer.get_tokens_unprocessed(text.expandtabs(4) + "\n"):
         first, *others = value.split("\n")
         lines[-1].append((kind, first))
         lines += [[(kind, other)] for other in others]

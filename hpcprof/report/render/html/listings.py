@@ -53,16 +53,22 @@ def lay_out(listings: Listings) -> dict[str, list[SourceRow]]:
             (line.file, line.line) in listings.blamed,
         )
         by_file[line.file].setdefault(line.line, measured).indexes.append(index)
-    return {file: _rows(listings.sources.get(file), each) for file, each in by_file.items()}
+    scripts = {line.file for line in lines if line.shell}
+    return {
+        file: _rows(listings.sources.get(file), each, file in scripts)
+        for file, each in by_file.items()
+    }
 
 
-def _rows(text: str | None, measured: Mapping[int, Measured]) -> list[SourceRow]:
+def _rows(text: str | None, measured: Mapping[int, Measured], shell: bool) -> list[SourceRow]:
     lines = split_lines(text) if text else []
     wanted = set(range(1, len(lines) + 1))
     if len(lines) > _SHORT_FILE:
         wanted &= {number + near for number in measured for near in range(-_CONTEXT, _CONTEXT + 1)}
-    code = {n: highlight_line(each.source) for n, each in measured.items() if n not in wanted}
-    code |= highlight(lines, wanted)
+    code = {
+        n: highlight_line(each.source, shell) for n, each in measured.items() if n not in wanted
+    }
+    code |= highlight(lines, wanted, shell)
     numbers = sorted(code)
     return [
         SourceRow(number, code[number], measured.get(number), max(0, number - above - 1))
