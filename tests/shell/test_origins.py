@@ -44,7 +44,7 @@ def places(shell, name="job.sh"):
     held = []
     while root.poll() is None:
         ledger.read(clock.now())
-        origins.follow(ledger.living, clock.now())
+        origins.follow(ledger, clock.now())
         for process in held:
             place = psutil.Process(process.pid).environ()["AT"]
             file, line = process.script_line or ("", None)
@@ -130,3 +130,44 @@ def test_bash_tells_like_commands_apart_by_its_place_in_the_file():
 def test_commands_that_cannot_be_told_apart_get_no_line(shell):
     script("job.sh", "for i in 1 2; do\n  @ hold x\n  @ hold x\ndone\n")
     assert places(shell) == {"job.sh:2": {None}, "job.sh:3": {None}}
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_a_trap_is_not_taken_for_the_last_line(shell):
+    script("job.sh", "save() {\n  @ hold save\n}\ntrap save EXIT\n@ hold work\n")
+    assert_exact(places(shell), 2)
+
+
+def test_a_shell_that_becomes_another_is_followed():
+    script("second.sh", "@ hold b\n@ hold c\ntrue\n")
+    script("job.sh", "@ hold a\nexec bash second.sh\n")
+    assert_exact(places("bash"), 3)
+
+
+def test_a_variable_whose_value_is_not_known_leads_to_no_wrong_line():
+    script(
+        "job.sh",
+        """
+        if false; then option=-v; fi
+        program=$(echo hold)
+        n=0
+        for i in 1; do
+            @ other $option x
+            @ other x
+            @ $program y
+            @ hold y
+            ((++n))
+            @ other $n
+            @ other 1
+            @ $program only here
+        done
+        """,
+    )
+    said = places("bash")
+    assert said.pop("job.sh:12") == {"job.sh:12"}
+    assert said == {f"job.sh:{line}": {None} for line in (5, 6, 7, 8, 10, 11)}
+
+
+def test_syntax_that_is_not_understood_leads_to_no_wrong_line():
+    script("job.sh", "@ hold a\nforeach x (1)\n  @ hold b\nend\nrepeat 1 { @ hold c }\n(( 1 ))\n")
+    assert all(lines <= {place, None} for place, lines in places("zsh").items())

@@ -68,7 +68,7 @@ class ProfileRecorder:
 
     def follow_scripts(self, now: float) -> None:
         """Give each process of the ledger's last reading its ``script_line``."""
-        self._origins.follow(self._record.ledger.living, now)
+        self._origins.follow(self._record.ledger, now)
 
     def _take(self, sweeps: list[Sweep]) -> None:
         self._regions.add(sweeps[-1]._replace(start=sweeps[0].start))

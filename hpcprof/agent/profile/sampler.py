@@ -98,7 +98,7 @@ class StackSampler:
         before = self._read_clocks()
         if self._readings != ledger.readings:
             self._readings = ledger.readings
-            self._origins.follow(ledger.living, before.time)
+            self._origins.follow(ledger, before.time)
             pythons.follow(ledger.living, before.time)
         scripts = self._running.sample(before.time, before.job)
         first = pythons.sample(before.time)

@@ -28,6 +28,7 @@ _WRAPPERS = word_set("""
     stdbuf taskset time
 """)
 _INTERPRETER = re.compile(r"(\w*sh|env|python|perl|ruby|node|\w?awk|julia|lua|php)[\d.]*")
+_PARTS = re.compile(r"\w+")
 _BECOMES = {"Rscript": "R"}
 _NAME_LENGTH = 15  # the kernel keeps no more
 
@@ -73,16 +74,14 @@ class Started:
 
     def may_have_been(self, pattern: str) -> bool:
         """Whether the pattern names a wrapper that has become this, as `picard` becomes java."""
-        text = " ".join(self.argv)
+        parts = {part for word in self.argv for part in _PARTS.findall(word)}
         names = {part for word in self.argv for part in (file_name(word), *re.split("[/.]", word))}
         called = file_name(self.environment.get("_", ""))  # bash says there what it started
         for program, *arguments in _commands(pattern):
             name = file_name(program)
-            pieces = (
-                piece for word in arguments if word[0] != "-" for piece in word.split(ANYTHING)
-            )
             is_related = name == called or _BECOMES.get(name, name) in names
-            if name and is_related and all(piece in text for piece in pieces):
+            plain = " ".join(word for word in arguments if word[0] != "-" and ANYTHING not in word)
+            if name and is_related and parts.issuperset(_PARTS.findall(plain)):
                 return True
         return False
 
@@ -111,7 +110,9 @@ def narrow(
 
     def values(name: str) -> Sequence[str]:
         exported = process.environment.get(name)
-        return assigned.get(name, ()) if exported is None else [exported]
+        if exported is not None:
+            return [exported]
+        return [*assigned[name], ""] if name in assigned else ()  # it may not have been set yet
 
     def spelt(route: Route) -> list[str]:
         return spellings(" ".join(route.words), values)
@@ -120,15 +121,30 @@ def narrow(
         streams = route.command.streams.items()
         return all(process.has_open(number, spellings(word, values)) for number, word in streams)
 
-    possible = [r for r in routes if process.fits(loosened(" ".join(r.words)), by_name=False)]
-    found = (
-        _those(possible, lambda r: any(process.fits(each, by_name=True) for each in spelt(r)))
-        or _those(possible, lambda r: process.fits(loosened(" ".join(r.words)), by_name=True))
-        or _those(routes, lambda r: any(map(process.may_have_been, spelt(r))))
+    possible = _those(routes, lambda r: process.fits(loosened(" ".join(r.words)), by_name=False))
+    named = _those(possible, lambda r: any(process.fits(each, by_name=True) for each in spelt(r)))
+    named = named or _those(
+        possible, lambda r: process.fits(loosened(" ".join(r.words)), by_name=True)
     )
-    if not found:
-        return routes
-    return (_those(found, has_its_files) or found) if len(found) > 1 else found
+    # These take the program's name from a variable whose value is not known.
+    unnamed = _those(
+        possible, lambda r: any(process.fits(each, by_name=False) for each in spelt(r))
+    )
+    if named:
+        statements = {route.statement for route in named}
+        found = _those(
+            possible, lambda r: r in named or (r in unnamed and r.statement in statements)
+        )
+    else:
+        found = _those(routes, lambda r: any(map(process.may_have_been, spelt(r))))
+        has_words = any(loosened("".join(r.words[1:])).strip(ANYTHING) for r in unnamed)
+        found += [each for each in unnamed if (found or has_words) and each not in found]
+    if len(found) > 1:
+        # A program may close or move its files, so only their presence says anything.
+        with_files = _those(found, has_its_files)
+        if with_files and all(route.command.streams for route in with_files):
+            return with_files
+    return found or routes
 
 
 def _those(routes: Sequence[Route], test: Callable[[Route], bool]) -> list[Route]:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from hpcprof.agent import processes
+from hpcprof.agent import processes, procfs
 from hpcprof.agent.budget import Budget
-from hpcprof.agent.ledger import TrackedProcess
+from hpcprof.agent.ledger import Ledger, TrackedProcess
 from hpcprof.agent.shell.files import script_argument
 from hpcprof.agent.shell.library import Library
 from hpcprof.agent.shell.matching import Started, command_line, narrow, shared_stack
@@ -17,7 +17,9 @@ from hpcprof.agent.shell.shells import Shell, open_script
 from hpcprof.agent.shell.words import file_name
 
 _COST, _BURST_SECONDS = 0.002, 0.25
-_START_SECONDS = 1.0  # within which a shell opens its script, and a wrapper becomes its program
+_MOST_TIED = 256
+_EXEC_SECONDS = 1.0
+_START_UP_SECONDS = 120.0  # a login shell opens its script only after its start-up files
 
 
 class Origin:
@@ -49,11 +51,14 @@ class Origins:
         self.living: dict[int, Origin] = {}
         self.has_scripts = library.job_script is not None
         self._library = library
-        self._is_first = True
+        self._is_first, self._readings = True, -1
         self._budget = Budget(_COST, _BURST_SECONDS)
 
-    def follow(self, living: Mapping[int, TrackedProcess], now: float) -> None:
+    def follow(self, ledger: Ledger, now: float) -> None:
         """The ledger lists processes in the order of their starts."""
+        if self._readings == ledger.readings:
+            return
+        self._readings, living = ledger.readings, ledger.living
         for pid in [
             pid for pid, each in self.living.items() if living.get(pid) is not each.process
         ]:
@@ -66,22 +71,26 @@ class Origins:
             if not self._budget.available():
                 break
             with self._budget:
-                origin = origin or self._enrol(process)
+                origin = origin or self._enrol(process, now)
                 if routes := self._examine(origin, now):
                     tied[tuple(map(id, routes))].append(origin)
         for origins in tied.values():
             _place_in_order(origins)
 
-    def _enrol(self, process: TrackedProcess) -> Origin:
+    def _enrol(self, process: TrackedProcess, now: float) -> Origin:
         parent = self.living.get(process.parent_pid)
+        if parent and parent.runs and not parent.runs.is_in_script():
+            self._examine(parent, now)
         origin = self.living[process.pid] = Origin(process, parent)
         if parent and parent.runs:
-            origin.copy_of = parent.runs
-            origin.routes, origin.loops = parent.runs.choices()
+            origin.copy_of, choices = parent.runs, parent.runs.choices()
+            # Had it ended, the shell might have moved on before its place was read.
+            if procfs.cpu_clock(process.pid) is not None and parent.runs.is_in_script():
+                origin.routes, origin.loops = choices
         elif parent and parent.copy_of:
             origin.copy_of, origin.above = parent.copy_of, parent.above
             origin.routes, origin.loops = parent.routes, parent.loops
-        elif self._is_first and (script := self._library.job_script):
+        elif self._is_first and not process.outside and (script := self._library.job_script):
             origin.runs = Shell(script, process.pid, None)  # in case it has already called exec
         self._is_first = False
         routes = (*origin.routes, *origin.loops)
@@ -91,37 +100,30 @@ class Origins:
 
     def _examine(self, origin: Origin, now: float) -> Sequence[Route]:
         """Look at a process that is new, or runs a new program. Returns the routes that tie."""
-        process, was_seen = origin.process, origin.program is not None
-        stat = process.stat
-        if stat.forked and not process.outside:
+        process, stat = origin.process, origin.process.stat
+        if stat.forked:
             origin.program = stat.name, True
             return ()
-        argv = command_line(process.pid)
-        is_young = now - process.started < _START_SECONDS
-        if stat.forked or (not argv and stat.state != "Z" and is_young and _exists(process)):
+        argv, age = command_line(process.pid), now - process.started
+        if not argv and age < _EXEC_SECONDS and _exists(process):
             return ()  # it is between two programs
         origin.program, origin.argv = (stat.name, False), argv
         at = script_argument(argv)
-        name = os.fsdecode(argv[at].encode("latin-1")) if at else None
-        opened = open_script(process.pid, name) if name else None
+        opened = open_script(process.pid, os.fsdecode(argv[at].encode("latin-1"))) if at else None
         folder = processes.working_folder(process.pid) if opened else None
-        script = self._library.script(opened[0], folder) if opened and folder else None
-        if name and not opened and is_young:
+        script = self._library.script(opened.path, folder) if opened and folder else None
+        if at and not opened and age < _START_UP_SECONDS:
             origin.program = None
-        if (
-            (shell := origin.runs)
-            and script is not shell.script
-            and (opened or (argv and not name))
-        ):
+        shell, has_moved_on = origin.runs, opened or (argv and not at)
+        if shell and has_moved_on and script is not shell.script:
             origin.copy_of, origin.above, origin.runs = shell, origin.stack, None
-            origin.routes = [
-                r for r in shell.remaining(shell.script.routes) if r.words[0] == "exec"
-            ]
+            routes = shell.remaining(shell.script.routes)
+            origin.routes = [route for route in routes if route.words[0] == "exec"]
         ties = self._place(origin, Started(process.pid, stat.name, argv))
-        if process.outside and not origin.stack and not was_seen:
+        if process.outside and not origin.stack:
             self._join_step(origin)
-        if script and opened:
-            origin.runs, self.has_scripts = Shell(script, process.pid, opened[1]), True
+        if script:
+            origin.runs, self.has_scripts = Shell(script, process.pid, opened), True
         return ties
 
     def _place(self, origin: Origin, started: Started) -> Sequence[Route]:
@@ -130,7 +132,7 @@ class Origins:
             return ()
         routes = narrow(origin.routes, started, shell.script.values)
         routes = [route for route in routes if id(route) not in shell.taken] or routes
-        origin.routes, origin.loops = routes, ()
+        origin.routes, origin.loops = routes if len(routes) <= _MOST_TIED else (), ()
         origin.extend(shared_stack([route.stack for route in routes]))
         if routes:
             origin.background |= all(route.background for route in routes)
@@ -138,7 +140,7 @@ class Origins:
                 shell.reached = max(shell.reached, min(route.statement for route in routes))
         if len(routes) == 1 and routes[0].runs_once:
             shell.taken.add(id(routes[0]))
-        return routes if len(routes) > 1 else ()
+        return origin.routes if len(routes) > 1 else ()
 
     def _join_step(self, task: Origin) -> None:
         """Slurm starts a task, so it is known only by the srun that asks for the same command."""

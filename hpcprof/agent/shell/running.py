@@ -102,6 +102,8 @@ def _loop_of(origin: Origin, cores: float) -> Stack:
     if not (origin.is_running or cores >= BUSY_CORES):
         return ()
     shell = origin.runs
+    if shell and not shell.is_in_script():
+        return ()
     loops = shell.own_loops() if shell else origin.loops
     # A shell also runs for a moment between any two commands, perhaps before it gets to the loop.
     if cores < BUSY_CORES and not (

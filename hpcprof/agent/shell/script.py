@@ -45,6 +45,7 @@ class Route(NamedTuple):
     words: Sequence[str]  # with a function's arguments put in
     background: bool
     runs_once: bool
+    in_trap: bool = False  # and so may run at any time
 
 
 class Script:
@@ -87,7 +88,8 @@ class Script:
                 command,
                 words if call.stack else command.words,
                 call.background or command.background,
-                call.runs_once and not command.in_loop,
+                call.runs_once and not (command.in_loop or command.in_trap),
+                call.in_trap or command.in_trap,
             )
             self._add(route, source)
 

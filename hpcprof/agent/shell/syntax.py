@@ -12,6 +12,10 @@ from hpcprof.agent.shell.words import ANYTHING, variable
 _ASSIGNMENT = re.compile(r"(?s)([A-Za-z_]\w*)(\+|\[.*?\]\+?)?=(.*)")
 _DECLARES = ("export", "local", "declare", "typeset", "readonly")
 _READS = ("read", "mapfile", "readarray", "getopts", "unset", "printf")
+# As in ((n++)), let n=1 and ${n:=1}.
+_CHANGED = re.compile(
+    r"\b(\w+) ?(?:\+\+|--(?!\w)|[-+*/:]=)|(?:\(\(|\blet |\$\{)[ \"+-]*(\w+) ?[=)]"
+)
 _CASE_ENDS = (";;", ";&", ";;&", "esac")
 _STREAMS = {"<": 0, "0<": 0, ">": 1, "1>": 1, ">>": 1, ">|": 1, "&>": 1, "&>>": 1, "2>": 2}
 
@@ -19,12 +23,12 @@ _STREAMS = {"<": 0, "0<": 0, ">": 1, "1>": 1, ">>": 1, ">|": 1, "&>": 1, "&>>": 
 class Command:
     """A simple command. One with no words stands for a loop's own work, at the loop's head."""
 
-    __slots__ = ("background", "in_loop", "line", "streams", "words")
+    __slots__ = ("background", "in_loop", "in_trap", "line", "streams", "words")
 
     def __init__(self, line: int, words: list[str], streams: dict[int, str]) -> None:
         self.line, self.words = line, words
         self.streams = streams  # the files that its descriptors are redirected to
-        self.background = self.in_loop = False
+        self.background = self.in_loop = self.in_trap = False
 
 
 class Statement(NamedTuple):
@@ -42,6 +46,8 @@ class Syntax(Tokens):
         self.values: dict[str, list[str]] = defaultdict(list)  # all that each variable is set to
         self.is_whole = True  # or else the statements stop where the syntax was not understood
         self._commands: list[Command] = []
+        for names in _CHANGED.findall(text):
+            self.values["".join(names)].append(ANYTHING)
         try:
             while self._list("\n").kind != "end":
                 self.take()
@@ -157,10 +163,7 @@ class Syntax(Tokens):
     def _loop_variable(self) -> None:
         name = self.take()
         if name.kind == "(":
-            start = self.at
             self.skip_brackets("(", ")", depth=1)
-            for counter in re.findall(r"(\w+)\s*=", self.text[start : self.at]):
-                self.values[counter].append(ANYTHING)
         elif self.peek().raw == "in":
             self.take()
             while self.peek().kind == "word":
@@ -202,6 +205,11 @@ class Syntax(Tokens):
             words.append(token.text)
         if token.kind == "(" and len(words) == 1:
             self._function(words[0])
+        elif len(words) > 2 and words[0] == "trap" and not words[1].startswith("-"):
+            first = len(self._commands)
+            self.read_backquoted(words[1], line)
+            for command in self._commands[first:]:
+                command.in_trap = True
         elif words:
             self._commands.append(Command(line, words, streams))
 
