@@ -41,11 +41,11 @@ class Binary:
         self._starts: Sequence[int] = ()
         self._ends: Sequence[int] = ()
         self._names: Sequence[int] = ()
-        self._names_at = 0
+        self._names_at, self._is_gone = 0, False
 
     def find_file(self) -> str | None:
         """A path to the very file that was mapped. None is kept open: NFS could not delete it."""
-        for path in (self.path, f"/proc/{self.pid}/root{self.path}"):
+        for path in _ways_to(self.path, self.pid):
             if (status := _regular_file(path)) and status.st_mtime_ns == self.changed_at:
                 return path
         return None
@@ -66,12 +66,14 @@ class Binary:
         return self.functions.get(index) or self._name(index)
 
     def _name(self, index: int) -> Function:
-        if Binary.room <= 0 and not self.rules:
+        # A runtime's names decide what its time counts as, so they have room of their own.
+        if self._is_gone or Binary.room <= (-_MOST_FUNCTIONS if self.rules else 0):
             return self.unnamed
         try:
             with open(self.find_file() or "", "rb", buffering=0) as file:
                 text = os.pread(file.fileno(), _LONGEST_NAME, self._names_at + self._names[index])
         except OSError:
+            self._is_gone = True
             return self.unnamed
         name = text.partition(b"\0")[0].decode(errors="replace")
         Binary.room -= 1
@@ -108,13 +110,19 @@ class Binaries:
 def _changed_at(path: str, inode: int, mapped_at: float, pid: int) -> int | None:
     """None if the file is no longer the one that was mapped, whose inode may have been reused."""
     mapped_at += time.time() - time.monotonic()
-    for way in (path, f"/proc/{pid}/root{path}"):
+    for way in _ways_to(path, pid):
         status = _regular_file(way)
         if status and status.st_ino == inode:
+            # An inode is not reused while it is mapped, so then a later time is a clock's error.
             is_running = os.path.exists(f"/proc/{pid}")
             if status.st_mtime <= mapped_at + _CLOCK_SKEW_SECONDS * is_running:
                 return status.st_mtime_ns
     return None
+
+
+def _ways_to(path: str, pid: int) -> tuple[str, ...]:
+    """The file may be in a container, or be a running program that has been deleted."""
+    return path, f"/proc/{pid}/root{path}", f"/proc/{pid}/exe"
 
 
 def _regular_file(path: str) -> os.stat_result | None:

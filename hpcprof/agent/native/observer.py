@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import select
 
 from hpcprof.agent import clock, cpus
+from hpcprof.agent.cgroup import JobCgroup
 from hpcprof.agent.native import events
 from hpcprof.agent.native.sampler import Sampler
 from hpcprof.agent.native.symbols import Symbols
@@ -17,11 +19,14 @@ from hpcprof.record.native_files import NativeFile
 
 # Symbols are read once this much CPU time lacks them. It doubles with each start of the reader.
 _WORTH_READING_SECONDS = 0.25
+_MOST_PROMPT_STARTS = 8
 # How long samples wait for symbols, and how long the job's end does.
 _HOLD_SECONDS, _LAST_WAIT_SECONDS = 3.0, 0.25
 # The end waits only for files that hold this share of the job's CPU time.
 _WORTH_WAITING_SHARE = 0.1
 _LONGEST_PAUSE_SECONDS = 60.0
+# The agent and the reader of symbols both count against the job's memory limit.
+_SPARE_BYTES = 64 << 20
 
 
 class NativeObserver(Observer):
@@ -102,15 +107,20 @@ class NativeObserver(Observer):
         # A runtime's symbols decide what its time counts as, so they are never put off for long.
         decisive = sum(s for each, s in tally.unread.items() if each.rules)
         is_due = seconds >= _WORTH_READING_SECONDS * 2**symbols.starts
-        is_due |= decisive >= _WORTH_READING_SECONDS
+        is_due |= decisive >= _WORTH_READING_SECONDS and symbols.starts < _MOST_PROMPT_STARTS
         is_worth_waiting = seconds >= _WORTH_WAITING_SHARE * ledger.cpu_seconds
-        may_start = is_due and not self.record.nears_memory_limit
+        may_start = is_due and self._has_memory_to_spare()
         if symbols.is_running or (may_start and (ledger.living or is_worth_waiting)):
             symbols.ask(sorted(tally.unread, key=lambda each: -tally.unread[each]))
         if not ledger.living:  # the job has probably ended, and this is the log's last row
-            symbols.receive(_LAST_WAIT_SECONDS if is_worth_waiting else 0.0)
+            symbols.finish(_LAST_WAIT_SECONDS if is_worth_waiting else 0.0)
             return False
         return symbols.is_busy or bool(seconds and not symbols.starts and self._is_young(now))
+
+    def _has_memory_to_spare(self) -> bool:
+        job = os.environ.get("SLURM_JOB_ID")
+        limit = JobCgroup(job).memory_limit_bytes() if job else None
+        return not limit or limit - self.record.memory.current_bytes > _SPARE_BYTES
 
     def _is_young(self, now: float) -> bool:
         return now - self.record.origin < _HOLD_SECONDS / 2

@@ -84,7 +84,8 @@ class Rings:
         if records := ring.take():
             is_full = self._taken_bytes > _MOST_BYTES
             self._has_lost |= is_full or ring.overflowed
-            ring.overflowed = False
+            if ring.overflowed:
+                ring.overflowed, ring.event_of = False, {}  # some threads' ends were not seen
             if not is_full:
                 self._taken.append((ring, records))
                 self._taken_bytes += len(records)

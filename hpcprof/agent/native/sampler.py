@@ -19,10 +19,12 @@ _MOST_EXECUTIONS = 20_000
 _WATCH_FOR_TASKS_SECONDS = 3.0
 # What the kernel takes to copy one event to a new thread or process, and to free it again.
 _INHERITANCE_SECONDS = 2e-6
-# Inheritance may cost the job this share of its time, after a first allowance.
+# Following every fork may cost the job this share of its time, after a first allowance.
 _INHERITANCE_SHARE, _INHERITANCE_BURST_SECONDS = 0.005, 0.25
 # A process that has used less is not worth a ring for each of its threads.
 _WORTH_A_RING_SECONDS = 0.05
+# The CPU time between looks at a process whose sleeping threads are not followed.
+_LONGEST_PAUSE_SECONDS = 30.0
 
 
 class Sampler:
@@ -30,12 +32,13 @@ class Sampler:
         self._record, self._cpus = record, frozenset(cpus.usable_cpus())
         self.period = 1 / min(max(_IN_ALL / len(self._cpus), _SLOWEST), _FASTEST)
         self._seen: set[int] = set()  # the ledger's processes at the last look
-        self._looked_at: dict[int, float] = {}  # CPU time of those that are followed only in part
+        # For those that were attached to: their threads then, and the CPU time of the next look.
+        self._next_look: dict[int, tuple[int, float]] = {}
         self.rings = Rings(lambda: not self._seen.issuperset(list(record.ledger.living)))
         self._taps, self._tasks = Taps(self.rings, len(self._cpus), self.period), Tasks()
         self._attaching = Budget(0.002, burst_seconds=0.5)
         self._credit, self._credited = _INHERITANCE_BURST_SECONDS, (clock.now(), 0.0)
-        self._ended: list[int] = []
+        self._strays: set[int] = set()  # known from the rings, and not to the ledger
 
     def start(self) -> None:
         """The job is already running, and may start processes while its first ones are attached."""
@@ -58,7 +61,9 @@ class Sampler:
             task = self._tasks.living.get(pid)
             if (task and len(task.threads) >= process.stat.threads) or process.stat.state == "Z":
                 continue
-            if self._looked_at.get(pid) != process.cpu_seconds and self._attaching.available():
+            threads, cpu_seconds = self._next_look.get(pid, (0, 0.0))
+            is_due = threads != process.stat.threads or process.cpu_seconds >= cpu_seconds
+            if is_due and self._attaching.available():
                 with self._attaching:
                     has_attached |= self._attach(process)
         return has_attached
@@ -69,23 +74,24 @@ class Sampler:
         tasks, living = self._tasks, self._record.ledger.living
         samples, ended = tasks.samples, tasks.ended_threads
         tasks.samples, tasks.ended_threads = [], []
-        for pid in tasks.living.keys() - living.keys():
-            if procfs.cpu_clock(pid) is None and pid in self._ended:  # its end was not reported
+        before, self._strays = self._strays, tasks.living.keys() - living.keys()
+        for pid in before & self._strays:
+            if procfs.cpu_clock(pid) is None:  # its end was not reported
                 ended += tasks.living.pop(pid).threads
-        self._ended = list(tasks.living.keys() - living.keys())
+        for pid in self._next_look.keys() - living.keys():
+            del self._next_look[pid]
         if ended:
             self.rings.forget(ended)
             self._taps.close_ended()
-            self._looked_at = {pid: s for pid, s in self._looked_at.items() if pid in living}
         self._give_way_to_forks(now)
         return samples, ended
 
     def close(self) -> None:
-        self._taps.stop_inheriting()
+        self._taps.close_all()
         self.rings.close()
 
     def _replay(self) -> None:
-        until = time.monotonic_ns()
+        until, began = time.monotonic_ns(), time.thread_time()
         taken, has_lost = self.rings.take()
         if not self._tasks.replay(taken, until) or has_lost:
             self._tasks.distrust_mappings()
@@ -96,19 +102,20 @@ class Sampler:
         else:
             executions += found
         found.clear()
+        self._credit -= time.thread_time() - began
 
     def _attach(self, process: TrackedProcess) -> bool:
         pid, has_attached = process.pid, False
-        self._looked_at[pid] = process.cpu_seconds
+        pause = min(max(process.cpu_seconds / 2, _WORTH_A_RING_SECONDS), _LONGEST_PAUSE_SECONDS)
+        self._next_look[pid] = process.stat.threads, process.cpu_seconds + pause
         if not (tids := procfs.thread_ids(pid)):
             return False
         # Those that have inherited an event are in the rings by now.
         self._replay()
         threads = self._tasks.adopt(pid).threads
         for tid in sorted(set(tids) - threads.keys()):
-            # A task of srun keeps to its own CPUs, but a thread that is bound may start others.
-            own = procfs.affinity(tid) | procfs.affinity(pid)
-            if self._taps.follow_with_offspring(tid, own if process.outside else own | self._cpus):
+            # Even a thread that is bound needs every CPU, since OpenMP's first starts the others.
+            if self._taps.follow_with_offspring(tid, self._cpus | procfs.affinity(tid)):
                 threads[tid] = has_attached = True
             elif (
                 process.cpu_seconds >= _WORTH_A_RING_SECONDS
@@ -120,21 +127,26 @@ class Sampler:
         return has_attached
 
     def _give_way_to_forks(self, now: float) -> None:
-        """Each fork copies an event for each CPU, which adds up where both are many."""
+        """Each fork copies an event for each CPU, and makes records to read, which adds up."""
         (then, cpu_then), cpu = self._credited, self._record.ledger.cpu_seconds
         earned = max(now - then, cpu - cpu_then) * _INHERITANCE_SHARE
         spent = self._tasks.forks * len(self._cpus) * _INHERITANCE_SECONDS
         self._credit = min(self._credit + earned - spent, _INHERITANCE_BURST_SECONDS)
         self._credited, self._tasks.forks = (now, cpu), 0
-        if self._credit < 0 and self._taps.inherits:
-            self._taps.stop_inheriting()
-            self._replay()
-            for task in self._tasks.living.values():
-                task.threads = {tid: False for tid, shared in task.threads.items() if not shared}
-            self._tasks.distrust_mappings()
-        followed = (self._tasks.living.get(pid) for pid in self._looked_at.keys() & self._seen)
-        if not self._taps.inherits or any(t and not all(t.threads.values()) for t in followed):
+        inherits = self._credit >= (0.0 if self._taps.inherits else _INHERITANCE_BURST_SECONDS)
+        if inherits != self._taps.inherits:
+            self._start_over(inherits=inherits)
+        followed = (self._tasks.living.get(pid) for pid in self._next_look)
+        if not inherits or any(task and not all(task.threads.values()) for task in followed):
             self._may_have_missed()
+
+    def _start_over(self, *, inherits: bool) -> None:
+        self._taps.close_all()
+        self._replay()
+        self._taps.inherits = inherits
+        self._tasks.living.clear()
+        self._next_look.clear()
+        self.catch_up()
 
     def _may_have_missed(self) -> None:
         self._record.observed.executions_whole_since = clock.now()

@@ -2,7 +2,7 @@
 
 It reads one path a line, in hexadecimal. For each it writes a header, and then three columns of
 4-byte numbers in order of address: where each function starts in the file, where it ends, and where
-its name is after the start of the names. It imports nothing of hpcprof's, to start sooner.
+its name is after the start of the names.
 """
 
 from __future__ import annotations
@@ -68,5 +68,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    sys.path.append(sys.argv[1])
+    sys.path += sys.argv[1:]  # it starts without the site module, which can take long
+    from hpcprof.agent import title
+
+    title.set_title(f"{title.NAME} symbols")
     main()

@@ -12,12 +12,14 @@ from collections import deque
 from collections.abc import Iterable
 from importlib.machinery import PathFinder
 
+import hpcprof
 from hpcprof.agent.native import symbol_reader
 from hpcprof.agent.native.binaries import Binary
 from hpcprof.agent.native.symbol_reader import HEADER
 
 # A job loads its libraries one after another, and starting the reader is most of its cost.
-_LINGER_SECONDS, _PATIENCE_SECONDS = 1.5, 30.0
+_LINGER_SECONDS = 1.5
+_PATIENCE_SECONDS, _EXIT_SECONDS = 30.0, 0.02
 _MOST_BYTES, _MOST_ASKED = 4 << 20, 12
 
 
@@ -53,7 +55,7 @@ class Symbols:
                     self._start()
                 os.write(self._questions, os.fsencode(path).hex().encode() + b"\n")
             except OSError:
-                self.stop()
+                self._give_up()
 
     def receive(self, patience: float = 0.0) -> None:
         deadline, waiting = time.monotonic() + patience, select.poll()
@@ -67,15 +69,14 @@ class Symbols:
                 self._received += data
                 self._hand_over()
             else:
-                self.stop()
+                self._give_up()
         quiet = time.monotonic() - self._used_at
         if self._pid and quiet > (_PATIENCE_SECONDS if self._asked else _LINGER_SECONDS):
-            self.stop()
+            self._give_up()
         self._ending = [pid for pid in self._ending if not _has_ended(pid)]
 
     def stop(self) -> None:
-        while self._asked:
-            self._asked.pop().is_read = True
+        self._asked.clear()
         if self._pid:
             os.kill(self._pid, signal.SIGKILL)
             self._ending.append(self._pid)
@@ -83,6 +84,21 @@ class Symbols:
             os.close(self._questions)
             os.close(self.answers)
         self._pid, self._received = 0, bytearray()
+
+    def finish(self, patience: float) -> None:
+        """The reader is reaped here, or a cgroup would count its time as the job's."""
+        self.receive(patience)
+        self.stop()
+        deadline = time.monotonic() + _EXIT_SECONDS
+        while self._ending and time.monotonic() < deadline:
+            time.sleep(0.001)
+            self.receive()
+
+    def _give_up(self) -> None:
+        """The file that it was at may be what ended it, so that one is not tried again."""
+        if self._asked:
+            self._asked[0].is_read = True
+        self.stop()
 
     def _hand_over(self) -> None:
         while self._asked and len(self._received) >= HEADER.size:
@@ -102,8 +118,8 @@ class Symbols:
         self.starts += 1
         if not ((spec := PathFinder.find_spec("elftools")) and spec.origin):
             raise OSError("pyelftools is not installed")
-        packages = os.path.dirname(os.path.dirname(spec.origin))
-        command = [sys.executable, "-I", "-S", symbol_reader.__file__, packages]
+        folders = map(os.path.dirname, (hpcprof.__path__[0], os.path.dirname(spec.origin)))
+        command = [sys.executable, "-I", "-S", symbol_reader.__file__, *folders]
         (its_input, questions), (answers, its_output) = os.pipe(), os.pipe()
         actions = [
             (os.POSIX_SPAWN_DUP2, its_input, 0),

@@ -26,7 +26,7 @@ class Taps:
         self._events: set[int] = set()
         self._lone: dict[int, Ring] = {}  # by descriptor
         self._ended = select.poll()
-        self._room = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4, _MOST_EVENTS)
+        self._room = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 8, _MOST_EVENTS)
 
     def follow_with_offspring(self, tid: int, cpus: Collection[int]) -> bool:
         if not self.inherits or len(self._events) + len(cpus) > self._room:
@@ -65,9 +65,8 @@ class Taps:
             if state & select.POLLHUP:
                 self._close(event)
 
-    def stop_inheriting(self) -> None:
-        self.inherits = False
-        for event in list(self._events):
+    def close_all(self) -> None:
+        for event in [*self._events, *self._lone]:
             self._close(event)
         while self._shared:
             self._rings.remove(self._shared.popitem()[1])

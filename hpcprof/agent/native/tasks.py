@@ -28,11 +28,12 @@ Sample = tuple[int, int, Mapping | None, int]
 class Task:
     """A process, as the records tell of it."""
 
-    __slots__ = ("name", "parent_pid", "read_at", "space", "started", "threads")
+    __slots__ = ("is_stale", "name", "parent_pid", "read_at", "space", "started", "threads")
 
     def __init__(self, space: AddressSpace, parent_pid: int = 0, started: float = 0.0) -> None:
         self.space, self.parent_pid, self.started = space, parent_pid, started
         self.name: bytes | None = None  # of the last program that it was seen to start
+        self.is_stale = False  # records of its mappings may have been lost
         self.read_at = 0  # the replay in which its mappings were last read from /proc
         # Those that are followed, each with whether what it starts is followed too.
         self.threads: dict[int, bool] = {}
@@ -58,7 +59,7 @@ class Tasks:
     def distrust_mappings(self) -> None:
         """After records were lost. Each process's are read again at its next sample."""
         for task in self.living.values():
-            task.space = AddressSpace()
+            task.is_stale = True
 
     def replay(self, taken: Iterable[tuple[Ring, bytes]], until: int) -> bool:
         """False if the kernel says that it dropped records.
@@ -76,7 +77,8 @@ class Tasks:
             elif (kind := record[1]) == _SAMPLE:
                 _, _, pid, tid, address = record
                 task = self.living.get(pid) or self.adopt(pid)
-                mapping = task.space.find(address) or self._look_again(task, pid, address)
+                if task.is_stale or not (mapping := task.space.find(address)):
+                    mapping = self._look_again(task, pid, address)
                 self.samples.append((pid, tid, mapping, address))
             elif kind == _LOST:
                 is_whole = False
@@ -86,6 +88,7 @@ class Tasks:
 
     def _look_again(self, task: Task, pid: int, address: int) -> Mapping | None:
         if task.read_at != self._replays:
+            task.is_stale = False
             task.read_at, task.space = self._replays, AddressSpace.read(pid) or task.space
         return task.space.find(address)
 
