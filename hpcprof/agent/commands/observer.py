@@ -113,6 +113,9 @@ class CommandObserver(Observer):
         argv = () if above and (stat.forked or is_worker) else processes.command_line(pid) or ()
         if before and stat.forked == before.program[1] and not self._is_other(before.run, argv):
             self._members[pid] = before._replace(program=(stat.name, stat.forked))
+            # Its name may have been read just before it started this program, and the rest after.
+            if before.run.process is process and (before.run.command or "").startswith(stat.name):
+                before.run.name = stat.name
             return
         if before:
             self._leave(pid, now)
@@ -125,7 +128,7 @@ class CommandObserver(Observer):
             run = above
         else:
             run = CommandRun(stat.name, start, above)
-            run.describe(process, argv)
+            run.describe(process, launchers.as_written(argv))
             run.is_launcher = bool(argv) and launchers.is_launcher(argv)
             living = self.record.ledger.living
             process.launched_as = launchers.workflow_step(process, argv, living)

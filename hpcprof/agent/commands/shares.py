@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from hpcprof.agent.commands.runs import CommandRun
 
 _POLLING_CORES = 0.05  # a launcher uses up to this while it only waits
-_ASLEEP, _WAITING_FOR_ANOTHER = 1e-2, 1e-5  # weights, as if they were cores
+# The weights of those that use no CPU, as if they were cores.
+_ASLEEP, _LAUNCHER, _WAITING_FOR_ANOTHER = 1e-2, 1e-4, 1e-6
 _SHORTEST = 1e-4
 
 
@@ -23,9 +24,10 @@ def share_out(runs: Sequence[CommandRun], since: float, now: float) -> None:
         start = min(max(run.start, since), now - _SHORTEST)
         end = min(max(now if run.end is None else run.end, start + _SHORTEST), now)
         run.cores = run.gained / (end - start)
-        only_waits = run.is_launcher or run in parents
         weight = max(run.cores - _POLLING_CORES, 0.0)
-        weight += _WAITING_FOR_ANOTHER if only_waits else _ASLEEP
+        weight += (
+            _WAITING_FOR_ANOTHER if run in parents else _LAUNCHER if run.is_launcher else _ASLEEP
+        )
         lives.append((run, start, end, weight))
         for time, sign in ((start, 1), (end, -1)):
             change = changes.setdefault(time, [0.0, 0.0])
