@@ -164,7 +164,10 @@ class Summary:
 
     @property
     def is_mostly_python(self) -> bool:
-        return (self.code.cpu_coverage or 0) >= 0.5
+        """Whether lines of Python, and not commands, account for most of its time."""
+        own = (line.own_wall_seconds or 0.0 for line in self.code.lines if not line.shell)
+        led = sum(own) >= 0.5 * (self.run.job.elapsed_seconds or 0.0)
+        return led and (self.code.cpu_coverage or 0.0) >= 0.5
 
     @property
     def gpu_busy_mean(self) -> float | None:

@@ -119,7 +119,12 @@ def _loop(path: list[Line]) -> str:
 
 
 def _fix(case: Case) -> str:
-    if path := _path(case):
+    if (path := _path(case)) and path[-1].shell:
+        action = (
+            f"Turn on the threads of the command at {where(path[-1])}, or split its input among "
+            "several runs at once"
+        )
+    elif path:
         action = library_fix(path) or f"Spread {_loop(path)} over the cores with a process pool"
     elif case.serial.share > 0.8:
         action = "Turn on the program's threads or workers if it has any"

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from hpcprof.report.document import CpuUse
 from hpcprof.units import format_bytes, format_duration, format_percent
 
 _UNRECORDED = "?"
+_SPLIT_WIDTH = 20
 _MOST_BARS = 32  # with more CPUs than this, each gets a character instead
 _SHOW: dict[Unit, Callable[[float], str]] = {
     "seconds": format_duration,
@@ -79,14 +80,10 @@ def split_drawing(segments: Sequence[Segment]) -> Drawing:
 
 def _split(segments: Sequence[Segment], canvas: Canvas) -> Iterator[list[Span]]:
     """The bar, and then the key to its larger parts, on the same line as far as that fits."""
-    width = 20
-    ends = [0, *(round(width * share) for share in accumulate(each.share for each in segments))]
-    bar = "".join(
-        it.mark * (end - at) for it, (at, end) in zip(segments, pairwise(ends), strict=True)
-    )
+    bar = "".join(each.mark * round(_SPLIT_WIDTH * each.share) for each in segments)
     row = [Span("[", "faint"), Span(bar, "info"), Span("]", "faint")]
     for each in segments:
-        if each.share >= 0.02 or each.mark in bar:
+        if each.mark in bar:
             key = [Span(f"  {each.mark}", "info"), Span(f" {each.label} {each.share:.0%}")]
             if sum(len(span.text) for span in row + key) > canvas.width:
                 yield row
