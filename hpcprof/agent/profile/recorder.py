@@ -30,6 +30,7 @@ from hpcprof.record.profile_files import ProfileFile
 from hpcprof.record.settings import Recording
 
 _WRITING_COST = 0.0005  # of one core
+_SCRIPT_LAG, _LONGEST_SCRIPT_LAG = 0.04, 60.0  # a share of the job's age, and seconds
 _SPOOL_REMOVED = (
     "Something removed hpcprof's folder in /tmp while the job ran, so hit counts, function "
     "profiles and regions may lack a part. CPU, memory and lines sampled from outside are whole."
@@ -60,6 +61,7 @@ class ProfileRecorder:
         )
         self._problems: set[str] = set()
         self._sampled_inside = False
+        self._written_at = self._python_seen_at = record.origin
         self._writing = Budget(_WRITING_COST, burst_seconds=0.05)
 
     def sample(self, until: float, wait: Callable[[float], bool]) -> None:
@@ -72,6 +74,8 @@ class ProfileRecorder:
 
     def _take(self, sweeps: list[Sweep]) -> None:
         self._regions.add(sweeps[-1]._replace(start=sweeps[0].start))
+        if sweeps[-1].seen:
+            self._python_seen_at = sweeps[-1].end
         if self._functions:
             self._functions.follow([seen.python for seen in sweeps[-1].seen])
         for sweep in sweeps:
@@ -97,14 +101,21 @@ class ProfileRecorder:
             )
         if self._functions:
             self._functions.flush(final)
-        if final or urgent or self._writing.available():
+        if final or urgent or (self._is_due(now) and self._writing.available()):
+            self._written_at = now
             with self._writing:
                 self._attribution.flush(living)
                 self.tables.prune()
                 self._write()
         return {path for path in self.tables.files | self._hits.files if os.path.isabs(path)}
 
+    def _is_due(self, now: float) -> bool:
+        """A script's lines change slowly, so they are written less often as the job ages."""
+        pause = min(_SCRIPT_LAG * (now - self._record.origin), _LONGEST_SCRIPT_LAG)
+        return self._python_seen_at >= self._written_at or now - self._written_at >= pause
+
     def _fold(self, record: Message) -> None:
+        self._python_seen_at = clock.now()
         for note in record.get("notes", ()):
             self.tables.add_note(note)
         if self._functions and "functions" in record:

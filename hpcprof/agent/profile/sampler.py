@@ -78,7 +78,7 @@ class StackSampler:
             began = time.process_time()
             if wait(self._due):
                 return
-            sweeps = self._burst()
+            began_at, sweeps = clock.now(), self._burst()
             self._take(sweeps)
             last = sweeps[-1]
             gap = self._pace.next_gap(
@@ -88,7 +88,10 @@ class StackSampler:
                 len(last.seen),
                 has_scripts=last.scripts is not None,
             )
-            self._sampled, self._due = last.end, last.end + gap - _BURST_SECONDS
+            self._sampled, self._due = (
+                last.end,
+                max(last.end + gap - _BURST_SECONDS, began_at + _BURST_SECONDS),
+            )
         wait(until)
 
     def _burst(self) -> list[Sweep]:
@@ -102,6 +105,10 @@ class StackSampler:
             pythons.follow(ledger.living, before.time)
         scripts = self._running.sample(before.time, before.job)
         first = pythons.sample(before.time)
+        if not first and scripts and scripts.steady_cores is not None:
+            # The cores since the last sample are these lines' own, so no burst need measure them.
+            start = self._start_of_sample(before.time)
+            return [Sweep(start, before.time, scripts.steady_cores, [], scripts=scripts)]
         rounds = self._glimpses(before) or [first]
         time.sleep(max(before.time + _BURST_SECONDS - clock.now(), 0.0))
         after = self._read_clocks()
@@ -110,7 +117,7 @@ class StackSampler:
             python: (python.process.cpu_seconds - before.processes[python.process.pid]) / seconds
             for python, _ in first
         }
-        start = max(self._sampled, after.time - _LONGEST_DELAY - 2 * self._pace.period)
+        start = self._start_of_sample(after.time)
         part, job_cores = (after.time - start) / len(rounds), (after.job - before.job) / seconds
         return [
             Sweep(
@@ -123,6 +130,9 @@ class StackSampler:
             )
             for index, samples in enumerate(rounds)
         ]
+
+    def _start_of_sample(self, end: float) -> float:
+        return max(self._sampled, end - _LONGEST_DELAY - 2 * self._pace.period)
 
     def _glimpses(self, before: _Clocks) -> list[Samples]:
         """Each is taken straight after a sleep, which makes it fairer than the first sample.
