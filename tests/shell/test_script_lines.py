@@ -112,8 +112,14 @@ def test_a_python_line_takes_the_idle_time_from_the_line_that_calls_it():
 @two_cpus
 def test_a_generated_script_has_no_lines(slurm):
     program = write("spin.py", SPIN)
-    write("hpcprof.yaml", "setup: [sleep 0.5]\n")
-    assert {line["file"] for line in submit(slurm, program)["lines"]} == {str(program)}
+    report = submit(slurm, "--spec", write("job.yaml", "setup: [sleep 0.5]\n"), program)
+    assert {line["file"] for line in report["lines"]} == {str(program)}
+
+
+def test_a_script_that_a_generated_one_becomes_has_lines(slurm):
+    path = write("steps.sh", "sleep 1\ntrue\n")
+    report = submit(slurm, "--spec", write("job.yaml", "setup: [sleep 0.7]\n"), "bash", path)
+    assert [(line["file"], line["line"]) for line in report["lines"]] == [(str(path), 1)]
 
 
 @two_cpus

@@ -52,7 +52,7 @@ class ProfileRecorder:
         self.tables, self._hits = ProfileTables(record.origin), Hits()
         self._attribution = Attribution(self.tables)
         self._pythons = Pythons(open_memory, recording.include, record.observed.texts)
-        pace = Pace(cpus, record.origin)
+        self._pace = pace = Pace(cpus, record.origin)
         self._origins = Origins(Library(recording, record.observed.texts))
         self._sampler = StackSampler(record, self._pythons, self._origins, pace, self._take)
         self._inside = from_inside.InsideSamples()
@@ -105,6 +105,8 @@ class ProfileRecorder:
             self._written_at = now
             with self._writing:
                 self._attribution.flush(living)
+                if self._python_seen_at == self._record.origin:
+                    self.tables.widen_windows_to(min(self._pace.period, 1.0))
                 self.tables.prune()
                 self._write()
         return {path for path in self.tables.files | self._hits.files if os.path.isabs(path)}

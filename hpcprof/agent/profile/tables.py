@@ -97,6 +97,11 @@ class ProfileTables:
             row[column] += value
         self.changed = True
 
+    def widen_windows_to(self, seconds: float) -> None:
+        """Windows that are narrower than the time between samples only cost more to write."""
+        while 2 * self._width <= seconds:
+            self._widen_windows()
+
     def _widen_windows(self) -> None:
         narrow, self._windows = self._windows, {}
         self._width *= 2

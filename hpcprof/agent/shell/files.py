@@ -18,14 +18,18 @@ _MOST_ENTRIES = 2000
 _SHELL = re.compile(r"-?(ba|da|z|a|k|mk)?sh(-?[\d.]+)?")
 _TAKES_A_VALUE = re.compile(r"[-+]\w*[oO]|--rcfile|--init-file")
 _SYSTEM = ("/usr/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/etc/", "/opt/", "/nix/", "/cvmfs/")
-_TEMPORARY = ("/tmp/", "/var/tmp/", "/dev/", "/run/")
+_TEMPORARY = ("/tmp/", "/var/tmp/", "/dev/")
 _INSTALL_FOLDERS = ("site-packages", "dist-packages", "node_modules")
 _INSTALL_MARKS = ("conda-meta", "pyvenv.cfg", ".spack", "easybuild")
 
 
+def is_shell(argv: Sequence[str]) -> bool:
+    return bool(argv and _SHELL.fullmatch(os.path.basename(argv[0])))
+
+
 def script_argument(argv: Sequence[str]) -> int | None:
     """Where a shell's command line names its script. None for other programs, and for -c."""
-    if not (argv and _SHELL.fullmatch(os.path.basename(argv[0]))):
+    if not is_shell(argv):
         return None
     at = 1
     while at < len(argv) and argv[at].startswith(("-", "+")):
@@ -93,6 +97,11 @@ def _original_of(text: str, folder: str) -> str | None:
     return None
 
 
+def temporary_folders(path: str) -> list[str]:
+    folders = (*_TEMPORARY, os.path.join(os.environ.get("TMPDIR") or "/tmp", ""))
+    return [folder for folder in folders if path.startswith(folder)]
+
+
 def is_users(path: str, homes: Sequence[str]) -> bool:
     """False for what is installed, and for a launcher's temporary script.
 
@@ -102,12 +111,10 @@ def is_users(path: str, homes: Sequence[str]) -> bool:
     below = os.path.relpath(path, shared).split(os.sep)
     if any(name.startswith(".") or name in _INSTALL_FOLDERS for name in below):
         return False
-    temporary = (*_TEMPORARY, os.path.join(os.environ.get("TMPDIR") or "/tmp", ""))
-    is_near = shared.count("/") > 1 and (
-        shared in homes
-        or (not path.startswith(_SYSTEM) and os.path.join(shared, "") not in temporary)
-    )
-    if not is_near and path.startswith((*_SYSTEM, *temporary)):
+    # In a temporary folder, the user's files are those in a folder that the job has there.
+    if any(not shared.startswith(folder) for folder in temporary_folders(path)):
+        return False
+    if path.startswith(_SYSTEM) and not (shared in homes and shared.count("/") > 1):
         return False
     prefixes = [os.path.join(shared, *below[:depth]) for depth in range(1, len(below))]
     if any(os.path.exists(f"{prefix}/{mark}") for prefix in prefixes for mark in _INSTALL_MARKS):

@@ -67,13 +67,9 @@ def _job_script(recording: Recording) -> tuple[str, str] | None:
     if (at := files.script_argument(command)) is not None:
         text = files.read_script(command[at])
         return None if text is None else (command[at], text)
-    if not (
-        command
-        and "/" in command[0]
-        and files.is_users(os.path.realpath(command[0]), [os.getcwd()])
-    ):
+    path = os.path.realpath(command[0]) if command and "/" in command[0] else None
+    if not (path and (files.temporary_folders(path) or files.is_users(path, [os.getcwd()]))):
         return None
-    text = files.read_script(command[0]) or ""
-    words = text.partition("\n")[0].removeprefix("#!").split()[:2] if text.startswith("#!") else []
-    is_shell = any(files.script_argument([word, command[0]]) for word in words)
-    return (command[0], text) if is_shell else None
+    text = files.read_script(path) or ""
+    words = text.partition("\n")[0].removeprefix("#!").split() if text.startswith("#!") else []
+    return (path, text) if any(files.is_shell([word]) for word in words) else None

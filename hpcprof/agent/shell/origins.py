@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from hpcprof.agent import processes, procfs
 from hpcprof.agent.budget import Budget
 from hpcprof.agent.ledger import Ledger, TrackedProcess
-from hpcprof.agent.shell.files import script_argument
+from hpcprof.agent.shell.files import is_shell, script_argument
 from hpcprof.agent.shell.library import Library
 from hpcprof.agent.shell.matching import Started, command_line, narrow, shared_stack
 from hpcprof.agent.shell.script import Route, Stack
@@ -79,7 +79,7 @@ class Origins:
 
     def _enrol(self, process: TrackedProcess, now: float) -> Origin:
         parent = self.living.get(process.parent_pid)
-        if parent and parent.runs and not parent.runs.is_in_script():
+        if parent and _may_run_another_script(parent):
             self._examine(parent, now)
         origin = self.living[process.pid] = Origin(process, parent)
         if parent and parent.runs:
@@ -149,6 +149,13 @@ class Origins:
         task.above = shared_stack([srun.stack for srun in asking])
         task.background = bool(asking) and all(srun.background for srun in asking)
         task.extend(())
+
+
+def _may_run_another_script(origin: Origin) -> bool:
+    """A shell that calls exec on another shell keeps its name, so the ledger sees no change."""
+    if origin.runs:
+        return not origin.runs.is_in_script()
+    return is_shell(origin.argv) and command_line(origin.process.pid) != origin.argv
 
 
 def _exists(process: TrackedProcess) -> bool:

@@ -48,7 +48,6 @@ class Shell:
             self._place = procfs.KeptFile(f"/proc/{pid}/fdinfo/{_BASH_DESCRIPTOR}")
 
     def is_in_script(self) -> bool:
-        """A shell that calls exec on another shell keeps its name, and shows no other sign."""
         opened = self._opened
         return opened is not None and _path_of(self._pid, opened.descriptor) == opened.path
 

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterable, Sequence
 ANYTHING = "\1"
 _VARIABLE = re.compile("\2([^\3]*)\3")
 _MOST_SPELLINGS = 64
-_DEEPEST_VARIABLE = 6
+_MOST_VARIABLES = 32
+_LONGEST_VALUE = 4096
 
 Values = Callable[[str], Sequence[str]]  # all that a variable may hold, as words
 
@@ -34,21 +35,20 @@ def substituted(word: str, value_of: Callable[[str], str | None]) -> str:
     return _VARIABLE.sub(value, word)
 
 
-def spellings(word: str, values: Values, depth: int = 0) -> list[str]:
-    """The patterns that the word can come to, given its variables' values."""
-    found = [""]
+def spellings(word: str, values: Values, spelt: dict[str, list[str]] | None = None) -> list[str]:
+    """The patterns that the word can come to. ``spelt`` has those of the variables met so far."""
+    found, spelt = [""], {} if spelt is None else spelt
     for at, part in enumerate(_VARIABLE.split(word)):
         options = [part]
         if at % 2:
-            known = values(part) if depth < _DEEPEST_VARIABLE else ()
-            is_few = 0 < len(known) <= _MOST_SPELLINGS
-            options = [
-                spelling
-                for each in (known if is_few else ())
-                for spelling in spellings(each.replace(variable(part), ANYTHING), values, depth + 1)
-            ]
-            if not 0 < len(options) * len(found) <= _MOST_SPELLINGS:
-                options = [ANYTHING]
+            if part not in spelt:
+                spelt[part] = [ANYTHING]  # what it is within its own value
+                known = values(part) if len(spelt) <= _MOST_VARIABLES else ()
+                if 0 < len(known) <= _MOST_SPELLINGS:
+                    spelt[part] = [one for each in known for one in spellings(each, values, spelt)]
+            size = len(spelt[part]) * len(found)
+            is_small = size <= _MOST_SPELLINGS and max(map(len, spelt[part])) <= _LONGEST_VALUE
+            options = spelt[part] if is_small else [ANYTHING]
         found = [start + option for start in found for option in options]
     return list(dict.fromkeys(found))
 
