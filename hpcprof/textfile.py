@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from pathlib import Path
 
 from hpcprof.errors import HpcprofError
@@ -23,6 +24,7 @@ def read_text(path: Path) -> str:
     """In the encoding of its byte order mark, or else UTF-8, or else Windows-1252."""
     from bs4.dammit import UnicodeDammit  # slow to import, and most commands read no such file
 
+    logging.getLogger("bs4.dammit").disabled = True  # it warns of every empty file
     decoded = UnicodeDammit(read_limited(path, MIB), user_encodings=["utf-8", "windows-1252"])
     text = (decoded.unicode_markup or "").rstrip("\x1a\0")
     if "\0" in text:

@@ -6,6 +6,7 @@ import contextlib
 import math
 import os
 import select
+import time
 from collections.abc import Callable, Mapping
 from operator import methodcaller
 from typing import TYPE_CHECKING, Protocol
@@ -46,7 +47,7 @@ class Logger:
         self._role, self._notices = role, notices
         self._profile: ProfileRecorder | None = None
         self._observers: list[Observer] = []
-        record.after_quick_reading = lambda now: self._each_observer(methodcaller("follow", now))
+        record.after_quick_reading = lambda now: self._after_reading("follow", now)
         self._period = min(interval, FLUSH_SECONDS)
         self._poll = select.poll()
         self._steps = StepWatch(record, self._poll, self._period) if in_slurm else None
@@ -89,7 +90,7 @@ class Logger:
                     steps.look(now, ready)
                 continue
             self.record.ledger.read(now)
-            self._each_observer(methodcaller("tick", now))
+            self._after_reading("tick", now)
             self.record.tick(now)
             if steps:
                 steps.follow(now, ready)
@@ -110,9 +111,18 @@ class Logger:
         largest_rss: int = 0,
     ) -> None:
         self.record.ledger.read(now, reaped)
-        self._each_observer(methodcaller("tick", now))
+        self._after_reading("tick", now)
         self.record.tick(now, last=True, largest_rss=largest_rss)
         self._flush(now, complete=complete)
+
+    def _after_reading(self, method: str, now: float) -> None:
+        """The observers come second, since they use each new process's line."""
+        try:
+            if self._profile:
+                self._profile.follow_scripts(now)
+        except Exception as error:
+            self._give_up_lines(error)
+        self._each_observer(methodcaller(method, now))
 
     def _sample_until(self, until: float) -> None:
         if not self._profile:
@@ -154,6 +164,7 @@ class Logger:
                 atomic.replace_file(path, content.to_json(compact=True))
 
     def _each_observer(self, call: Callable[[Observer], None]) -> None:
+        began = time.thread_time()
         for observer in list(self._observers):
             try:
                 call(observer)
@@ -161,6 +172,7 @@ class Logger:
                 self._observers.remove(observer)
                 observer.close()
                 self.record.notes.append(f"{observer.subject} stop early: {messages.cause(error)}.")
+        self.record.observed.own_cpu_seconds += time.thread_time() - began
 
     def _flush_lines(self, final: bool) -> None:
         if self._profile:

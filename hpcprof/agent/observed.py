@@ -17,6 +17,7 @@ class Execution(NamedTuple):
 
 class Observed:
     def __init__(self) -> None:
+        self.own_cpu_seconds = 0.0  # what the observers have cost
         # Counters for the log's columns of these names, which stay None while they are unknown.
         self.spinning_seconds: float | None = None
         self.overhead_seconds: float | None = None

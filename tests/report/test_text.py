@@ -87,7 +87,7 @@ def test_wasteful_lines_come_before_hot_ones_and_the_rest_of_the_idle_time_is_na
 
 def test_traced_lines_show_hits_time_per_hit_share_and_source():
     rows = section(text(summary(traced=True)), "Lines of")
-    assert rows[0] == ["Line", "Hits", "Time", "Per hit", "% Func", "Source"]
+    assert rows[0] == ["Line", "Hits", "Time", "Per hit", "% Func", "Idle", "Source"]
     assert ["12", "1,000,000", "3.2 h", "11.7 ms", "100.0%", "return solve(x)"] in rows
 
 

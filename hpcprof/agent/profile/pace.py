@@ -5,6 +5,8 @@ from __future__ import annotations
 import time
 from random import random
 
+from hpcprof.agent.observed import Observed
+
 _LONGEST_PERIOD = 5.0
 _YOUNG_SECONDS, _GROWN_SECONDS = 10.0, 50.0
 # Shares of one core. Early in a job they limit the sampler alone, and later the whole logger.
@@ -22,19 +24,20 @@ _BURSTS_A_MEAN, _SECONDS_A_MEAN = 16, 20.0
 
 
 class Pace:
-    def __init__(self, cpus: int, origin: float) -> None:
+    def __init__(self, cpus: int, origin: float, observed: Observed | None = None) -> None:
+        self._observed = observed or Observed()
         self.period = 0.0
         self.cpus, self._origin = cpus, origin
         self._cost, self._credit = _FIRST_GUESS_AT_COST, _CREDIT_SECONDS
         self._cores = self._other_work = 0.0
-        self._updated, self._cpu_seconds = origin, time.process_time()
+        self._updated, self._cpu_seconds = origin, self._logger_cpu_seconds()
 
     def next_gap(
         self, now: float, cost: float, cores: float, pythons: int, *, has_scripts: bool = False
     ) -> float:
         """``cost`` is the CPU time of the last burst, and ``cores`` how busy the job was."""
         seconds, self._updated = max(now - self._updated, 1e-6), now
-        before, self._cpu_seconds = self._cpu_seconds, time.process_time()
+        before, self._cpu_seconds = self._cpu_seconds, self._logger_cpu_seconds()
         other_work = (self._cpu_seconds - before - cost) / seconds
         self._other_work += (other_work - self._other_work) * min(seconds / _SECONDS_A_MEAN, 1.0)
         self._cores += (cores - self._cores) / _BURSTS_A_MEAN
@@ -52,6 +55,10 @@ class Pace:
             period = max(period, min(age / looks, 1.0))
         self.period = min(period, _LONGEST_PERIOD)
         return self.period * (0.5 + random())  # uneven, so as not to keep step with a loop
+
+    def _logger_cpu_seconds(self) -> float:
+        """The observers have budgets of their own, and take nothing from the sampler's."""
+        return time.process_time() - self._observed.own_cpu_seconds
 
     def _share(self, age: float, pythons: int) -> float:
         whole = _GROWN_COST + _GROWN_COST_A_PYTHON * pythons

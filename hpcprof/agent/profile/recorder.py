@@ -52,7 +52,7 @@ class ProfileRecorder:
         self.tables, self._hits = ProfileTables(record.origin), Hits()
         self._attribution = Attribution(self.tables)
         self._pythons = Pythons(open_memory, recording.include, record.observed.texts)
-        self._pace = pace = Pace(cpus, record.origin)
+        self._pace = pace = Pace(cpus, record.origin, record.observed)
         self._origins = Origins(Library(recording, record.observed.texts))
         self._sampler = StackSampler(record, self._pythons, self._origins, pace, self._take)
         self._inside = from_inside.InsideSamples()

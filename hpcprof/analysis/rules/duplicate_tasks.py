@@ -62,9 +62,13 @@ def _cause(case: Case, tasks: list[Task]) -> tuple[str, str] | None:
     texts = [*case.run.sources.values(), *case.run.job.command, *(p.command for p in everyone)]
     if any(p.mpi is None for p in mains) or any(map(_KNOWS_ITS_RANK.search, texts)):
         return None
-    if not case.run.sources and not _same_traffic(mains):
+    # A shell script only starts the tasks, so its text does not show what they ask.
+    has_code = any(not line.shell for line in case.code.lines) or any(
+        path.endswith(".py") for path in case.run.sources
+    )
+    if not has_code and not _same_traffic(mains):
         return None
-    sign = "the code never asks which task it is" if case.run.sources else "each read the same"
+    sign = "the code never asks which task it is" if has_code else "each read the same"
     return (
         f"They do not load MPI, and {sign}.",
         "Request --ntasks=1, with --cpus-per-task for threads or a pool. To share the work out, "

@@ -28,7 +28,7 @@ def progress(subject: Subject) -> Document:
         sections = [
             run_usage.totals(subject),
             Section("", [chart._replace(rows=3) for chart in charts[:1]]),
-            run_code.lines(subject, most_usual=4),
+            run_code.lines(subject, most_usual=4)._replace(shown="always"),
             Section("", [run_usage.cpu_use(subject), *charts[1:]]),
         ]
     elif isinstance(subject, ArraySummary):

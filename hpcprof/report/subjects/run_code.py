@@ -13,7 +13,7 @@ from hpcprof.analysis.model import Summary
 from hpcprof.record.profilers import profiler_named
 from hpcprof.report.cells import Places, core_time_unit, function_name, number, ratio, tenths
 from hpcprof.report.charts import BarRow, Bars, CallTree, Listings, Picture
-from hpcprof.report.document import OnPage, Section
+from hpcprof.report.document import Block, OnPage, Section
 from hpcprof.report.subjects.common import LINE_FIELDS, SOURCE
 from hpcprof.report.tables import Column, Table
 from hpcprof.units import format_core_time, format_duration, format_percent
@@ -65,7 +65,6 @@ def lines(summary: Summary, most_usual: int | None = None) -> Section:
             "Idle",
             "idle_core_seconds",
             lambda idle: tenths(idle / scale),
-            optional=traced,
             bar="idle",
             rough="is_rough",
         ),
@@ -94,7 +93,10 @@ def lines(summary: Summary, most_usual: int | None = None) -> Section:
         yield Listings(table, summary.run.sources, blamed, over, scale)
 
     title = f"Lines of {places.of(only_file)}" if only_file else "Lines"
-    return Section(title, [table, OnPage(listings)] if code.lines else [table])
+    blocks: list[Block] = [table, OnPage(listings)] if code.lines else [table]
+    # The table of commands gives a script's lines too.
+    repeats = is_short(summary) and summary.commands and all(line.shell for line in usual)
+    return Section(title, blocks, shown="in full" if repeats else "always")
 
 
 def _function(line: Line) -> str | None:
