@@ -60,6 +60,12 @@ def test_waits_that_cannot_be_read_are_unknown(monkeypatch):
     assert any("waits are unknown" in note for note in report["notes"])
 
 
+def test_a_program_that_never_sleeps_has_no_waiting():
+    _, storage, waiting = run("awk", "BEGIN { while (n < 2e7) n++ }")
+    assert waiting == 0
+    assert storage < 0.3
+
+
 def test_each_kind_is_told_and_a_sleeping_program_waits_on_one_core():
     report, _, waiting = run(*WORKLOAD, "one_of_each")
     for kind in ("timer", "network", "local-socket", "file-lock", "lock"):

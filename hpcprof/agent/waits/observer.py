@@ -60,7 +60,7 @@ class WaitObserver(Observer):
             if process.pid in living:
                 self._storage_seconds += storage * seconds
                 self._waiting_seconds += waiting * seconds
-        if self._has_told or (self._watched and not self._has_failed):
+        if self._has_told or not self._has_failed:
             observed.storage_seconds = self._storage_seconds
             observed.waiting_seconds = self._waiting_seconds
         else:

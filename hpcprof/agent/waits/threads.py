@@ -73,7 +73,8 @@ class Thread:
     def _place_sleep(self, counts: bytes, pipes: Pipes) -> None:
         words = counts.split()
         cpu, queued = int(words[0]) / 1e9, int(words[1]) / 1e9
-        asleep = self.seconds - (cpu - self._cpu) - (queued - self._queued)
+        in_queue = queued - self._queued
+        asleep = self.seconds - (cpu - self._cpu) - in_queue
         self.cpu_seconds = cpu - self._cpu
         self._cpu, self._queued = cpu, queued
         was_restless, self.is_restless = self.is_restless, asleep > _LEAST_SLEEP * self.seconds
@@ -92,7 +93,8 @@ class Thread:
         elif (misses := self._misses + 1) <= _MOST_MISSES:
             seen, self._misses = [self._last] if self._last else [], misses
         else:
-            seen, self._last = [Wait(kinds.UNKNOWN)], None
+            # Time in the queue is counted only as it ends, so until then it looks like sleep.
+            seen, self._last = [Wait(kinds.UNKNOWN)] if asleep > in_queue else [], None
         if seen and self._unplaced > 0:
             placed = min(self._unplaced, self.seconds)
             self._unplaced -= placed
