@@ -85,11 +85,11 @@ def test_workers_that_take_turns_at_a_lock_are_held_up(arguments):
     assert len(report["waits"]) < 12
 
 
-@pytest.mark.parametrize("hidden", [(), ("syscall",)], ids=str)
-def test_an_idle_pool_is_not_held_up(monkeypatch, hidden):
+@pytest.mark.parametrize(("workers", "hidden"), [(4, ("syscall",)), (48, ()), (48, ("syscall",))])
+def test_an_idle_pool_is_not_held_up(monkeypatch, workers, hidden):
     hide(monkeypatch, *hidden)
-    report, _, waiting = run(*WORKLOAD, "idle_pool", "12")
-    assert seconds(report, subprocess=True) > 25
+    report, _, waiting = run(*WORKLOAD, "idle_pool", workers)
+    assert seconds(report, subprocess=True) > 2 * workers
     assert waiting < 0.1 * seconds(report, subprocess=True)
 
 

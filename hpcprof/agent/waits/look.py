@@ -25,6 +25,7 @@ _BY_CALL = {
 _PIPES = (kinds.PIPE, kinds.PIPE_READ, kinds.PIPE_WRITE)
 _ON_DESCRIPTORS = (None, kinds.POLL, *_PIPES)
 _MOST_DESCRIPTORS = 16
+_SOME_QUEUE = frozenset([End("", writes=False)])
 _PROTOCOLS = {b"UNI": kinds.LOCAL_SOCKET, b"TCP": kinds.NETWORK, b"UDP": kinds.NETWORK}
 
 
@@ -103,6 +104,8 @@ def _kind_of_socket(pid: int, descriptor: int) -> str:
 
 
 def _without_descriptor(process: TrackedProcess, kind: str, pipes: Pipes) -> Wait:
+    if kind in (*_PIPES, kinds.POLL) and pipes.is_in_large_pool(process):
+        return Wait(kind, None, frozenset() if kind == kinds.PIPE_WRITE else _SOME_QUEUE)
     if kind in (kinds.PIPE_READ, kinds.PIPE_WRITE):
         ends = pipes.possible_ends(process, writes=kind == kinds.PIPE_WRITE)
         return _on_pipes(process, kind, ends, pipes)
@@ -121,8 +124,4 @@ def _on_pipes(process: TrackedProcess, kind: str, ends: list[End], pipes: Pipes)
 
 
 def _work_queues(process: TrackedProcess, ends: list[End], pipes: Pipes) -> frozenset[End]:
-    return frozenset(
-        end
-        for end in ends
-        if not end.writes and any(pipes.is_ancestor(p, process) for p in pipes.peers(process, end))
-    )
+    return frozenset(end for end in ends if pipes.is_fed_by_parent(process, end))

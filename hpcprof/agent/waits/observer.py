@@ -34,7 +34,7 @@ class WaitObserver(Observer):
         super().__init__(record, poll)
         self._watched: dict[TrackedProcess, Watched] = {}
         self._pipes, self._tally = Pipes(record.ledger.living), Tally()
-        self._readings = Budget(_BASE_SHARE, burst_seconds=0.05)
+        self._readings = Budget(_BASE_SHARE, burst_seconds=0.1)
         self._looks = Budget(_BASE_SHARE / 2, burst_seconds=0.03)
         # How many threads of each process are held up by storage, and how many by the rest.
         self._held: dict[TrackedProcess, tuple[float, float]] = {}

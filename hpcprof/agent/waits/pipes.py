@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from hpcprof.agent.ledger import TrackedProcess
 
-_MOST_DESCRIPTORS = 512
-_MOST_GENERATIONS = 2  # a fork server stands between a pool and its workers
+_MOST_DESCRIPTORS = 2048
+_MANY_ENDS = 32
 
 
 class End(NamedTuple):
@@ -60,12 +60,12 @@ class Pipes:
     def __init__(self, living: Mapping[int, TrackedProcess]) -> None:
         self._living = living
         self._listings: dict[int, _Listing] = {}
-        self._holders: dict[End, list[TrackedProcess]] = {}
+        self._holders: dict[End, list[TrackedProcess]] | None = None
         self._now = 0.0
 
     def begin(self, now: float) -> None:
         """Call it before each set of looks."""
-        self._now, self._holders = now, {}
+        self._now, self._holders = now, None
         for pid in self._listings.keys() - self._living.keys():
             del self._listings[pid]
 
@@ -82,20 +82,35 @@ class Pipes:
         )
         return ends
 
+    def is_in_large_pool(self, process: TrackedProcess) -> bool:
+        """Each such worker has copies of the pipes of all before it, which are too many to list."""
+        parent = self._living.get(process.parent_pid) if process.stat.forked else None
+        return bool(parent and len(self.ends_of(parent)) > _MANY_ENDS)
+
     def possible_ends(self, process: TrackedProcess, *, writes: bool) -> list[End]:
         """All that it may be waiting on, for when the call's descriptor cannot be read."""
+        ends = self.ends_of(process)
+        is_few = len(ends) <= _MANY_ENDS
         return [
             end
-            for end in self.ends_of(process, fresh=True)
-            if end.writes == writes and (end.target.startswith("pipe:") or self.peers(process, end))
+            for end in (self.ends_of(process, fresh=True) if is_few else ends)
+            if end.writes == writes
+            and (end.target.startswith("pipe:") or (is_few and self.peers(process, end)))
         ]
+
+    def is_fed_by_parent(self, process: TrackedProcess, end: End) -> bool:
+        """Or by its grandparent, since a fork server may stand between a pool and its workers."""
+        parent = self._living.get(process.parent_pid)
+        grandparent = parent and process.stat.forked and self._living.get(parent.parent_pid)
+        return not end.writes and any(
+            elder and End(end.target, True) in self.ends_of(elder)
+            for elder in (parent, grandparent)
+        )
 
     def peers(self, process: TrackedProcess, end: End) -> list[TrackedProcess]:
         """The processes of the job at the other end, without those that only inherited it."""
-        other = End(end.target, not end.writes)
-        if other not in self._holders:
-            self._holders[other] = [p for p in self._living.values() if other in self.ends_of(p)]
-        holders = [each for each in self._holders[other] if each is not process]
+        holders = self._holders_of(End(end.target, not end.writes))
+        holders = [each for each in holders if each is not process]
         if parent := next((p for p in holders if p.pid == process.parent_pid), None):
             # The workers of a pool all have copies of their parent's descriptors.
             holders = [
@@ -107,10 +122,14 @@ class Pipes:
         parents = {each.parent_pid for each in holders if not each.stat.forked}
         return [each for each in holders if each.pid not in parents] or holders
 
-    def is_ancestor(self, elder: TrackedProcess, process: TrackedProcess) -> bool:
-        parent = self._living.get(process.parent_pid)
-        for _ in range(_MOST_GENERATIONS - 1):
-            if parent is None or parent is elder:
-                break
-            parent = self._living.get(parent.parent_pid)
-        return parent is elder
+    def _holders_of(self, end: End) -> list[TrackedProcess]:
+        if self._holders is None:
+            self._holders, pools = {}, set()
+            for process in self._living.values():
+                if self.is_in_large_pool(process):
+                    if process.parent_pid in pools:
+                        continue  # its first worker stands for all
+                    pools.add(process.parent_pid)
+                for held in self.ends_of(process):
+                    self._holders.setdefault(held, []).append(process)
+        return self._holders.get(end, [])

@@ -86,11 +86,18 @@ def _idle_waits(
     """The waits of each process's busiest thread that mean that it was given nothing to do."""
     busiest = [threads[0] for threads in workers.values()]
     empty_queues = {end for thread in busiest for wait in thread.waits for end in wait.work_queues}
+    idle_pools = {
+        each.process.parent_pid
+        for each, thread in zip(workers, busiest, strict=True)
+        if each.process.stat.forked and any(wait.work_queues for wait in thread.waits)
+    }
     job_is_working = any(thread.awake > 0.5 for thread in busiest)
 
     def is_idle(process: TrackedProcess, wait: Wait) -> bool:
         if wait.kind == kinds.LOCK:
             # One worker of an idle pool reads the queue, and the others wait for their turn to.
+            if process.stat.forked:
+                return process.parent_pid in idle_pools
             return bool(empty_queues) and not empty_queues.isdisjoint(pipes.ends_of(process))
         has_no_work = process.cpu_seconds < _IDLE_READER_CORES * (now - process.started)
         return bool(wait.work_queues) or (
