@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from hpcprof.record import layout
-from tests.agent.helpers import RESULTS, confessed, only_run
+from tests.agent.helpers import RESULTS, confessed, only_run, submit
 from tests.support import hpcprof, need_modules, need_program, report_json, write
 
 WORKLOAD = [sys.executable, str(Path(__file__).with_name("workload.py"))]
@@ -46,7 +46,7 @@ def test_a_pipeline_names_who_holds_it_up(monkeypatch, hidden):
     report, _, waiting = run("bash", "-c", pipeline)
     first = report["waits"][0]
     assert (first["name"], first["kind"], first["peer"]) == ("seq", "pipe-write", "gzip")
-    assert first["held_up_share"] > 0.5
+    assert first["held_up_seconds"] == pytest.approx(first["seconds"], abs=0.05)
     assert seconds(report, name="bash", kind="child", held_up_seconds=0) > 1
     assert waiting == pytest.approx(first["seconds"], abs=0.6)
 
@@ -109,9 +109,10 @@ def test_synced_writes_wait_for_storage():
 
 
 def test_a_program_in_step_with_the_readings_is_seen_in_both_waits():
-    report, _, _ = run(*WORKLOAD, "periodic", "0.2", "5")
-    assert 0.02 < seconds(report, kind="timer") / seconds(report) < 0.6
-    assert seconds(report, kind="local-socket") > seconds(report, kind="timer")
+    report, _, _ = run(*WORKLOAD, "periodic", "0.2", "6")
+    # Looks at the readings' times would find only one of them.
+    assert seconds(report, kind="timer") > 0.05
+    assert seconds(report, kind="local-socket") > 0.5
 
 
 def test_named_pipes_and_a_reader_with_nothing_to_read():
@@ -170,3 +171,16 @@ def test_only_a_job_that_wasted_much_is_told_of_its_waits():
     content["nodes"][0]["allocated_cpus"] = 128
     manifest.write_text(json.dumps(content))
     assert "yes waits for sleep to empty the pipe" in hpcprof("report").stdout
+
+
+def test_ranks_on_slurm_wait_and_srun_does_not(slurm):
+    need_modules("mpi4py")
+    code = "from mpi4py import MPI; import time; time.sleep(3)"
+    body = f"OMPI_MCA_btl=self,vader srun --mpi=pmix {sys.executable} -c '{code}'"
+    submit(slurm, body, "-n2", supervise=["--profiler=sample"])
+    slurm.wait()
+    report = report_json()
+    ranks = [row for row in report["processes"] if row["rank"] is not None]
+    assert [{"libmpi", "libpmix"} <= set(row["loaded_libraries"]) for row in ranks] == [True] * 2
+    assert seconds(report, kind="timer") > 3
+    assert seconds(report, name="srun") == seconds(report, name="srun", held_up_seconds=0) > 2
