@@ -58,7 +58,9 @@ def notable(summary: Summary, ranked: Sequence[Wait]) -> list[Wait]:
     if summary.healthy or not elapsed or cpu.efficiency is None:
         return []
     is_wasteful = 1 - cpu.efficiency >= _NOTABLE_IDLE_SHARE
-    if not is_wasteful or (cpu.idle_core_seconds or 0) < _NOTABLE_IDLE_CORE_SECONDS:
+    # A line of Python shows by itself what it waits for, and a command does not.
+    is_small = (cpu.idle_core_seconds or 0) < _NOTABLE_IDLE_CORE_SECONDS
+    if not is_wasteful or (is_small and summary.is_mostly_python):
         return []
     return [
         wait

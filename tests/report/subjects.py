@@ -1,5 +1,7 @@
 """One subject of each kind with round figures, every piece of its text ending in ``text``."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hpcprof.analysis.array_model import ArrayFinding, ArraySummary, ArrayTask, Outlier, Spread
@@ -16,6 +18,8 @@ from hpcprof.analysis.code_model import (
 )
 from hpcprof.analysis.comparison import Change, ComparedRun, Comparison, LineChange, RegionChange
 from hpcprof.analysis.model import (
+    Command,
+    CoreTime,
     CoreUsage,
     CpuUsage,
     Finding,
@@ -36,6 +40,10 @@ from hpcprof.analysis.scaling_model import (
 )
 from hpcprof.collect.model import Gpu, Job, Node, Process, Request, Run
 from hpcprof.ml import model
+from hpcprof.record import native_files
+from hpcprof.record.native_files import NativeFile
+from hpcprof.record.node_files import ThreadsRow
+from hpcprof.record.wait_files import WaiterRow, WaitRow, WaitsFile
 from hpcprof.units import GIB
 
 VERDICT = "train.py:41 runs on 1 of 16 cores for 75% of the job: 11.2 idle core-hours."
@@ -84,6 +92,25 @@ def code(text="", traced=False):
     )
 
 
+def _observed(text):
+    """What the observers of waits and of native samples leave on a node."""
+    wait = WaitRow(kind="pipe-write", peer="gzip" + text, seconds=90.0, held_up_seconds=90.0)
+    waiter = WaiterRow(name="view" + text, thread_seconds=100.0, worker_seconds=100.0, waits=[wait])
+    times = (f"/lib/libblas{text}.so", 900.0, 0.0, 0.0)
+    native = NativeFile(
+        samples=900,
+        cpu_seconds=14400.0,
+        libraries=[native_files.LibraryRow(*times)],
+        functions=[native_files.FunctionRow("dgemm" + text, *times)],
+    )
+    return {"waits": WaitsFile(waiters=[waiter]), "native": native}
+
+
+def _command(text):
+    naming = ("python" + text, "", "python train.py" + text, f"/w/job{text}.sh", 7, None)
+    return Command(*naming, 1, 0.0, 3600.0, 14400.0, 4.0, 43200.0, 2 * GIB, ((0.0, 3600.0),))
+
+
 def summary(text="", *, traced=False, nodes=1, cpus=16):
     names = [f"n{index}{text}" for index in range(nodes)]
     gpus = (Gpu(0, "A100" + text, 80 * GIB, 0.5, 8 * GIB),)
@@ -93,7 +120,9 @@ def summary(text="", *, traced=False, nodes=1, cpus=16):
             naming = (name, 100 + n, 1, "python", f"/usr/bin/python train.py{text}")
             return Process(*naming, 0.0, 3600.0, cpu_seconds, step="0", rank=2 * index + n)
 
-        return Node(name, cpus, processes=(process(0, 2700.0), process(1, 11700.0)), gpus=gpus)
+        threads = (ThreadsRow("omp" + text, 4, 2000.0, 600.0),)
+        processes = (replace(process(0, 2700.0), named_threads=threads), process(1, 11700.0))
+        return Node(name, cpus, processes=processes, gpus=gpus, **_observed(text))
 
     busy, memory = np.array([1, np.nan, 1, 13]), np.array([1.0, np.nan, 1, 2]) * GIB
     edges = np.array([0.0, 1200, 1500, 2700, 3600])
@@ -118,6 +147,8 @@ def summary(text="", *, traced=False, nodes=1, cpus=16):
         recommendation=recommendation(),
         notes=("The record has a gap." + text,),
         lead=finding(text),
+        core_time=CoreTime({"working": 14400.0, "no-work": 43200.0}),
+        commands=(_command(text),),
     )
 
 

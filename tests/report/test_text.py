@@ -136,7 +136,7 @@ def test_processes_are_listed_where_the_lines_miss_much_of_the_work():
     run = summary()
     (node,) = run.run.nodes
     node = replace(node, processes=tuple(replace(p, rank=None) for p in node.processes))
-    run = replace(run, run=replace(run.run, nodes=(node,)))
+    run = replace(run, run=replace(run.run, nodes=(node,)), commands=())
     assert "\nProcesses" not in text(run)
     assert "\nProcesses" in text(replace(run, code=replace(run.code, cpu_coverage=0.2)))
 

@@ -54,7 +54,9 @@ def processes(summary: Summary) -> Section:
     note = f"{omitted:,} more used too little CPU to be listed." * bool(omitted)
     table = Table("processes", by_process(summary), columns, fields, 4, note=note, most=500)
     lines_tell_all = bool(summary.code.lines) and (summary.code.cpu_coverage or 0) >= 0.8
-    shown: Shown = "in full" if lines_tell_all or _has_ranks(summary) else "always"
+    shown: Shown = (
+        "in full" if lines_tell_all or summary.commands or _has_ranks(summary) else "always"
+    )
     return Section("Processes", [table], "each without its children", shown)
 
 
