@@ -50,7 +50,9 @@ def submit(slurm, flags, body):
 @pytest.mark.parametrize("yields", [0, 1])
 def test_a_rank_that_waits_for_its_peer_spins(slurm, yields):
     build("uneven", "-DMPI", compiler="mpicc")
-    settings = f"OMPI_MCA_btl=self,vader OMPI_MCA_mpi_yield_when_idle={yields}"
+    # Two test clusters give the same job ids, and so the same names in /dev/shm.
+    settings = "OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_backing_directory=$PWD"
+    settings += f" OMPI_MCA_mpi_yield_when_idle={yields}"
     run, output = submit(slurm, "-n 2", f"{settings} srun --mpi=pmix ./uneven 25 140 10 >said")
     assert points_off(run, "spinning_seconds", spun(output)) < 10
     assert by_function(run)["crunch"].cpu_seconds > 2.5

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import select
 
@@ -39,6 +40,7 @@ class NativeObserver(Observer):
         self._symbols, self._runtimes = Symbols(poll), RuntimeWatch()
         self._tally = Tally(self._sampler.period if self._sampler else 0.0)
         self._settled_at, self._write_at = record.origin, 0.0
+        self._cpu = self._spinning = self._overhead = 0.0  # as of the last tick
         if self._sampler:
             poll.register(self._sampler.rings.bell, select.POLLIN)
             try:
@@ -60,9 +62,9 @@ class NativeObserver(Observer):
             if not self._awaits_symbols(now) or now - self._settled_at > _HOLD_SECONDS:
                 tally.settle()
                 self._settled_at = now
+            self._advance_counters()
         if self._sampler and tally.is_trusted:
-            observed.spinning_seconds = tally.spinning_user_seconds + tally.spinning_system_seconds
-            observed.overhead_seconds = tally.overhead_seconds
+            observed.spinning_seconds, observed.overhead_seconds = self._spinning, self._overhead
         else:
             observed.spinning_seconds = observed.overhead_seconds = None
             self._runtimes.look(ledger.living)
@@ -97,6 +99,15 @@ class NativeObserver(Observer):
         if self._sampler:
             self.poll.unregister(self._sampler.rings.bell)
             self._sampler.close()
+
+    def _advance_counters(self) -> None:
+        """Samples that waited are let in as a row has room for them, and all at the job's end."""
+        tally, ledger = self._tally, self.record.ledger
+        room = max(ledger.cpu_seconds - self._cpu, 0.0) if ledger.living else math.inf
+        spinning = tally.spinning_user_seconds + tally.spinning_system_seconds
+        gain = min(spinning - self._spinning, room)
+        self._overhead += min(tally.overhead_seconds - self._overhead, room - gain)
+        self._spinning, self._cpu = self._spinning + gain, ledger.cpu_seconds
 
     def _awaits_symbols(self, now: float) -> bool:
         """Ask for the symbols that are worth reading. True if the samples should wait for them."""

@@ -90,7 +90,7 @@ def doing(rules: Sequence[Rule], function: str | None) -> Doing:
 
 
 def may_spin(rules: Sequence[Rule]) -> bool:
-    return any(rule.doing == "spinning" for rule in rules)
+    return any(rule.doing in ("spinning", "yielding") for rule in rules)
 
 
 def is_parallel_runtime(file_name: str) -> bool:

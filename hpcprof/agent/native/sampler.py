@@ -17,8 +17,8 @@ from hpcprof.agent.node import NodeRecord
 _FASTEST, _SLOWEST, _IN_ALL = 47.0, 7.0, 750.0
 _MOST_EXECUTIONS = 20_000
 _WATCH_FOR_TASKS_SECONDS = 3.0
-# What the kernel takes to copy one event to a new thread or process, and to free it again.
-_INHERITANCE_SECONDS = 2e-6
+# What the kernel takes to follow a new process, and to copy each event to it and free it again.
+_FORK_SECONDS, _INHERITANCE_SECONDS = 45e-6, 2e-6
 # Following every fork may cost the job this share of its time, after a first allowance.
 _INHERITANCE_SHARE, _INHERITANCE_BURST_SECONDS = 0.005, 0.25
 # A process that has used less is not worth a ring for each of its threads.
@@ -130,7 +130,7 @@ class Sampler:
         """Each fork copies an event for each CPU, and makes records to read, which adds up."""
         (then, cpu_then), cpu = self._credited, self._record.ledger.cpu_seconds
         earned = max(now - then, cpu - cpu_then) * _INHERITANCE_SHARE
-        spent = self._tasks.forks * len(self._cpus) * _INHERITANCE_SECONDS
+        spent = self._tasks.forks * (_FORK_SECONDS + len(self._cpus) * _INHERITANCE_SECONDS)
         self._credit = min(self._credit + earned - spent, _INHERITANCE_BURST_SECONDS)
         self._credited, self._tasks.forks = (now, cpu), 0
         inherits = self._credit >= (0.0 if self._taps.inherits else _INHERITANCE_BURST_SECONDS)
