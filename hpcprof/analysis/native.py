@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from hpcprof.collect.model import Run
-from hpcprof.record.native_files import FunctionRow, LibraryRow, NativeFile
+from hpcprof.record.native_files import LibraryRow, NativeFile, SymbolRow
 
 KERNEL, NOT_SAMPLED = "[kernel]", "[not sampled]"
 # Spinning is worth a place in the usual report from this share of the CPU time, and this much.
@@ -98,10 +98,10 @@ def _fraction(seconds: float, total: float) -> float | None:
     return min(seconds / total, 1.0) if total > 0 else None
 
 
-def _merged(rows: Iterable[LibraryRow | FunctionRow], total: float) -> list[NativeTime]:
-    groups: dict[tuple[str, str | None], list[LibraryRow | FunctionRow]] = defaultdict(list)
+def _merged(rows: Iterable[LibraryRow | SymbolRow], total: float) -> list[NativeTime]:
+    groups: dict[tuple[str, str | None], list[LibraryRow | SymbolRow]] = defaultdict(list)
     for row in rows:
-        groups[row.path, row.name if isinstance(row, FunctionRow) else None].append(row)
+        groups[row.path, row.name if isinstance(row, SymbolRow) else None].append(row)
     return [
         NativeTime(
             path if os.path.isabs(path) else None,

@@ -21,7 +21,7 @@ class LibraryRow(NamedTuple):
     overhead_seconds: float
 
 
-class FunctionRow(NamedTuple):
+class SymbolRow(NamedTuple):
     name: str  # as in the symbol table
     path: str
     cpu_seconds: float
@@ -38,5 +38,5 @@ class NativeFile(Row):
     system_seconds: float | None = None
     spinning_system_seconds: float | None = None
     libraries: Sequence[LibraryRow] = ()
-    functions: Sequence[FunctionRow] = ()
+    functions: Sequence[SymbolRow] = ()
     notes: Sequence[str] = ()

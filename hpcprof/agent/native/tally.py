@@ -8,7 +8,7 @@ from hpcprof.agent.native import runtimes
 from hpcprof.agent.native.binaries import Binaries, Binary
 from hpcprof.agent.native.kernel_spin import KernelSpin
 from hpcprof.agent.native.tasks import Sample
-from hpcprof.record.native_files import FunctionRow, LibraryRow
+from hpcprof.record.native_files import LibraryRow, SymbolRow
 
 # A sample may stand for this many periods. Time beyond that is of threads that gave no samples.
 _MOST_PERIODS = 1.1
@@ -102,7 +102,7 @@ class Tally:
         needs_names = doing != "spinning" and runtimes.may_spin(binary.rules)
         return binary is self._binaries.unknown or (needs_names and not binary.has_symbols)
 
-    def rows(self) -> tuple[list[LibraryRow], list[FunctionRow]]:
+    def rows(self) -> tuple[list[LibraryRow], list[SymbolRow]]:
         """The libraries and the functions that took the most."""
         libraries, named = [], []
         for binary in self._binaries.known.values():
@@ -117,7 +117,7 @@ class Tally:
             LibraryRow(path, round(seconds, 3), round(spinning, 3), round(overhead, 3))
             for seconds, spinning, overhead, path in sorted(libraries, reverse=True)[:_LIBRARY_ROWS]
         ], [
-            FunctionRow(
+            SymbolRow(
                 each.name or "",
                 path,
                 round(each.seconds, 3),
