@@ -60,7 +60,7 @@ def _by_interval(node: Node, log: Samples) -> dict[str, Floats]:
             parts[part] = np.clip(seconds, 0, left)
             left[:] -= parts[part]
 
-    take("spinning", spinning)
+    take("spinning", None if spinning is None else _backdated(spinning, cpu))
     in_kernel = np.zeros_like(cpu) if system is None else system
     if spinning is not None and spinning.any() and node.native:
         # A loop around sched_yield() spins in the kernel, and must not count twice.
@@ -88,6 +88,13 @@ def _gains(counter: Floats | None) -> Floats | None:
     if counter is None or np.isnan(counter[-1]) or len(counter) < 2:
         return None
     return np.diff(np.fmax.accumulate(np.append(0.0, counter[1:])))
+
+
+def _backdated(seconds: Floats, room: Floats) -> Floats:
+    """Samples wait for their symbols. What is too much for its interval came in those before."""
+    came, fits = np.cumsum(seconds[::-1]), np.cumsum(room[::-1])
+    placed = fits + np.minimum(np.minimum.accumulate(came - fits), 0)
+    return np.diff(placed, prepend=0.0)[::-1]
 
 
 def _fitted(parts: dict[str, Floats], used: float, capacity: float) -> dict[str, float]:

@@ -33,7 +33,7 @@ class LogColumns(Row, Generic[_Cell]):
     gpu_memory_bytes: _Cell
     # Those whose waits and traffic are late, because the logger's budget had no room for them.
     unread_processes: _Cell | None = None
-    # Parts of cpu_seconds, outside the kernel, by native samples.
+    # Parts of cpu_seconds, by native samples. The overhead is that outside the kernel.
     spinning_seconds: _Cell | None = None
     overhead_seconds: _Cell | None = None  # starting up, importing, compiling, collecting garbage
     # Seconds that workers' threads slept, summed over the threads.

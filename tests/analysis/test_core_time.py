@@ -59,6 +59,10 @@ def test_threads_that_queue_on_one_cpu_leave_the_others_unreachable():
     assert shares(run) == {"working": 0.062, "unreachable": 0.938}
 
 
+def test_spinning_that_is_logged_late_is_all_counted():
+    assert shares(make_run(seen(9, 2), seen(1, 2, spinning=10), cpus=2))["spinning"] == 0.5
+
+
 def test_a_node_with_no_log_is_unknown_and_not_idle():
     run = make_run(nodes=[make_node(seen(100, 4), cpus=4), Node("n2", 4)])
     assert shares(run) == {"working": 0.5, "unknown": 0.5}

@@ -21,7 +21,8 @@ def with_suffix(value, suffix):
     if isinstance(value, str):
         return value + suffix
     if dataclasses.is_dataclass(value):
-        names = [f.name for f in dataclasses.fields(value) if f.name not in ("severity", "status")]
+        own_words = ("severity", "status", "core_time")
+        names = [f.name for f in dataclasses.fields(value) if f.name not in own_words]
         changes = {name: with_suffix(getattr(value, name), suffix) for name in names}
         return dataclasses.replace(value, **changes)
     if isinstance(value, Mapping):

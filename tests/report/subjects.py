@@ -101,7 +101,7 @@ def _observed(text):
         samples=900,
         cpu_seconds=14400.0,
         libraries=[native_files.LibraryRow(*times)],
-        functions=[native_files.FunctionRow("dgemm" + text, *times)],
+        functions=[native_files.SymbolRow("dgemm" + text, *times)],
     )
     return {"waits": WaitsFile(waiters=[waiter]), "native": native}
 

@@ -66,7 +66,7 @@ def test_format_beats_the_files_name(run, report):
         (["-o", "nowhere/r.json"], "there is no folder nowhere"),
         (["-o", "."], "is a folder"),
         (["--top", "0"], "above 0"),
-        (["--table", "line"], "It has: cores, findings, functions"),
+        (["--table", "line"], "It has: commands, core_time, cores"),
     ],
 )
 def test_a_mistake_gets_one_message(run, report, args, message):
