@@ -10,6 +10,7 @@ from hpcprof.collect.files import read_bytes, read_json
 from hpcprof.collect.functions import read_functions
 from hpcprof.collect.lprof import merge_traced, parse_lprof
 from hpcprof.collect.profile_model import (
+    LibraryStack,
     NodeProfile,
     Profile,
     SampledProcess,
@@ -21,7 +22,7 @@ from hpcprof.collect.profile_model import (
 )
 from hpcprof.errors import HpcprofError
 from hpcprof.record import layout
-from hpcprof.record.profile_files import Frame, ProfileFile, StackRow, TimeOn
+from hpcprof.record.profile_files import Frame, LibraryStackRow, ProfileFile, StackRow, TimeOn
 
 T = TypeVar("T")
 
@@ -65,6 +66,7 @@ def _node(name: str, data: ProfileFile) -> NodeProfile:
             SampledRegion(row.name, row.count, Usage(row.wall_seconds, row.node_cpu_seconds))
             for row in data.regions
         ),
+        library_stacks=tuple(_library_stack(row, frames) for row in data.library_stacks),
         tracing_seconds=data.tracing_seconds,
         unfinished_lines=frozenset(data.unfinished_lines)
         if data.tracing_stopped is False
@@ -86,6 +88,12 @@ def _stack(row: StackRow, frames: Sequence[Frame | None]) -> SampledStack | None
         samples=row.samples,
         running_seconds=row.running_seconds,
     )
+
+
+def _library_stack(row: LibraryStackRow, frames: Sequence[Frame | None]) -> LibraryStack:
+    path = tuple(filter(None, (_at(frames, position) for position in row.frames)))
+    caller = path[0] if path and path[0].own else None
+    return LibraryStack(row.role, caller, path[bool(caller) :], Usage(row.seconds, row.cpu_seconds))
 
 
 def _times(rows: Sequence[TimeOn], table: Sequence[T | None]) -> tuple[tuple[T, Usage], ...]:

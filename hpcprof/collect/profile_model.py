@@ -31,6 +31,15 @@ class SampledStack:
         return self.innermost.shell
 
 
+class LibraryStack(NamedTuple):
+    """Where in Python's libraries some threads were."""
+
+    role: str  # main, worker or helper
+    caller: SampledFrame | None  # the user's line, if one led there
+    frames: tuple[SampledFrame, ...]  # the function by which each file was entered, then the line
+    sampled: Usage
+
+
 class SampledWindow(NamedTuple):
     start_seconds: float
     end_seconds: float
@@ -58,6 +67,7 @@ class NodeProfile:
     windows: tuple[SampledWindow, ...] = ()
     processes: tuple[SampledProcess, ...] = ()
     regions: tuple[SampledRegion, ...] = ()
+    library_stacks: tuple[LibraryStack, ...] = ()
     tracing_seconds: float = 0.0  # the CPU time that tracing is thought to have added
     # Traced lines that were still running when last reported. None where any may lack time.
     unfinished_lines: frozenset[tuple[str, int]] | None = None

@@ -29,6 +29,17 @@ class SymbolRow(NamedTuple):
     overhead_seconds: float
 
 
+class ThreadRow(NamedTuple):
+    """One thread's time in user space, by its samples. The others are parts of ``cpu_seconds``."""
+
+    pid: int
+    is_main: bool
+    cpu_seconds: float
+    spinning_seconds: float
+    # Work in functions that no other thread of its process was seen to run: serial code.
+    alone_seconds: float
+
+
 class NativeFile(Row):
     refusal: str | None = None  # why nothing was sampled
     samples: int = 0
@@ -37,6 +48,11 @@ class NativeFile(Row):
     cpu_seconds: float | None = None
     system_seconds: float | None = None
     spinning_system_seconds: float | None = None
+    # The kinds of overhead in user space. What they leave of the libraries' total is starting up:
+    # loading, importing and compiling.
+    collecting_seconds: float | None = None  # garbage
+    serializing_seconds: float | None = None
+    threads: Sequence[ThreadRow] = ()  # the busiest
     libraries: Sequence[LibraryRow] = ()
     functions: Sequence[SymbolRow] = ()
     notes: Sequence[str] = ()
