@@ -1,18 +1,21 @@
-"""One run's evidence, prepared once for all the rules and for sizing."""
+"""One run's evidence, prepared once for all the causes and for sizing."""
 
 from __future__ import annotations
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from hpcprof.analysis.activity import CROWDED, Activity, build_activity
+from hpcprof.analysis.account import Account, Mask, build_account
 from hpcprof.analysis.code_model import CodeSummary, Line
+from hpcprof.analysis.commands import build_commands
 from hpcprof.analysis.gaps import gap_in
-from hpcprof.analysis.model import CpuUsage, Severity
-from hpcprof.analysis.phases import Phase, Phases, phases_of
+from hpcprof.analysis.model import Command, CpuUsage
+from hpcprof.analysis.remedies import Remedies
+from hpcprof.analysis.teams import Team, find_teams
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.usage import elapsed_seconds, observed
 from hpcprof.analysis.workers import (
@@ -23,15 +26,12 @@ from hpcprof.analysis.workers import (
     is_python,
     most_at_once,
     processes_of,
-    span,
 )
 from hpcprof.collect.model import Floats, Node, Process, Run
+from hpcprof.collect.profile_model import LibraryStack
 
-# A job is idle while its demand is below _ASLEEP, and serial from there up to _ONE_CORE.
-_ASLEEP = 0.3
-_ONE_CORE = 1.3
-# On a crowded node the limit is higher, since a library's helper threads queue and add to demand.
-_ONE_CROWDED_CORE = 1.7
+# A worker and its helper threads keep at most this many cores busy.
+ONE_CORE = 1.3
 _SAMPLER_CORES = 0.006  # in each Python process, even an idle one
 
 
@@ -40,19 +40,24 @@ class Case:
     run: Run
     cpu: CpuUsage
     code: CodeSummary
-    activity: Activity
+    account: Account
     processes: list[Process]  # the busiest first
     workers: list[Worker]  # the busiest first
     limits: Thresholds
+    remedies: Remedies
+
+    @cached_property
+    def logged_seconds(self) -> float:
+        return float(self.account.end.max())
 
     @cached_property
     def job_seconds(self) -> float:
-        return elapsed_seconds(self.run) or self.activity.duration
+        return elapsed_seconds(self.run) or self.logged_seconds
 
     @cached_property
     def elapsed(self) -> float:
         """The job's length, or only the recorded part if the logger stopped well before its end."""
-        logged = self.activity.duration
+        logged = self.logged_seconds
         return self.job_seconds if logged >= 0.9 * self.job_seconds else logged
 
     @cached_property
@@ -88,38 +93,50 @@ class Case:
         return min(self.allocated, max(requested, self.physical_cores))
 
     @cached_property
-    def wanted_efficiency(self) -> float:
-        """The efficiency that the job would have had with its CPUs to itself."""
-        usable = np.minimum(self.activity.demand, self.cpus)
-        return self.activity.mean(usable, self.activity.after_start_up) / self.cpus
-
-    @property
-    def idle_core_seconds(self) -> float:
-        """From cores busy and not from demand, since a finding quotes only measured figures."""
-        return max(self.cpus - self.activity.mean_cores, 0) * self.activity.duration
+    def judged(self) -> Floats:
+        """Those CPUs on each slice's node."""
+        return self.account.cpus * self.cpus / self.allocated
 
     def share_of_work(self, cpu_seconds: float) -> float:
         """Processes' figures lack their last moments, so the whole stops at that point too."""
+        account, seen = self.account, sum(process.cpu_seconds for process in self.processes)
+        last = max((worker.process.end_seconds for worker in self.workers), default=math.inf)
+        watched = float(account.cores @ (account.seconds * (account.start + account.end < 2 * last)))
+        return cpu_seconds / (max(seen, watched) or 1.0)
+
+    @cached_property
+    def watched_share(self) -> float:
+        """Of the CPU time, that which came before the processes were last read."""
         seen = sum(process.cpu_seconds for process in self.processes)
-        return cpu_seconds / (max(seen, self.activity.watched_cpu_seconds) or 1.0)
+        return min(seen / (self.share_of_work(seen) or 1.0) / (self.cpu.seconds or 1.0), 1.0)
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """Every node was logged for as long as any was."""
+        ends = [float(log.seconds[-1]) for _, log in observed(self.run)]
+        return len(ends) == len(self.run.nodes) and min(ends) >= 0.9 * self.logged_seconds
+
+    def own_code_seconds(self, process: Process) -> float | None:
+        """The CPU time that a Python was seen to use on the user's lines."""
+        entries = (e for e in self.code.processes if (e.node, e.pid) == (process.node, process.pid))
+        entry = next(entries, None)
+        return sum(share.cpu_seconds for share in entry.lines) if entry else None
+
+    def places_in(self, team: Team) -> Floats:
+        """In each slice, how many of a team's members were on its node, at work or not."""
+        counts = Counter(member.process.node for member in team.members)
+        here = np.array([counts[node.name] for node in self.account.nodes])[self.account.node]
+        return here * self.account.covered([(team.start, team.end + self.account.last_moments)])
 
     @property
     def starved(self) -> bool:
         """It got so little of a crowded node that its start-up cannot be told from its work."""
-        activity = self.activity
-        wanted_cpu = activity.share(activity.demand) > 0.7 and activity.crowding > 4
-        return wanted_cpu and activity.mean_cores * activity.duration < 1
+        wanted, got = self.account.total(self.account.useful), self.account.total(self.account.cores)
+        return wanted > max(0.7, 4 * got) and got * self.logged_seconds < 1
 
     @property
-    def wasteful(self) -> bool:
-        return self.wanted_efficiency < self.limits.cpu_warning
-
-    @property
-    def severity(self) -> Severity:
-        """The severity of any finding that explains idle cores."""
-        if self.wanted_efficiency < self.limits.cpu_critical:
-            return "critical"
-        return "warning" if self.wasteful else "info"
+    def has_threads(self) -> bool:
+        return sum(process.max_threads for process in self.processes) > 1
 
     @cached_property
     def ranks(self) -> list[Task]:
@@ -147,68 +164,53 @@ class Case:
             # Unless it is bound to its own, a task also has the CPUs of those that did not run.
             members = (process for task in self.ranks for process in task.processes)
             reach = max((len(each.cpu_ids) for p in members for each in p.affinity), default=0)
-            used = round(self.activity.mean_cores / self.launched_tasks)
+            used = round(self.account.total(self.account.cores) / self.launched_tasks)
             most = min(self.run.nodes[0].allocated_cpus, self.cpus // self.launched_tasks)
             return max(asked, min(max(reach, used), most))
         return min(self.run.nodes[0].allocated_cpus, self.cpus)
 
     @cached_property
-    def serial_cores(self) -> int:
-        """The cores that the job keeps busy when no task does two things at once."""
-        return self.tasks if self.cpus >= 2 * self.tasks else 1
+    def lanes(self) -> Floats:
+        """In each slice, the cores that are busy when no task does two things at once."""
+        tasks = np.round(self.account.alive(task.processes[0] for task in self.ranks))
+        return np.where(self.judged >= 2 * tasks, np.maximum(tasks, 1), 1)
 
     @cached_property
-    def most_workers(self) -> int:
-        """The most working threads that existed at once."""
-        spans = [span(worker.process) for worker in self.workers]
-        return most_at_once(spans, [worker.threads for worker in self.workers])
-
-    @cached_property
-    def sampler_cores(self) -> float:
+    def sampler_cores(self) -> Floats:
         """The cores that hpcprof's threads keep busy, which in a large idle pool look like work.
 
         The tracer has a thread in each Python. So did the sampler in older records, which are
         those with no counts of samples.
         """
         has_thread = any(line.hits or line.samples is None for line in self.code.lines)
-        sampled = [span(p) for p in self.processes if is_python(p)] if has_thread else []
-        return _SAMPLER_CORES * most_at_once(sampled)
+        return _SAMPLER_CORES * self.account.alive(filter(is_python, self.processes * has_thread))
 
     @cached_property
-    def phases(self) -> Phases:
-        return phases_of(self.activity, self.code, self.elapsed)
+    def is_serial(self) -> Mask:
+        """The slices in which no task had work for two cores."""
+        return self.account.engaged - self.sampler_cores <= ONE_CORE * self.lanes
 
     @cached_property
-    def asleep(self) -> Phase:
-        return self.phases.with_demand(0.0, _ASLEEP + self.sampler_cores)
+    def leaves(self) -> list[Worker]:
+        """The workers, without parents that hand the work out."""
+        parents = {(each.process.node, each.process.parent_pid) for each in self.workers}
+        return [w for w in self.workers if (w.process.node, w.process.pid) not in parents]
 
     @cached_property
-    def most_serial_demand(self) -> float:
-        one_core = _ONE_CROWDED_CORE if self.activity.crowding > CROWDED else _ONE_CORE
-        return one_core * self.serial_cores + self.sampler_cores
+    def teams(self) -> list[Team]:
+        return find_teams(self.run, self.code, self.workers, self.ranks)
 
     @cached_property
-    def serial(self) -> Phase:
-        return self.phases.with_demand(_ASLEEP + self.sampler_cores, self.most_serial_demand)
+    def commands(self) -> tuple[Command, ...]:
+        return build_commands(self.run)
 
     @cached_property
-    def parallel(self) -> Phase:
-        return self.phases.with_demand(self.most_serial_demand)
-
-    def idle_during(self, phase: Phase) -> float:
-        """The idle core-seconds of a phase."""
-        return max(self.cpus - phase.cores, 0.0) * phase.share * self.elapsed
+    def lines(self) -> dict[tuple[str, int], Line]:
+        return {(line.file, line.line): line for line in reversed(self.code.lines)}
 
     @cached_property
-    def idlest_line(self) -> Line | None:
-        return self.phases.with_demand(0.0).line
-
-    @cached_property
-    def line_shares(self) -> tuple[Floats, Floats] | None:
-        """The seconds and the cores busy of each line in each window."""
-        shares = [share for window in self.code.windows for share in window.lines if share.seconds]
-        seconds = np.array([share.seconds for share in shares])
-        return (seconds, np.array([s.cpu_seconds for s in shares]) / seconds) if shares else None
+    def library_stacks(self) -> list[LibraryStack]:
+        return [stack for node in self.run.profile.nodes for stack in node.library_stacks]
 
     @cached_property
     def last_line(self) -> Line | None:
@@ -239,9 +241,12 @@ def _physical_cores(node: Node) -> int:
     return max(node.allocated_cpus - sum(len(siblings) - 1 for siblings in node.smt_siblings), 1)
 
 
-def build_case(run: Run, cpu: CpuUsage, code: CodeSummary, limits: Thresholds) -> Case | None:
+def build_case(
+    run: Run, cpu: CpuUsage, code: CodeSummary, limits: Thresholds, remedies: Remedies | None = None
+) -> Case | None:
     """None without a CPU log, which leaves nothing to diagnose."""
     processes = processes_of(run)
-    workers = find_workers(processes)
-    activity = build_activity(run, workers)
-    return Case(run, cpu, code, activity, processes, workers, limits) if activity else None
+    workers = find_workers(run, processes)
+    if (account := build_account(run, workers)) is None:
+        return None
+    return Case(run, cpu, code, account, processes, workers, limits, remedies or Remedies())

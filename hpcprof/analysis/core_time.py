@@ -7,17 +7,20 @@ Its idle cores go to each further part in turn, as far as that part's evidence r
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
-from hpcprof.analysis.activity import queue_seconds
+from hpcprof.analysis.demand import queue_seconds
 from hpcprof.analysis.model import PARTS, CoreTime, CpuUsage, Timeline
+from hpcprof.analysis.polling import polled_seconds
 from hpcprof.analysis.usage import elapsed_seconds, observed, watched_seconds
-from hpcprof.collect.model import Floats, Node, Run, Samples
+from hpcprof.analysis.workers import lifetime
+from hpcprof.collect.model import Floats, Node, Process, Run, Samples
 
 _BUSY = ("working", "spinning", "overhead")
 # A process under this is a shell or a launcher, whose freedom to run anywhere helps no worker.
-_LEAST_CORES_OF_A_WORKER = 0.05
+_WORKERS_CORES = 0.05
 
 
 def core_time(run: Run, cpu: CpuUsage, timeline: Timeline | None) -> CoreTime:
@@ -26,14 +29,13 @@ def core_time(run: Run, cpu: CpuUsage, timeline: Timeline | None) -> CoreTime:
         return CoreTime({"unknown": whole} if whole else {})
     totals: dict[str, float] = defaultdict(float)
     cores: dict[str, Floats] = {}
-    nodes = [(node, log, _by_interval(node, log)) for node, log in observed(run)]
+    nodes = [(node, log, parts_by_interval(run, node, log)) for node, log in observed(run)]
     for node, log, parts in nodes:
         capacity = node.allocated_cpus * watched_seconds(run, log)
         for part, seconds in _fitted(parts, float(np.nanmax(log.cpu_seconds)), capacity).items():
             totals[part] += seconds
             so_far = np.interp(timeline.edges, log.seconds, np.append(0, np.cumsum(parts[part])))
             cores[part] = cores.get(part, 0) + np.diff(so_far) / np.diff(timeline.edges)
-    sees_spinning = all("spinning" in parts for _, _, parts in nodes)
     unknown = whole - sum(seconds for part, seconds in totals.items() if part != "unknown")
     totals["unknown"] = unknown if unknown > 1e-9 * whole else 0.0
     recorded = sum(each for part, each in cores.items() if part != "unknown")
@@ -43,12 +45,21 @@ def core_time(run: Run, cpu: CpuUsage, timeline: Timeline | None) -> CoreTime:
     return CoreTime(
         {part: totals[part] for part in present},
         {part: cores[part] for part in present},
-        totals["working"] / watched if sees_spinning else None,
+        totals["working"] / watched if sees_spinning(run) else None,
     )
 
 
-def _by_interval(node: Node, log: Samples) -> dict[str, Floats]:
-    """Core-seconds between each row and the next. A part that was not measured is absent."""
+def sees_spinning(run: Run) -> bool:
+    return all(_gains(log.spinning_seconds) is not None for _, log in observed(run))
+
+
+def parts_by_interval(
+    run: Run, node: Node, log: Samples, for_causes: bool = False
+) -> dict[str, Floats]:
+    """Core-seconds between each row and the next. A part that was not measured is absent.
+
+    The causes judge queueing and reach for themselves, so for them those two are left out.
+    """
     widths = np.diff(log.seconds)
     cpu, system, spinning = map(_gains, (log.cpu_seconds, log.system_seconds, log.spinning_seconds))
     cpu = np.zeros_like(widths) if cpu is None else cpu
@@ -66,13 +77,21 @@ def _by_interval(node: Node, log: Samples) -> dict[str, Floats]:
         # A loop around sched_yield() spins in the kernel, and must not count twice.
         share = (node.native.spinning_system_seconds or 0.0) / spinning.sum()
         in_kernel = np.maximum(in_kernel - share * spinning, 0)
+    if (polled := polled_seconds(run, node, log)) is not None:
+        spun = parts.get("spinning", 0)
+        take("spinning", _backdated(polled, left))
+        in_kernel = np.maximum(in_kernel - parts["spinning"], 0)
+        parts["spinning"] += spun
     in_libraries = _gains(log.overhead_seconds)
     take("overhead", in_kernel if in_libraries is None else in_kernel + in_libraries)
     take("working", cpu)
 
     left[:] = np.maximum(node.allocated_cpus * widths - cpu, 0)
-    take("unreachable", _unreachable_cpus(node, log) * widths)
-    take("queued", _gains(queue_seconds(node, log)))
+    if not for_causes:
+        busy = (p for p in node.processes if p.cpu_seconds >= _WORKERS_CORES * lifetime(p) > 0)
+        reach = reach_at(node, busy, (log.seconds[:-1] + log.seconds[1:]) / 2)
+        take("unreachable", (node.allocated_cpus - reach) * widths)
+        take("queued", _gains(queue_seconds(node, log)))
     storage, waiting = _gains(log.storage_seconds), _gains(log.waiting_seconds)
     take("storage", np.nan_to_num(log.blocked_threads[1:]) * widths if storage is None else storage)
     take("waiting", waiting)
@@ -108,23 +127,20 @@ def _fitted(parts: dict[str, Floats], used: float, capacity: float) -> dict[str,
     }
 
 
-def _unreachable_cpus(node: Node, log: Samples) -> Floats:
-    """In each interval, the allocated CPUs on which none of the workers then alive could run."""
+def reach_at(node: Node, processes: Iterable[Process], times: Floats) -> Floats:
+    """The number of CPUs on which any of those that were then alive could run."""
     usable = frozenset(node.cpu_ids)
-    middles = (log.seconds[:-1] + log.seconds[1:]) / 2
-    in_use: dict[frozenset[int], np.ndarray] = defaultdict(lambda: np.zeros(len(middles), bool))
-    for process in node.processes:
-        life = process.end_seconds - process.start_seconds
-        if process.cpu_seconds >= _LEAST_CORES_OF_A_WORKER * life > 0:
-            changes = [(each.since_seconds, frozenset(each.cpu_ids)) for each in process.affinity]
-            changes = changes or [(process.start_seconds, usable)]
-            ends = [*(since for since, _ in changes[1:]), process.end_seconds]
-            for (since, cpus), end in zip(changes, ends, strict=True):
-                in_use[cpus][slice(*np.searchsorted(middles, (since, end)))] = True
-    reach = np.full(len(middles), len(usable) or node.allocated_cpus)
+    in_use: dict[frozenset[int], np.ndarray] = defaultdict(lambda: np.zeros(len(times), bool))
+    for process in processes:
+        changes = [(each.since_seconds, frozenset(each.cpu_ids)) for each in process.affinity]
+        changes = changes or [(process.start_seconds, usable)]
+        ends = [*(since for since, _ in changes[1:]), process.end_seconds]
+        for (since, cpus), end in zip(changes, ends, strict=True):
+            in_use[cpus][slice(*np.searchsorted(times, (since, end)))] = True
+    reach = np.full(len(times), len(usable) or node.allocated_cpus)
     if any(not cpus >= usable for cpus in in_use):
         ids = sorted(frozenset().union(*in_use))
         allowed = np.array([[cpu in cpus for cpu in ids] for cpus in in_use], np.float32)
         counts = (np.array(list(in_use.values()), np.float32).T @ allowed > 0).sum(axis=1)
         reach = np.where(counts > 0, counts, reach)
-    return np.asarray(np.maximum(node.allocated_cpus - reach, 0), float)
+    return np.asarray(reach, float)

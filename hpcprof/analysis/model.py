@@ -115,6 +115,7 @@ class Finding:
     source: str | None = None
     # Where the fix also offers a smaller request, which suits this run alone: the fix without it.
     fix_at_any_size: str | None = None
+    core_seconds: float | None = None  # the lost core time that it explains
 
     @property
     def is_sizing(self) -> bool:

@@ -5,11 +5,15 @@ A moment in which d threads wanted a CPU takes d/k times as long on k CPUs, and 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.model import Prediction
+from hpcprof.analysis.workers import Task, most_at_once
 from hpcprof.collect.model import Floats
+from hpcprof.groups import grouped
 
 # A smaller saving is within the prediction's error.
 _LEAST_SAVING = 0.15
@@ -17,9 +21,10 @@ _LEAST_SAVING = 0.15
 
 def predict(case: Case, sizes: list[int]) -> list[Prediction]:
     """One prediction for each count of CPUs per task."""
-    # Averaging hides the peaks that slow a smaller job, so the longer estimate is the better one.
-    delays = np.max([_delays(case, *profile, sizes) for profile in _profiles(case)], axis=0)
-    elapsed = (case.elapsed + delays).tolist()
+    account, per_task = case.account, _need_of_a_task(case)
+    delays = [np.maximum(per_task / size - 1, 0) * account.seconds for size in sizes]
+    # The slowest node sets the time.
+    elapsed = [case.elapsed + float(np.bincount(account.node, each).max()) for each in delays]
     return [
         Prediction(size, seconds, case.charged(size * case.tasks) * seconds / 3600)
         for size, seconds in zip(sizes, elapsed, strict=True)
@@ -29,7 +34,7 @@ def predict(case: Case, sizes: list[int]) -> list[Prediction]:
 def best_size(case: Case) -> Prediction:
     """The size with the least product of time and core-hours, which balances the two."""
     now = case.cpus_per_task
-    most = min(now, int(np.ceil(_busy_workers(case).max())) + 3)
+    most = min(now, int(np.ceil(_need_of_a_task(case).max())) + 3)
     sizes = [size for size in range(1, most + 1) if size <= 16 or size % 4 == 0]
     present, *others = predict(case, [now, *sizes])
     best = min([present, *others], key=lambda p: p.elapsed_seconds * p.core_hours)
@@ -47,47 +52,24 @@ def why_not_size_down(case: Case) -> str | None:
         return "other processes left it too little CPU time to measure"
     if case.code.distorted:
         return "tracing slowed it; run it once with --profiler sample"
-    if case.cpu.observed != case.cpu.allocated or case.elapsed < case.job_seconds:
+    if not case.is_whole or case.elapsed < case.job_seconds:
         return "part of the job was not observed"
     return case.gap
 
 
-def _profiles(case: Case) -> list[tuple[Floats, Floats]]:
-    """Pairs of (seconds, demand): by log interval, and by line within each window."""
+def _need_of_a_task(case: Case) -> Floats:
+    """In each slice, the cores that the node's busiest task had use for. Spinning needs none."""
+    account = case.account
     # A worker that waits for a disk still holds its place in a pool that is sized to the CPUs.
-    profiles = [(case.activity.seconds, _busy_workers(case))]
-    if case.line_shares and not _crowded(case):
-        profiles.append(case.line_shares)
-    return profiles
+    need = account.useful + account.cores_in("storage")
+    by_node = grouped(case.ranks if case.tasks > 1 else (), lambda task: task.processes[0].node)
+    shares = np.array([_busiest_share(by_node.get(node.name, [])) for node in account.nodes])
+    return np.minimum(need * shares[account.node], case.cpus_per_task)
 
 
-def _crowded(case: Case) -> bool:
-    """On a crowded node cores busy understates the need. Elsewhere it is the better figure."""
-    return case.activity.crowding > 1.15
-
-
-def _busy_workers(case: Case) -> Floats:
-    activity = case.activity
-    running = activity.demand if _crowded(case) else activity.cores
-    threads = case.most_workers or float(activity.blocked.max())
-    waiting: Floats = np.clip(threads - running, 0, activity.blocked)
-    return running + waiting
-
-
-def _delays(case: Case, seconds: Floats, demand: Floats, sizes: list[int]) -> Floats:
-    now = case.cpus_per_task
-    # The slowest task sets the time, so it is the busiest one that has to fit.
-    per_task = np.minimum(demand * _busiest_share(case), now)
-    delays: Floats = np.maximum(per_task / np.array(sizes)[:, np.newaxis] - 1, 0) @ seconds
-    return delays
-
-
-def _busiest_share(case: Case) -> float:
-    by_rank: dict[int, float] = {}
-    for task in case.ranks:
-        by_rank[task.rank] = by_rank.get(task.rank, 0.0) + task.cpu_seconds
-    if case.tasks == 1 or not any(by_rank.values()):
-        return 1.0
-    if len(by_rank) < case.tasks:  # separate steps, each its own rank 0
-        return 1 / case.tasks
-    return max(by_rank.values()) / sum(by_rank.values())
+def _busiest_share(tasks: Sequence[Task]) -> float:
+    by_rank = [sum(t.cpu_seconds for t in same) for same in grouped(tasks, lambda t: t.rank).values()]
+    at_once = most_at_once(task.span for task in tasks)
+    if len(by_rank) < at_once:  # separate steps, each its own rank 0
+        return 1 / at_once
+    return max(by_rank) / sum(by_rank) if any(by_rank) else 1.0

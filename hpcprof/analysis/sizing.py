@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hpcprof.analysis.case import Case
-from hpcprof.analysis.model import Finding, Prediction, Recommendation
+from hpcprof.analysis.causes import out_of_memory, timeout, unused_nodes
+from hpcprof.analysis.diagnosis import TOO_SHORT_SECONDS, Ranked
+from hpcprof.analysis.model import Prediction, Recommendation
 from hpcprof.analysis.prediction import best_size, predict, why_not_size_down
-from hpcprof.analysis.rules import IDLE_CODE, TOO_SHORT_SECONDS, memory, time_limit, unused_nodes
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.usage import fullest_node, peak_memory, requested_memory
-from hpcprof.analysis.wording import memory_rounded, sbatch_memory, sbatch_time, time_rounded
+from hpcprof.analysis.wording import memory_rounded, sbatch_memory, sbatch_time, time_rounded, tradeoff
 from hpcprof.collect.model import Request
+from hpcprof.slurm.values import parse_time_limit
 from hpcprof.text import plural
 from hpcprof.units import MIB, format_bytes, format_core_hours, format_duration
 
-# These findings rule out advice on CPUs, since the job will behave differently once they are fixed.
-_FIX_FIRST = {"pinned", "oversubscribed", "duplicate-tasks", "gpu-idle"}
 _UNUSED = {"unused-nodes", "unused-tasks"}
 
 
@@ -59,15 +59,16 @@ class Need:
         return self.predictions[cpus - 1].elapsed_seconds if self.predictions else self.elapsed
 
 
-def need_of(case: Case, findings: Sequence[Finding]) -> Need:
-    ids = {finding.id for finding in findings}
-    warned = {finding.id for finding in findings if finding.severity != "info"}
+def need_of(case: Case, findings: Sequence[Ranked]) -> Need:
+    ids = {each.explanation.id for each in findings}
+    warned = [each.explanation for each in findings if each.severity != "info"]
     doubt = why_not_size_down(case)
     if doubt is None and case.elapsed < TOO_SHORT_SECONDS:
         doubt = "the job was over too soon to measure"
-    fix_first = min(ids & _FIX_FIRST, default=None)
-    predictable = not (doubt or fix_first or case.has_gpu)
-    shrink = predictable and warned & (IDLE_CODE | _UNUSED)
+    # The job will behave differently once its waste is mended, or its GPU is fed.
+    fix_first = next((e.id for e in warned if e.kind == "waste" or e.id == "gpu-idle"), None)
+    predictable = not (doubt or fix_first or (case.has_gpu and case.gpu_busy is None))
+    shrink = predictable and any(each.kind == "idle" for each in warned)
     node = fullest_node(case.run)
     current = CurrentRequest(
         request=case.run.request,
@@ -88,7 +89,7 @@ def need_of(case: Case, findings: Sequence[Finding]) -> Need:
         memory_bytes=peak_memory(node),
         agent_memory_bytes=node.agent_memory_bytes or 0,
         out_of_memory="out-of-memory" in ids,
-        timed_out="timeout" in ids and not any(f.id == "stalled" for f in findings[:1]),
+        timed_out=any(isinstance(e, timeout.Timeout) and not e.had_hung for e in warned),
         doubt=doubt,
         fix_first=fix_first,
     )
@@ -124,6 +125,22 @@ def recommend(needs: Sequence[Need], limits: Thresholds, doubt: str | None) -> R
     )
 
 
+def smaller_request(need: Need, advice: Recommendation) -> str | None:
+    """The advised CPUs as options that are safe by themselves, and what they would do."""
+    current, cpus = need.current, need.cpus_per_task
+    if advice.core_hours_saved is None:
+        return None
+    longer = need.elapsed_on(cpus) / need.elapsed
+    limit = current.request.time_limit_seconds
+    kept = ["--nodes", "--ntasks", "--cpus-per-task"]
+    # Memory that comes with each CPU would go with it.
+    kept += ["--mem"] * bool(current.request.memory_per_cpu_bytes)
+    kept += ["--time"] * bool(limit and advice.time and (parse_time_limit(advice.time) or 0) > limit)
+    options = (directive.removeprefix("#SBATCH ") for directive in advice.directives)
+    cost = 1 - advice.core_hours_saved * 3600 / (current.allocated * need.elapsed)
+    return f"{' '.join(o for o in options if o.split('=')[0] in kept)} ({tradeoff(longer, cost)})"
+
+
 def _layout(case: Case, ids: set[str], shrink: bool) -> tuple[str, ...]:
     options = []
     if "unused-nodes" in ids:
@@ -139,7 +156,7 @@ def _memory(needs: Sequence[Need], cpus: int, limits: Thresholds, only_up: bool)
     if not current.batch or not current.memory_bytes:
         return None
     if any(need.out_of_memory for need in needs):
-        return sbatch_memory(memory.GROWTH * max(current.memory_bytes, peak))
+        return sbatch_memory(out_of_memory.GROWTH * max(current.memory_bytes, peak))
     wanted = limits.memory_for(peak)
     have: float = current.memory_bytes
     if current.request.memory_per_cpu_bytes:  # with --mem-per-cpu, fewer CPUs bring less memory
@@ -158,7 +175,7 @@ def _time(
     if not current.batch:
         return None
     if any(need.timed_out for need in needs):
-        return sbatch_time(time_limit.GROWTH * max(limit or 0.0, longest))
+        return sbatch_time(timeout.GROWTH * max(limit or 0.0, longest))
     wanted = limits.time_headroom * longest
     slower = fewer_cpus and longest > 1.05 * max(need.elapsed for need in needs)
     if not limit:

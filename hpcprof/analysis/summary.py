@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from hpcprof.analysis import usage
+from hpcprof.analysis import overrequest, usage
 from hpcprof.analysis.case import build_case
 from hpcprof.analysis.code import summarize_code
 from hpcprof.analysis.code_model import CodeSummary
@@ -13,8 +13,8 @@ from hpcprof.analysis.commands import build_commands
 from hpcprof.analysis.core_time import core_time
 from hpcprof.analysis.model import CpuUsage, Finding, Recommendation, Summary
 from hpcprof.analysis.notes import usage_notes
-from hpcprof.analysis.rules import diagnose, memory, time_limit
-from hpcprof.analysis.sizing import Need, need_of, recommend
+from hpcprof.analysis.diagnosis import diagnose, in_words
+from hpcprof.analysis.sizing import Need, need_of, recommend, smaller_request
 from hpcprof.analysis.thresholds import Thresholds, thresholds_from
 from hpcprof.analysis.timeline import build_timeline
 from hpcprof.analysis.verdict import verdict
@@ -62,11 +62,12 @@ def assess(run: Run, cpu: CpuUsage, code: CodeSummary, limits: Thresholds) -> As
     case = build_case(run, cpu, code, limits)
     if case is None:
         return Assessment((), Recommendation(), None)
-    causes = diagnose(case)
-    need = need_of(case, causes)
+    ranked = diagnose(case)
+    need = need_of(case, ranked)
     advice = recommend([need], limits, need.doubt)
+    causes = [in_words(case, each, smaller_request(need, advice)) for each in ranked]
     # These two quote the advice, which in turn depends on the causes.
-    rules = () if need.doubt else (memory.overrequest, time_limit.overrequest)
+    rules = () if need.doubt else (overrequest.of_memory, overrequest.of_time)
     excess = [finding for rule in rules if (finding := rule(case, advice))]
     findings = sorted([*causes, *excess], key=lambda finding: finding.severity == "info")
     return Assessment(tuple(findings), advice, need, case.gap)

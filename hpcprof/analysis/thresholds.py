@@ -21,6 +21,8 @@ class Thresholds:
     stalled_share: float = 0.20
     io_share: float = 0.25
     kernel_share: float = 0.35
+    overhead_share: float = 0.25
+    spinning_share: float = 0.33
     imbalance_share: float = 0.20
     contention_share: float = 0.15
     gpu_warning: float = 0.15
@@ -33,6 +35,7 @@ class Thresholds:
     time_headroom: float = 1.5
     # Amounts.
     memory_spare_gib_per_cpu: float = 2.0
+    cpus_per_gpu: float = 16.0
     time_spare_seconds: float = 7200.0
     short_job_seconds: float = 60.0
 
@@ -42,7 +45,7 @@ class Thresholds:
 
 
 _FACTORS = ("threads_per_core", "memory_headroom", "time_headroom")
-_AMOUNTS = ("memory_spare_gib_per_cpu", "time_spare_seconds", "short_job_seconds")
+_AMOUNTS = ("memory_spare_gib_per_cpu", "cpus_per_gpu", "time_spare_seconds", "short_job_seconds")
 
 
 def thresholds_from(changes: Mapping[str, float] | None) -> Thresholds:

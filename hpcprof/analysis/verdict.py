@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from hpcprof.analysis.code_model import CodeSummary
 from hpcprof.analysis.model import CpuUsage, Finding
-from hpcprof.analysis.rules import IDLE_CODE, TOO_SHORT_SECONDS
+from hpcprof.analysis.core_time import sees_spinning
+from hpcprof.analysis.diagnosis import TOO_SHORT_SECONDS
 from hpcprof.analysis.thresholds import Thresholds
-from hpcprof.analysis.usage import elapsed_seconds
+from hpcprof.analysis.usage import elapsed_seconds, observed
 from hpcprof.analysis.wording import where
+from hpcprof.analysis.workers import has_spinning_threads, processes_of
 from hpcprof.collect.model import Run
 from hpcprof.text import plural
 from hpcprof.units import format_duration
@@ -97,17 +99,35 @@ def _cpu_use(run: Run, cpu: CpuUsage, findings: Sequence[Finding], limits: Thres
         reasons = [finding for finding in findings if finding.id in ("smt", "contention")]
         if reasons:
             return Verdict(reasons[0].message, reasons[0])
-        if run.job.state != "COMPLETED" or any(finding.id in IDLE_CODE for finding in findings):
+        if run.job.state != "COMPLETED" or any(finding.core_seconds for finding in findings):
             return Verdict(f"It kept {busy}.")
-        if cpu.observed == cpu.allocated:
+        if cpu.observed == cpu.allocated and not _unseen_spinner(run):
             return Verdict(
                 f"Healthy: the job kept {busy}, start-up and waits for a CPU included.",
                 healthy=True,
             )
     if cpu.observed != cpu.allocated:
         return Verdict(f"The nodes with data kept {busy}; the others are unobserved.")
+    if spinner := _unseen_spinner(run):
+        return Verdict(
+            f"The job kept {busy}, but how much of that was work is unknown: {spinner} look busy "
+            "while they wait, and that could not be sampled here."
+        )
     if run.job.state == "RUNNING":
         return Verdict(f"Healthy so far: the job keeps {busy}.", healthy=True)
     if run.job.state == "COMPLETED":
         return Verdict(f"Healthy: the job used its cores well, keeping {busy}.", healthy=True)
     return Verdict(f"Until then it kept {busy}.")
+
+
+def _unseen_spinner(run: Run) -> str | None:
+    """What may have waited on the CPU, in a job whose spinning was not measured."""
+    if sees_spinning(run):
+        return None
+    processes = processes_of(run)
+    if sum(bool(process.mpi) for process in processes) > 1:
+        return "MPI ranks"
+    least = 0.1 * sum(process.cpu_seconds for process in processes)
+    threaded = (process for process in processes if has_spinning_threads(process))
+    in_helpers = sum(sum(process.thread_cpu_seconds[1:]) for process in threaded)
+    return "OpenMP and BLAS threads" if in_helpers > least else None

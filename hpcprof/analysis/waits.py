@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hpcprof.analysis.model import Summary
+from hpcprof.collect.model import Run
+from hpcprof.record import wait_files as kinds
 from hpcprof.record.wait_files import WaiterRow, WaitRow
 
 # A wait matters if it held its program up for this share of its time, and this share of the job.
@@ -15,6 +17,26 @@ _NOTABLE_SHARE, _NOTABLE_SHARE_OF_JOB = 0.25, 0.1
 _NOTABLE_IDLE_SHARE = 0.25
 # Less idle time than this costs nothing worth a section.
 _NOTABLE_IDLE_CORE_SECONDS = 30.0
+_WITH_PEER = {
+    kinds.PIPE_READ: "{} to write to the pipe",
+    kinds.PIPE_WRITE: "{} to empty the pipe",
+}
+_WORDS = {
+    kinds.STORAGE: "a disk or a file server",
+    kinds.PIPE_READ: "input from a pipe",
+    kinds.PIPE_WRITE: "a full pipe to be emptied",
+    kinds.PIPE_OPEN: "the other end of a named pipe to be opened",
+    kinds.PIPE: "a pipe",
+    kinds.LOCK: "a lock or another thread",
+    kinds.FILE_LOCK: "a lock on a file",
+    kinds.CHILD: "a child process",
+    kinds.NETWORK: "the network",
+    kinds.LOCAL_SOCKET: "a local socket",
+    kinds.TIMER: "a timer",
+    kinds.POLL: "a pipe, a socket or a timeout",
+    kinds.SIGNAL: "a signal",
+    kinds.STOPPED: "a signal to continue",
+}
 
 
 class Waiter(NamedTuple):
@@ -38,14 +60,20 @@ class Wait:
     held_up_share: float | None  # of its workers' time
 
 
-def waits(summary: Summary) -> list[Wait]:
+def waits(run: Run) -> list[Wait]:
     """Those that held workers up for longest come first."""
     groups: dict[Waiter, list[WaiterRow]] = defaultdict(list)
-    for node in summary.run.nodes:
+    for node in run.nodes:
         for row in node.waits.waiters if node.waits else ():
             groups[Waiter(row.name, row.subprocess, row.file, row.line)].append(row)
     found = [wait for waiter, rows in groups.items() for wait in _waits_of(waiter, rows)]
     return sorted(found, key=lambda wait: (-wait.held_up_seconds, -wait.seconds))
+
+
+def waited_for(wait: Wait) -> str:
+    if wait.peer and wait.kind in _WITH_PEER:
+        return _WITH_PEER[wait.kind].format(wait.peer)
+    return _WORDS.get(wait.kind, "something unknown")
 
 
 def omitted(summary: Summary) -> int:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.scaling_model import LineScaling
 from hpcprof.slurm.values import format_memory, format_time_limit
-from hpcprof.units import GIB, MIB
+from hpcprof.units import GIB, MIB, format_core_time
 
 
 def where(line: Line | LineScaling) -> str:
@@ -27,6 +27,23 @@ def program_and_script(words: Sequence[str]) -> tuple[str, ...]:
 def cores(count: float) -> str:
     """``1`` for what is one core give or take rounding, otherwise ``12.6``."""
     return str(round(count)) if abs(count - round(count)) < 0.1 <= count else f"{count:.1f}"
+
+
+def idle(core_seconds: float, word: str = "idle") -> str:
+    """``8.1 idle core-hours``"""
+    return format_core_time(core_seconds).replace(" core", f" {word} core")
+
+
+def wasted(core_seconds: float) -> str:
+    return idle(core_seconds, "wasted")
+
+
+def at(line: Line | None, before: str = " at") -> str:
+    return f"{before} {where(line)}" if line else ""
+
+
+def sentences(*parts: str) -> str:
+    return " ".join(filter(None, parts))
 
 
 def tradeoff(time_ratio: float, cost_ratio: float) -> str:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from hpcprof.collect.model import Floats, Process, Run
+from hpcprof.collect.model import Floats, Node, Process, Run
 from hpcprof.groups import grouped
 
 # A thread this much less busy than the job's busiest is a helper: a queue feeder, a progress bar.
@@ -16,6 +17,10 @@ START_UP_CPU_SECONDS = 0.15
 # A thread gives up the GIL every 5 ms when another wants it. Threads that truly run side by side,
 # or one after another, hardly ever give up their CPU.
 _GIL_SWITCHES_PER_CPU_SECOND = 60
+# A thread with this share of the work of its process's busiest is that one's peer.
+_PEER_SHARE = 0.25
+OPENMP = frozenset(("libgomp", "libomp", "libiomp5", "libnvomp", "libcraymp"))
+BLAS = frozenset(("libopenblas", "libmkl", "libblis", "libflexiblas", "libarmpl", "libsci"))
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,14 @@ class Worker:
     process: Process
     threads: int  # that did real work
     is_gil_bound: bool  # they queue for the GIL, so together they want one core
+
+    @property
+    def peers(self) -> int:
+        """Its threads that shared the work, without a main one that did little but start them."""
+        seconds = self.process.thread_cpu_seconds
+        if len(seconds) < self.threads:
+            return self.threads
+        return max(sum(each >= _PEER_SHARE * seconds[0] for each in seconds), 1)
 
     @property
     def cores_wanted(self) -> int:
@@ -33,9 +46,7 @@ class Worker:
         """The mean count of threads that waited for a CPU only to ask for the GIL."""
         if not self.is_gil_bound:
             return 0.0
-        start, end = span(self.process)
-        runnable = self.process.cpu_seconds + (self.process.wait_seconds or 0.0)
-        return max(runnable / (end - start) - 1, 0.0)
+        return max(ready_seconds(self.process) / lifetime(self.process) - 1, 0.0)
 
 
 @dataclass(frozen=True)
@@ -64,18 +75,20 @@ def processes_of(run: Run) -> list[Process]:
     return sorted(everyone, key=lambda process: -process.cpu_seconds)
 
 
-def find_workers(processes: Sequence[Process]) -> list[Worker]:
-    def lifetime(process: Process) -> float:
-        return max(process.end_seconds - process.start_seconds, 0.2)
+def find_workers(run: Run, processes: Sequence[Process]) -> list[Worker]:
+    interpreted = {node.name: interpreter_share(node) for node in run.nodes}
+
+    def life(process: Process) -> float:
+        return max(lifetime(process), 0.2)
 
     def threads(process: Process) -> tuple[float, ...]:
         return process.thread_cpu_seconds or (process.cpu_seconds,)
 
-    top_rate = min(max((threads(p)[0] / lifetime(p) for p in processes), default=0.0), 1.0)
+    top_rate = min(max((threads(p)[0] / life(p) for p in processes), default=0.0), 1.0)
     parents = {(process.node, process.parent_pid) for process in processes}
     workers = []
     for process in processes:
-        floor = max(_HELPER_SHARE * top_rate * lifetime(process), 0.02)
+        floor = max(_HELPER_SHARE * top_rate * life(process), 0.02)
         is_parent = (process.node, process.pid) in parents
         if process.cpu_seconds < max(floor, START_UP_CPU_SECONDS * is_parent):
             continue
@@ -85,24 +98,36 @@ def find_workers(processes: Sequence[Process]) -> list[Worker]:
             # The work was done by threads too many or too short-lived to be listed.
             count = process.max_threads
         count = max(1, min(count, process.max_threads))
-        workers.append(Worker(process, count, count > 1 and _is_gil_bound(process)))
+        is_gil_bound = count > 1 and _is_gil_bound(process, interpreted[process.node])
+        workers.append(Worker(process, count, is_gil_bound))
     return workers
 
 
-def _is_gil_bound(process: Process) -> bool:
-    threads, seconds = process.thread_cpu_seconds, process.cpu_seconds
+def _is_gil_bound(process: Process, interpreted: float | None) -> bool:
+    threads, life = process.thread_cpu_seconds, lifetime(process)
     if not is_python(process) or not threads or threads[0] > 0.7 * sum(threads):
         return False
-    lifetime = process.end_seconds - process.start_seconds
     # Waiting for the GIL is sleep, whereas threads that are merely short of CPUs stay runnable.
+    # But on a crowded node a thread also queues each time it is woken to ask for the GIL.
     most_runnable = 1 + 0.6 * len(threads)
-    if is_pool_worker(process) or process.rank is not None:  # its peers occupy the other cores
+    if interpreted is not None and interpreted < 0.5:
+        most_runnable = 1.5
+    elif is_pool_worker(process) or process.rank is not None:  # its peers occupy the other cores
         most_runnable = min(most_runnable, 2.5)
     return (
         (process.voluntary_switches or 0) >= _GIL_SWITCHES_PER_CPU_SECOND * sum(threads)
-        and seconds < 1.25 * lifetime
-        and seconds + (process.wait_seconds or 0.0) < most_runnable * lifetime
+        and process.cpu_seconds < 1.25 * life
+        and ready_seconds(process) < most_runnable * life
     )
+
+
+def interpreter_share(node: Node) -> float | None:
+    """The part of a node's sampled work that was in CPython itself, where the GIL is held."""
+    rows = node.native.libraries if node.native else ()
+    work = [(row.path, row.cpu_seconds - row.spinning_seconds) for row in rows]
+    total = sum(seconds for _, seconds in work)
+    inside = sum(s for path, s in work if re.search(r"/(lib)?python[\d.]*t?(\.so[^/]*)?$", path))
+    return inside / total if total > 0 else None
 
 
 def find_tasks(processes: Sequence[Process]) -> list[Task]:
@@ -135,6 +160,21 @@ def over_time(workers: Sequence[Worker], counts: Sequence[float], edges: Floats)
 
 def span(process: Process) -> tuple[float, float]:
     return process.start_seconds, process.end_seconds
+
+
+def lifetime(process: Process) -> float:
+    return process.end_seconds - process.start_seconds
+
+
+def ready_seconds(process: Process) -> float:
+    """On a CPU or waiting for one."""
+    return process.cpu_seconds + (process.wait_seconds or 0.0)
+
+
+def has_spinning_threads(process: Process) -> bool:
+    """Whether it has threads of a library that waits on the CPU."""
+    loaded = process.loaded_libraries or ()
+    return process.max_threads > 1 and not (OPENMP | BLAS).isdisjoint(loaded)
 
 
 def is_python(process: Process) -> bool:

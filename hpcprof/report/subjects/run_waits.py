@@ -5,7 +5,7 @@ from __future__ import annotations
 from hpcprof.analysis import waits as analysis
 from hpcprof.analysis.model import Summary
 from hpcprof.analysis.processes import thread_groups
-from hpcprof.analysis.waits import Wait
+from hpcprof.analysis.waits import Wait, waited_for
 from hpcprof.record import wait_files as kinds
 from hpcprof.report.cells import Places, number
 from hpcprof.report.document import Paragraph, Section
@@ -13,30 +13,10 @@ from hpcprof.report.tables import Column, Table
 from hpcprof.units import format_duration, format_percent
 
 _MOST_SENTENCES = 3
-_WITH_PEER = {
-    kinds.PIPE_READ: "{} to write to the pipe",
-    kinds.PIPE_WRITE: "{} to empty the pipe",
-}
-_WORDS = {
-    kinds.STORAGE: "a disk or a file server",
-    kinds.PIPE_READ: "input from a pipe",
-    kinds.PIPE_WRITE: "a full pipe to be emptied",
-    kinds.PIPE_OPEN: "the other end of a named pipe to be opened",
-    kinds.PIPE: "a pipe",
-    kinds.LOCK: "a lock or another thread",
-    kinds.FILE_LOCK: "a lock on a file",
-    kinds.CHILD: "a child process",
-    kinds.NETWORK: "the network",
-    kinds.LOCAL_SOCKET: "a local socket",
-    kinds.TIMER: "a timer",
-    kinds.POLL: "a pipe, a socket or a timeout",
-    kinds.SIGNAL: "a signal",
-    kinds.STOPPED: "a signal to continue",
-}
 
 
 def sections(summary: Summary) -> list[Section]:
-    ranked = analysis.waits(summary)
+    ranked = analysis.waits(summary.run)
     places = Places(wait.waiter.file for wait in ranked if wait.waiter.file)
     sentences = [
         Paragraph(_sentence(wait, places))
@@ -47,12 +27,6 @@ def sections(summary: Summary) -> list[Section]:
         Section("Every wait", [_table(summary, ranked, places)], "summed over threads", "in full"),
         _threads(summary),
     ]
-
-
-def _what(wait: Wait) -> str:
-    if wait.peer and wait.kind in _WITH_PEER:
-        return _WITH_PEER[wait.kind].format(wait.peer)
-    return _WORDS.get(wait.kind, "something unknown")
 
 
 def _who(wait: Wait) -> str:
@@ -67,7 +41,7 @@ def _sentence(wait: Wait, places: Places) -> str:
     where = f" ({place})" if (place := _where(wait, places)) else ""
     verb, whose = ("wait", "their") if wait.waiter.subprocess else ("waits", "its")
     return (
-        f"{_who(wait)}{where} {verb} for {_what(wait)} {format_percent(wait.held_up_share or 0)} "
+        f"{_who(wait)}{where} {verb} for {waited_for(wait)} {format_percent(wait.held_up_share or 0)} "
         f"of {whose} time: {format_duration(wait.held_up_seconds)} in all."
     )
 
@@ -77,7 +51,7 @@ def _table(summary: Summary, ranked: list[Wait], places: Places) -> Table:
         Column("Program", _who, kind="text"),
         Column("Line", lambda wait: _where(wait, places), kind="text"),
         Column("Processes", "processes", number, optional=True),
-        Column("Waited for", _what, kind="text"),
+        Column("Waited for", waited_for, kind="text"),
         Column("Time", "seconds", format_duration),
         Column("Share", "share", format_percent),
         Column("Held up", "held_up_seconds", format_duration, bar="idle"),

@@ -1,0 +1,96 @@
+"""A loop waits for each task before it starts the next, so one worker runs at a time."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+import math
+import os
+import re
+
+import numpy as np
+
+from hpcprof.analysis import blame
+from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
+from hpcprof.analysis.blame import Place
+from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.explanation import Explanation, Words
+from hpcprof.analysis.ledger import Ledger, spread
+from hpcprof.analysis.model import Severity
+from hpcprof.analysis.teams import Team, shortfall
+from hpcprof.analysis.waits import Wait, waited_for, waits
+from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
+from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
+from hpcprof.collect.model import Floats, Node, Process
+from hpcprof.groups import grouped
+from hpcprof.record import wait_files as kinds
+from hpcprof.text import listed, plural
+from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+from hpcprof.analysis.causes.serial_code import SerialCode, serial_id
+from hpcprof.analysis.causes.pools import pools
+from hpcprof.analysis.python_loops import awaits_in_its_loop
+
+_SHELL_LOOP = re.compile(r"\bdo\b(?:(?!\bdone\b).)*[^&]&\s(?:(?!\bdone\b).)*\bwait\b", re.DOTALL)
+
+
+def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
+    account = case.account
+    led = np.bincount(account.stack + 1, account.seconds * case.is_serial, len(account.stacks) + 1)[1:]
+    awaits = [
+        seconds > 0.02 * case.elapsed and _awaits(case, stack.innermost.file, stack.innermost.line, stack.is_shell)
+        for stack, seconds in zip(account.stacks, led, strict=True)
+    ]
+    when = np.array([*awaits, False])[account.stack] & case.is_serial
+    in_source = bool(when.any())
+    if not in_source:
+        # Without the source: all of a pool's workers get work, never two at once, and none is held up.
+        even = [
+            process
+            for pool in pools(case)
+            if pool.parent_cores < 0.25 and pool.workers[0].cpu_seconds < 3 * pool.workers[1].cpu_seconds
+            for process in pool.workers
+        ]
+        together = account.alive(even) > 1.5
+        if together.any() and account.mean(account.engaged / case.lanes, together) < 1.08:
+            when = together & (account.parts["no-work"] > 0)
+    if when.any():
+        yield Awaited(serial_id(case, when), left.take_share(IDLE, when), 1.0 * when, in_source)
+
+
+def _awaits(case: Case, file: str, line: int, is_shell: bool) -> bool:
+    text = case.run.sources.get(file, "")
+    if not is_shell:
+        return awaits_in_its_loop(text, line)
+    return any(
+        text.count("\n", 0, loop.start()) < line <= text.count("\n", 0, loop.end()) + 1
+        and not re.search(r"\bif\b|wait -n|\(\(|\bfor\b", loop[0])
+        and len(re.findall(r"[^&]&\s", loop[0])) == 1
+        for loop in _SHELL_LOOP.finditer(text)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Awaited(SerialCode):
+    in_source: bool
+
+    def words(self, case: Case) -> Words:
+        line, account = blame.leading_place(case, self.cost).line, case.account
+        fix = "Submit all the tasks first, then collect their results in a second loop"
+        if line and line.shell and self.in_source:
+            fix = "Move the wait to after the loop, and limit how many run at once with xargs -P or wait -n"
+        elif line and ".apply(" in (line.source or ""):
+            fix = "Submit all the tasks first with map or apply_async, since apply waits for its result"
+        return Words(
+            f"{where(line) if line else 'The job'} waits for each task before it starts the next, so one "
+            f"worker runs at a time for {account.share_of_time(self.when):.0%} of the job: {idle(self.core_seconds)}.",
+            f"Meanwhile {account.total(account.cores, self.when):.1f} of {case.cpus} cores were busy. "
+            + (
+                "The result is awaited inside the loop that submits it."
+                if self.in_source
+                else "The workers share the work, and none is held up, but no two have any at once."
+            ),
+            fix,
+            line,
+        )

@@ -1,0 +1,87 @@
+"""The job's threads were ready to run, but something else had its CPUs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+import math
+import os
+import re
+
+import numpy as np
+
+from hpcprof.analysis import blame
+from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
+from hpcprof.analysis.blame import Place
+from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.explanation import Explanation, Words
+from hpcprof.analysis.ledger import Ledger, spread
+from hpcprof.analysis.model import Severity
+from hpcprof.analysis.teams import Team, shortfall
+from hpcprof.analysis.waits import Wait, waited_for, waits
+from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
+from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
+from hpcprof.collect.model import Floats, Node, Process
+from hpcprof.groups import grouped
+from hpcprof.record import wait_files as kinds
+from hpcprof.text import listed, plural
+from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+
+
+def knock_on(case: Case, left: Ledger) -> Iterator[Explanation]:
+    """A team waits for the member that was kept from its CPU."""
+    account, cost = case.account, 0 * case.account.seconds
+    if not left.of("queued").any():
+        return
+    for team in case.teams:
+        stretch = max(member.stretch for member in team.members)
+        work = [member.work for member in team.members]
+        slowed = [member.work * member.stretch for member in team.members]
+        seconds = len(work) * max(slowed) * (shortfall(slowed) - team.unevenness)
+        if team.in_step:
+            # Each moment that one member loses is lost to all who work beside it, at the next barrier.
+            at_once = sum(work) / (max(work) or 1.0)
+            queued = sum(slowed) - sum(work)
+            seconds = max(seconds, queued * (at_once - 1))
+            if team.kind == "ranks":
+                seconds = min(seconds, 2 * sum(work) * (stretch - 1) * stretch)
+            elif stretch > 1 + case.limits.contention_share and team.unevenness < case.limits.imbalance_share:
+                seconds = max(seconds, (stretch - 1) * sum(p.cpu_seconds for p in team.processes) * at_once)
+        if seconds > 0.01 * case.elapsed:
+            room = np.minimum(left.of("spinning", *IDLE), case.places_in(team) * account.seconds)
+            cost += left.take(("spinning", *IDLE), spread(seconds, room, room))
+    yield Contention("contention", cost)
+
+
+def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
+    yield Contention("contention", left.take_share(["queued"], 1.0))
+
+
+@dataclass(frozen=True, eq=False)
+class Contention(Explanation):
+    kind = "excuse"
+
+    def _wanted_and_got(self, case: Case) -> tuple[float, float]:
+        account = case.account
+        return account.total(account.useful + account.cores_in("spinning")), account.total(account.cores)
+
+    def is_notable(self, case: Case) -> bool:
+        wanted, got = self._wanted_and_got(case)
+        lost = max(wanted - got, self.core_seconds / case.logged_seconds)
+        return wanted >= 0.5 and lost >= case.limits.contention_share * wanted and self.core_seconds > 0
+
+    def words(self, case: Case) -> Words:
+        wanted, got = self._wanted_and_got(case)
+        usable = case.cpu.usable or case.cpus
+        cause = "other processes, or a CPU quota, held it back"
+        if usable < wanted:
+            cause = f"only {plural(usable, 'CPU')} of the {case.cpus} allocated could be used"
+        return Words(
+            f"The job had work for {wanted:.1f} cores but got {got:.1f}: {cause}.",
+            f"Its threads waited for a CPU for {1 - got / wanted:.0%} of the time that they were "
+            f"ready to run. With those that waited for them, that cost {idle(self.core_seconds, 'lost')}.",
+            "That loss is not the code's doing. Measure again on a quiet machine, or tell the "
+            "cluster's staff if jobs are not meant to share CPUs",
+        )

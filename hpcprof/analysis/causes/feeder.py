@@ -1,0 +1,78 @@
+"""A parent prepares or collects its pool's work more slowly than the pool does it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+import math
+import os
+import re
+
+import numpy as np
+
+from hpcprof.analysis import blame
+from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
+from hpcprof.analysis.blame import Place
+from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.explanation import Explanation, Words
+from hpcprof.analysis.ledger import Ledger, spread
+from hpcprof.analysis.model import Severity
+from hpcprof.analysis.teams import Team, shortfall
+from hpcprof.analysis.waits import Wait, waited_for, waits
+from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
+from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
+from hpcprof.collect.model import Floats, Node, Process
+from hpcprof.groups import grouped
+from hpcprof.record import wait_files as kinds
+from hpcprof.text import listed, plural
+from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+from hpcprof.analysis.causes.serial_code import SerialCode, serial_id
+from hpcprof.analysis.causes.pools import Pool, pools
+
+_SATURATED = 0.65
+
+
+def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
+    account = case.account
+    slow = [pool for pool in pools(case) if pool.parent_cores >= _SATURATED]
+    polls = account.cores_in("spinning") > 0.5
+    workers = account.alive(process for pool in slow for process in pool.workers)
+    is_underfed = account.useful - case.lanes < 0.8 * np.minimum(workers, case.judged)
+    when = np.minimum(workers, 1) * (is_underfed & ~polls)
+    if when.any():
+        cost = left.take_share(IDLE, when)
+        yield Feeder(serial_id(case, when), cost, when, max(slow, key=lambda pool: pool.parent.cpu_seconds))
+
+
+@dataclass(frozen=True, eq=False)
+class Feeder(SerialCode):
+    pool: Pool
+
+    def words(self, case: Case) -> Words:
+        pool = self.pool
+        place = blame.working_place(case, [pool.parent], self.cost)
+        line, own = place.line, case.own_code_seconds(pool.parent)
+        busy = sum(map(ready_seconds, pool.workers)) / (sum(map(lifetime, pool.workers)) or 1.0)
+        fix = f"Move the parent's work{at(line)} into the tasks, so that the workers do it"
+        if own is not None and own < 0.3 * pool.parent.cpu_seconds:
+            fix = "Hand out fewer, larger tasks, such as with chunksize: each costs the parent more than a worker"
+        elif blame.line_matching(case, r"DataLoader\("):
+            fix = case.remedies.more_cores(blame.suspect(case, place, [pool.parent])).text
+        return Words(
+            f"The parent works alone{at(line)} and feeds its {pool.size} workers too slowly, for "
+            f"{case.account.share_of_time(self.when):.0%} of the job: {idle(self.core_seconds)}.",
+            sentences(
+                f"The parent, {label(pool.parent)}, was busy {min(pool.parent_cores, 1):.0%} of that "
+                f"time, and the workers {busy:.0%}.",
+                _caller(place),
+            ),
+            fix,
+            line,
+        )
+
+
+def _caller(place: Place) -> str:
+    callers = [each for each in place.path if each.function != place.path[-1].function]
+    return f"That line is in {place.path[-1].function}, called from {where(callers[-1])}." if callers else ""

@@ -1,0 +1,124 @@
+"""A busy GPU excuses some idle cores, and an idle one is a fault of its own."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+import math
+import os
+import re
+
+import numpy as np
+
+from hpcprof.analysis import blame
+from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
+from hpcprof.analysis.blame import Place
+from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.explanation import Explanation, Words
+from hpcprof.analysis.ledger import Ledger, spread
+from hpcprof.analysis.model import Severity
+from hpcprof.analysis.teams import Team, shortfall
+from hpcprof.analysis.waits import Wait, waited_for, waits
+from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
+from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
+from hpcprof.collect.model import Floats, Node, Process
+from hpcprof.groups import grouped
+from hpcprof.record import wait_files as kinds
+from hpcprof.text import listed, plural
+from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+
+
+def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
+    if not case.has_gpu or not case.run.gpus_busy:
+        return
+    account, limits, busy = case.account, case.limits, case.run.gpus_busy
+    means = [[gpu.busy_mean or 0.0 for gpu in node.gpus] for node in account.nodes]
+    in_use = np.array([sum(each >= limits.gpu_warning for each in node) for node in means])
+    shares = np.array([min(sum(node) / limits.cpu_critical, len(node)) for node in means])
+    allowed = np.minimum(in_use * limits.cpus_per_gpu, [node.allocated_cpus for node in account.nodes])
+    excused = (allowed * np.minimum(shares / np.maximum(in_use, 1), 1))[account.node]
+    # A thread that waits for a GPU does so on the CPU.
+    yield BesideGpu("gpu", left.take((*IDLE, "spinning"), excused * account.seconds))
+    loaders = _busy_loaders(case)
+    is_starved = bool(loaders) and 0.01 <= max(busy) < limits.cpu_critical
+    if case.run.request.gpus or not case.run.job.slurm_job_id and max(busy) >= 0.01:
+        if is_starved or min(busy) < limits.gpu_warning and case.run.request.gpus:
+            yield IdleGpu("gpu-idle", 0 * account.seconds, loaders)
+
+
+def _busy_loaders(case: Case) -> list[Process]:
+    """A pool whose workers never rest, while their parent does."""
+    pool = [worker.process for worker in case.leaves if is_pool_worker(worker.process)]
+    working = sum(map(ready_seconds, pool)) >= 0.6 * sum(map(lifetime, pool))
+    return pool if pool and working else []
+
+
+@dataclass(frozen=True, eq=False)
+class BesideGpu(Explanation):
+    kind = "excuse"
+
+    def is_notable(self, case: Case) -> bool:
+        return False
+
+    def words(self, case: Case) -> Words:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class IdleGpu(Explanation):
+    kind = "ending"
+    loaders: list[Process]
+
+    def severity(self, case: Case) -> Severity:
+        return "critical" if min(case.run.gpus_busy) < 0.01 else "warning"
+
+    def words(self, case: Case) -> Words:
+        busy = case.run.gpus_busy
+        unused = sum(mean < min(case.limits.gpu_warning, max(busy) / 2) for mean in busy)
+        memory = max(gpu.memory_peak_bytes or 0 for node in case.run.nodes for gpu in node.gpus)
+        shown = ", ".join(map(format_percent, busy[:8])) + ", ..." * (len(busy) > 8)
+        evidence = f"Mean use of each GPU: {shown}. The most memory on one was {format_bytes(memory)}."
+        if max(busy) < 0.01:
+            check = " (torch.cuda.is_available())" * any("torch" in t for t in case.run.sources.values())
+            return Words(
+                f"The job held {plural(len(busy), 'GPU')} and did not compute there.",
+                evidence,
+                f"Check that the program sees the GPU{check} and that its data are moved to it. "
+                "If the code has no use for one, drop the GPU request",
+            )
+        if unused:
+            return Words(
+                f"{unused} of the job's {len(busy)} GPUs stayed idle.",
+                evidence,
+                f"Request {plural(len(busy) - unused, 'GPU')}, or start one process for each: a "
+                "program uses only the first unless told otherwise",
+            )
+        return self._starved(case, evidence)
+
+    def _starved(self, case: Case, evidence: str) -> Words:
+        message = f"The GPU is busy only {case.gpu_busy:.0%} of the time: it waits for "
+        place = blame.leading_place(case, case.account.seconds)
+        if not self.loaders:
+            return Words(
+                f"{message}the CPU side{at(place.line)}.",
+                evidence,
+                "Feed it faster: prepare its data in parallel and ahead of time, in larger batches",
+                place.line,
+            )
+        count = most_at_once(map(span, self.loaders)) // len(case.account.nodes) or 1
+        slowest = blame.busy_place(case, self.loaders).line
+        remedy = case.remedies.more_workers(blame.suspect(case, place, self.loaders, count))
+        fix = remedy.text
+        if count >= case.cpus_per_task - 1:
+            wanted = min(math.ceil(count / (case.gpu_busy or 1)) + 1, case.run.nodes[0].machine_cpus or 1)
+            fix = "Make the loading cheaper, such as by preparing the data once beforehand"
+            if wanted > case.cpus_per_task:
+                fix += f", or request --cpus-per-task={wanted} and start {wanted - 1} workers"
+        return Words(
+            f"{message}its {plural(count, 'loader worker')}.",
+            sentences(evidence, f"The loading is busy throughout{at(slowest, ', most of all at')}."),
+            fix,
+            remedy.line or slowest or place.line,
+        )

@@ -1,0 +1,79 @@
+"""The job ran out of memory."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+import math
+import os
+import re
+
+import numpy as np
+
+from hpcprof.analysis import blame
+from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
+from hpcprof.analysis.blame import Place
+from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.explanation import Explanation, Words
+from hpcprof.analysis.ledger import Ledger, spread
+from hpcprof.analysis.model import Severity
+from hpcprof.analysis.teams import Team, shortfall
+from hpcprof.analysis.waits import Wait, waited_for, waits
+from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
+from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
+from hpcprof.collect.model import Floats, Node, Process
+from hpcprof.groups import grouped
+from hpcprof.record import wait_files as kinds
+from hpcprof.text import listed, plural
+from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+from hpcprof.analysis.causes.hang import silent_since
+from hpcprof.analysis.usage import fullest_node, peak_memory, requested_memory
+
+# A killed job's record cannot say how much it would have needed.
+GROWTH = 2
+
+
+def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
+    kills = sum(node.oom_kills or 0 for node in case.run.nodes)
+    if kills or case.run.job.state == "OUT_OF_MEMORY":
+        # A pool waits for ever for a worker that was killed.
+        since = silent_since(case)
+        after = case.account.start >= (math.inf if since is None else since)
+        yield OutOfMemory("out-of-memory", left.take_share(IDLE, after), kills)
+
+
+@dataclass(frozen=True, eq=False)
+class OutOfMemory(Explanation):
+    kind = "ending"
+    kills: int
+
+    def severity(self, case: Case) -> Severity:
+        return "critical"
+
+    def words(self, case: Case) -> Words:
+        node, kills = fullest_node(case.run), self.kills
+        peak, requested = peak_memory(node), requested_memory(case.run, node)
+        victims = plural(kills, "process", "processes") if kills else "it"
+        less = "hold less at once (fewer workers, smaller chunks)"
+        return Words(
+            f"The job ran out of memory, and {victims} {'were' if kills > 1 else 'was'} killed.",
+            f"The last peak seen on {node.name} was {format_bytes(peak)}"
+            + (f" of {format_bytes(requested)} requested" if requested else "")
+            + "; the real need is higher."
+            + _agents_share(node),
+            f"Request --mem={sbatch_memory(GROWTH * max(requested, peak or 0))}, or {less}"
+            if requested
+            else f"Use a machine with more memory, or {less}",
+            case.last_line if case.run.job.state != "COMPLETED" else None,
+        )
+
+
+def _agents_share(node: Node) -> str:
+    if not node.agent_memory_bytes:
+        return ""
+    return (
+        f" hpcprof itself held {format_bytes(node.agent_memory_bytes)} there, which counts against "
+        "the same limit: a job that comes that close may fit without it."
+    )

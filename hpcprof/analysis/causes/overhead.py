@@ -1,0 +1,76 @@
+"""What the causes share that find CPU time spent on something other than the work."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+import math
+import os
+import re
+
+import numpy as np
+
+from hpcprof.analysis import blame
+from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
+from hpcprof.analysis.blame import Place
+from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.explanation import Explanation, Words
+from hpcprof.analysis.ledger import Ledger, spread
+from hpcprof.analysis.model import Severity
+from hpcprof.analysis.teams import Team, shortfall
+from hpcprof.analysis.waits import Wait, waited_for, waits
+from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
+from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
+from hpcprof.collect.model import Floats, Node, Process
+from hpcprof.groups import grouped
+from hpcprof.record import wait_files as kinds
+from hpcprof.text import listed, plural
+from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+from hpcprof.collect.profile_model import LibraryStack, SampledStack
+
+def take_overhead(case: Case, left: Ledger, seconds: float, when: Floats | None = None) -> Floats | None:
+    """Takes so much CPU time, and the cores that stood idle for it, if it is a large enough share.
+
+    Only its total is known. It is placed where the log shows overhead, and ``when`` allows.
+    """
+    room = left.of(*USEFUL)
+    if seconds < case.limits.overhead_share * useful_seconds(case) or not room.any():
+        return None
+    weights = (left.of("overhead") + 0.1 * room) * (1 if when is None else when)
+    return left.take_delay(("overhead", "working"), spread(seconds, weights, room))
+
+
+def useful_seconds(case: Case) -> float:
+    return float(case.account.cores_in(*USEFUL) @ case.account.seconds) or 1e-9
+
+
+def stacks_in(case: Case, files: str, functions: str = "") -> list[LibraryStack]:
+    """Those with a frame in such a file of a Python library."""
+    return [
+        stack
+        for stack in case.library_stacks
+        if any(re.search(files, f.file) and re.search(functions, f.function) for f in stack.frames)
+    ]
+
+
+def cpu_seconds(stacks: Iterable[LibraryStack]) -> float:
+    return sum(stack.sampled.cpu_seconds for stack in stacks)
+
+
+def caller_of(case: Case, stacks: Sequence[LibraryStack]) -> Line | None:
+    """The user's line that led to most of them, if one did."""
+    by_line = grouped(stacks, lambda stack: stack.caller and stack.caller[:2])
+    place = max(by_line, key=lambda key: cpu_seconds(by_line[key]), default=None)
+    return case.lines.get(place) if place else None
+
+
+def seconds_on(case: Case, pattern: str) -> tuple[float, Line | None]:
+    """The CPU time of the user's Python lines that match, and the one that has the most."""
+    matching = {key for key, line in case.lines.items() if re.search(pattern, line.source or "")}
+
+    def seconds(stack: SampledStack) -> float:
+        return stack.sampled.cpu_seconds * (stack.innermost[:2] in matching and not stack.is_shell)
+
+    return sum(map(seconds, case.account.stacks)), blame.place_by(case, seconds).line

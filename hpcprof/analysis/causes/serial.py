@@ -1,0 +1,132 @@
+"""The job does one thing at a time: throughout, or for a phase."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+import math
+import os
+import re
+
+import numpy as np
+
+from hpcprof.analysis import blame
+from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
+from hpcprof.analysis.blame import Place
+from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.explanation import Explanation, Words
+from hpcprof.analysis.ledger import Ledger, spread
+from hpcprof.analysis.model import Severity
+from hpcprof.analysis.teams import Team, shortfall
+from hpcprof.analysis.waits import Wait, waited_for, waits
+from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
+from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
+from hpcprof.collect.model import Floats, Node, Process
+from hpcprof.groups import grouped
+from hpcprof.record import wait_files as kinds
+from hpcprof.text import listed, plural
+from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+from hpcprof.analysis.causes.serial_code import SerialCode, serial_id
+
+# A thread that is busy for this much of its process's life is what the others wait for.
+_SATURATED = 0.8
+
+
+def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
+    account = case.account
+    when = case.is_serial & (case.judged > 1) & ~_shared_by_a_pool(case)
+    # A node with nothing to do is idle for the serial code only while the others are serial too.
+    when &= (account.useful >= 0.3) | (account.elsewhere <= ONE_CORE * max(case.tasks / 2, 1))
+    starved = [worker for worker in case.leaves if _is_starved_by_one_thread(worker)]
+    threads = account.alive((w.process for w in starved), (w.threads for w in starved))
+    when |= account.engaged < 0.8 * np.minimum(threads, case.judged)
+    # A job's first moments are always serial, and on a crowded node they take seconds.
+    begun = np.minimum(START_UP_CPU_SECONDS * ratio(account.useful, account.cores) / np.maximum(account.end, 1e-9), 1)
+    left.take_share(IDLE, when * begun * (account.start == 0) * (not when.all()))
+    spins = account.cores_in("spinning")
+    all_others_spin = spins >= 0.8 * np.maximum(spins + account.useful - case.lanes, 1)
+    cost = left.take_share(IDLE, when) + left.take_share(["spinning"], when & all_others_spin)
+    share = np.minimum(ratio(cost, np.maximum(case.judged - account.useful, 1e-3) * account.seconds), 1)
+    yield Serial(serial_id(case, when), cost, np.where(share > 0.7, 1.0, share))
+
+
+def _shared_by_a_pool(case: Case) -> Mask:
+    """If a pool's workers share all the work, the code is not serial: they wait for each other."""
+    pool = [worker.process for worker in case.workers if is_pool_worker(worker.process)]
+    inside = sum(process.cpu_seconds for process in pool)
+    # Short-lived workers may go unseen, but a busy parent never does, so what was seen is enough.
+    mostly = inside > 0.9 * sum(worker.process.cpu_seconds for worker in case.workers)
+    return (case.account.alive(pool) > ONE_CORE * case.lanes) & mostly
+
+
+def _is_starved_by_one_thread(worker: Worker) -> bool:
+    process, seconds = worker.process, worker.process.thread_cpu_seconds
+    if worker.threads < 2 or len(seconds) < 2:
+        return False
+    ready = seconds[0] * ready_seconds(process) / process.cpu_seconds
+    return ready >= _SATURATED * lifetime(process) and seconds[1] < 0.6 * seconds[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Serial(SerialCode):
+    def words(self, case: Case) -> Words:
+        place = blame.leading_place(case, self.cost)
+        program = blame.busiest_program(case, self.cost)
+        line, process = place.line, program[0] if program else None
+        runs_itself = line is not None and not line.shell and (line.running_share or 1) > 0.5
+        if runs_itself:
+            program = [p for p in case.processes if is_python(p) and not is_pool_worker(p)][:1]
+            process = program[0] if program else None
+        name = process.name if process and not is_python(process) else None
+        remedy = case.remedies.more_cores(blame.suspect(case, place, program))
+        threads = _threads(case, process) if name else ""
+        fix = remedy.text
+        if process and threads:
+            fix = _fix_for_threads(process)
+        elif process and process.mpi and case.tasks > 1 and self.id == "serial":
+            fix = f"Run a rank on each core, with --ntasks={case.cpus} --cpus-per-task=1, or turn on the ranks' threads"
+        return Words(
+            self.runs_on(case, place, name),
+            sentences(
+                f"The longest line in that time is {where(line)}." if line and not place.dominates else "",
+                _caller(place),
+                self.the_rest(case) or f"On average {case.account.total(case.account.cores):.1f} cores were busy.",
+                threads,
+                f"It is held to that by {remedy.setting}." if remedy.setting else "",
+            ),
+            fix,
+            line,
+        )
+
+
+def _threads(case: Case, process: Process | None) -> str:
+    worker = next((each for each in case.workers if each.process is process), None)
+    if worker is None or process is None or not _is_starved_by_one_thread(worker):
+        return ""
+    seconds = process.thread_cpu_seconds
+    row = max(process.named_threads, key=lambda each: each.busiest_cpu_seconds, default=None)
+    name = f" ({row.name})" if row and row.name and row.name != process.name else ""
+    return (
+        f"Its threads are on, but one{name} does {seconds[0] / sum(seconds):.0%} of the work and "
+        f"the other {worker.threads - 1} wait for it."
+    )
+
+
+def _fix_for_threads(process: Process) -> str:
+    if not OPENMP.isdisjoint(process.loaded_libraries or ()):
+        return (
+            "Parallelise the code between its OpenMP loops, and use schedule(dynamic) where a "
+            "loop's iterations are uneven"
+        )
+    return "Move that thread's work, such as reading or parsing, into the other threads, or run several copies on parts of the input"
+
+
+def _caller(place: Place) -> str:
+    """The loop to spread over the cores is often in the function that calls the slow line."""
+    callers = [each for each in place.path if each.function != place.path[-1].function]
+    # A bare call such as main() would not help the reader to find the loop.
+    if not callers or (callers[-1].source or "").endswith("()"):
+        return ""
+    return f"It is called from {where(callers[-1])}."

@@ -1,0 +1,94 @@
+"""Nothing runs, or workers sleep: for a timer, a server or the start of a step."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+import math
+import os
+import re
+
+import numpy as np
+
+from hpcprof.analysis import blame
+from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
+from hpcprof.analysis.blame import Place
+from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.explanation import Explanation, Words
+from hpcprof.analysis.ledger import Ledger, spread
+from hpcprof.analysis.model import Severity
+from hpcprof.analysis.teams import Team, shortfall
+from hpcprof.analysis.waits import Wait, waited_for, waits
+from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
+from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
+from hpcprof.collect.model import Floats, Node, Process
+from hpcprof.groups import grouped
+from hpcprof.record import wait_files as kinds
+from hpcprof.text import listed, plural
+from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+
+
+_MANY_STEPS, _MOST_SECONDS_A_STEP = 10, 1.0
+# Less sleep than this in an interval is the rounding of its CPU time.
+_LEAST_SHARE = 0.1
+_FOR_NO_WORKER = (kinds.TIMER, kinds.NETWORK)
+
+
+def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
+    account = case.account
+    active = account.useful + account.cores_in("storage", "spinning") + account.elsewhere
+    asleep = 1 - active + case.sampler_cores
+    asleep = np.where(asleep >= _LEAST_SHARE, np.minimum(asleep, 1), 0)
+    held = [wait for wait in waits(case.run) if wait.kind != kinds.STORAGE]
+    outside = sum(wait.held_up_seconds for wait in held if wait.kind in _FOR_NO_WORKER)
+    sleeping = left.of("waiting") * outside / (sum(wait.held_up_seconds for wait in held) or 1.0)
+    share = np.maximum(asleep, ratio(sleeping, sleeping + left.of(*USEFUL, "queued")))
+    if not case.is_whole:
+        share *= asleep < 0.7  # the work may be on a node that was not seen
+    cost = left.take_share(IDLE, share)
+    wait = next((each for each in held if each.held_up_seconds), None)
+    yield Stalled("stalled", cost, account.share_of_time(share), account.mean(asleep, cost) > 0.7, wait)
+
+
+@dataclass(frozen=True, eq=False)
+class Stalled(Explanation):
+    share: float  # of the time
+    is_whole_job: bool
+    wait: Wait | None
+
+    def is_notable(self, case: Case) -> bool:
+        return self.share >= case.limits.stalled_share
+
+    def words(self, case: Case) -> Words:
+        seconds, wait = self.share * case.elapsed, self.wait
+        steps = sum(process.name == "srun" and not process.forked for process in case.processes)
+        if steps >= _MANY_STEPS and seconds <= _MOST_SECONDS_A_STEP * steps:
+            return Words(
+                f"The job waits between its srun steps for {self.share:.0%} of its time: "
+                f"{idle(self.core_seconds)}.",
+                f"It ran {steps:,} or more steps, and Slurm takes a moment to start and end each.",
+                "Do more in each step: put the loop inside one srun, or on one node leave srun out",
+                blame.origin_of(case, "srun"),
+            )
+        line = blame.place_of_wait(case, wait, self.cost).line
+        kind = wait.kind if wait else None
+        if kind == kinds.TIMER or re.search(r"\bsleep\b", (line and line.source) or ""):
+            fix = "Remove or shorten the sleep. To wait for something, block on it or start this job after it (--dependency)"
+        elif kind == kinds.NETWORK:
+            fix = "Fetch the data before the cores are allocated, or keep many requests in flight at once"
+        else:
+            fix = "Do the waiting (a download, a database, another job) before the cores are allocated"
+        return Words(
+            f"{where(line) if line else 'The job'} sleeps or waits for {self.share:.0%} of "
+            f"{'the job' if line else 'its time'}: {idle(self.core_seconds)}.",
+            sentences(
+                f"For {format_duration(seconds)} no thread ran, and there is no sign of a wait for a disk."
+                if self.is_whole_job
+                else f"The workers slept for {format_duration(seconds)} each.",
+                f"{wait.waiter.name} waited for {waited_for(wait)}." if wait else "",
+            ),
+            fix,
+            line,
+        )

@@ -1,0 +1,89 @@
+"""The job is parallel, but starts fewer workers than it has cores."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+import math
+import os
+import re
+
+import numpy as np
+
+from hpcprof.analysis import blame
+from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
+from hpcprof.analysis.blame import Place
+from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.explanation import Explanation, Words
+from hpcprof.analysis.ledger import Ledger, spread
+from hpcprof.analysis.model import Severity
+from hpcprof.analysis.teams import Team, shortfall
+from hpcprof.analysis.waits import Wait, waited_for, waits
+from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
+from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
+from hpcprof.collect.model import Floats, Node, Process
+from hpcprof.groups import grouped
+from hpcprof.record import wait_files as kinds
+from hpcprof.text import listed, plural
+from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+
+
+def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
+    account = case.account
+    existing = account.alive((w.process for w in case.leaves), (w.peers for w in case.leaves))
+    busy = account.engaged + account.cores_in("spinning")
+    # Where there are many more workers than are busy, they are not too few.
+    when = ~case.is_serial & (existing <= 1.35 * busy + 0.5)
+    count = np.where(existing >= busy - 0.5 * case.lanes, existing, busy)
+    spare = np.maximum(case.judged - np.maximum(np.round(count), busy), 0) * when
+    if (cost := left.take(IDLE, spare * account.seconds)).any():
+        order = np.argsort(count)
+        median = count[order][np.searchsorted(np.cumsum(cost[order]), cost.sum() / 2)]
+        nodes = np.count_nonzero(np.bincount(account.node, cost))
+        yield TooFew("too-few-workers", cost, round(float(median)), nodes, blame.busiest_program(case, cost))
+
+
+def single_worker(case: Case, left: Ledger) -> Iterator[Explanation]:
+    """A pool of one looks serial, but it needs only more workers, and no rewrite."""
+    account = case.account
+    pool = [worker.process for worker in case.leaves if is_pool_worker(worker.process)]
+    siblings = grouped(filter(is_pool_worker, case.processes), lambda p: (p.node, p.parent_pid))
+    alone = [
+        process
+        for process in pool
+        if ready_seconds(process) >= 0.6 * lifetime(process)
+        and most_at_once(span(p) for p in siblings[process.node, process.parent_pid] if "resource_tracker" not in p.command) == 1
+    ]
+    when = account.during(alone) * (account.useful < 1.7 * case.lanes)
+    if (cost := left.take_share(IDLE, when)).any():
+        yield TooFew("too-few-workers", cost, int(account.mean(case.lanes, when).__round__()), len({p.node for p in alone}), alone)
+
+
+@dataclass(frozen=True, eq=False)
+class TooFew(Explanation):
+    count: int  # on each node
+    nodes: int
+    processes: list[Process]
+
+    def words(self, case: Case) -> Words:
+        place, count = blame.leading_place(case, self.cost), self.count * self.nodes
+        each = max(round(count / case.tasks), 1)
+        remedy = case.remedies.more_workers(blame.suspect(case, place, self.processes, each))
+        process = self.processes[0] if self.processes else None
+        name = f" of {process.name}" if process and not is_python(process) else ""
+        share = case.account.share_of_time(self.cost > 0)
+        fix = remedy.text
+        if process and process.mpi and each == 1:
+            fix = f"Run a rank on each core, with --ntasks={case.cpus}"
+        return Words(
+            f"The job runs {plural(count, 'worker')}{name} on {case.cpus} cores{at(place.line)}, so "
+            f"{plural(case.cpus - count, 'core has', 'cores have')} nothing to do: {idle(self.core_seconds)}.",
+            sentences(
+                f"For {share:.0%} of the job {'it was' if count == 1 else 'they were all'} busy, and there were no more.",
+                f"The count comes from {remedy.setting}{at(remedy.line)}." if remedy.setting else "",
+            ),
+            fix,
+            remedy.line or place.line,
+        )

@@ -1,0 +1,74 @@
+"""The job asked for far more memory or time than it used."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+import math
+import os
+import re
+
+import numpy as np
+
+from hpcprof.analysis import blame
+from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
+from hpcprof.analysis.blame import Place
+from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.explanation import Explanation, Words
+from hpcprof.analysis.ledger import Ledger, spread
+from hpcprof.analysis.model import Severity
+from hpcprof.analysis.teams import Team, shortfall
+from hpcprof.analysis.waits import Wait, waited_for, waits
+from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
+from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
+from hpcprof.collect.model import Floats, Node, Process
+from hpcprof.groups import grouped
+from hpcprof.record import wait_files as kinds
+from hpcprof.text import listed, plural
+from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+from hpcprof.analysis.model import Finding, Recommendation
+from hpcprof.analysis.usage import fullest_node, peak_memory, requested_memory
+from hpcprof.units import GIB
+
+def of_memory(case: Case, advice: Recommendation) -> Finding | None:
+    node = fullest_node(case.run)
+    peak, requested = peak_memory(node), requested_memory(case.run, node)
+    if not (advice.mem and peak and requested and peak < case.limits.memory_warning * requested):
+        return None
+    spare = requested - peak
+    excess = case.limits.memory_spare_gib_per_cpu * GIB * node.allocated_cpus
+    on_node = " on its fullest node" * (len(case.run.nodes) > 1)
+    # Memory per CPU is often the site's default, so it takes a larger excess to warn the user.
+    chosen = case.run.request.memory_per_cpu_bytes is None
+    return Finding(
+        "memory-overrequest",
+        "warning" if spare >= (excess if chosen else 4 * excess) else "info",
+        f"The job used {format_bytes(peak)} of the {format_bytes(requested)} of memory that it "
+        f"requested{on_node}.",
+        f"Even at its peak, {format_bytes(spare)} went unused. No other job could have that "
+        "memory, and a larger request queues for longer.",
+        f"Request --mem={advice.mem}.",
+    )
+
+
+def of_time(case: Case, advice: Recommendation) -> Finding | None:
+    limit = case.run.request.time_limit_seconds
+    size = advice.cpus_per_task
+    expected = next(
+        (p.elapsed_seconds for p in advice.predictions if p.cpus == size), case.job_seconds
+    )
+    if not advice.time or not limit or expected >= case.limits.time_warning * limit:
+        return None
+    return Finding(
+        "time-overrequest",
+        "warning" if limit - expected >= case.limits.time_spare_seconds else "info",
+        f"The job took {format_duration(case.job_seconds)} of the {format_duration(limit)} that it "
+        "requested.",
+        f"The unused {format_duration(limit - case.job_seconds)} are not charged, "
+        "but Slurm starts a job with a shorter limit sooner, in the gaps between others.",
+        f"Request --time={advice.time}"
+        + f", which allows for --cpus-per-task={size}" * bool(size)
+        + ".",
+    )
