@@ -33,7 +33,7 @@ from tests.support import need_program, write
         ("libc.so.6", "__sched_yield", "yielding"),
         ("libc-2.28.so", "memcpy", "working"),
         ("libcrypto.so.3", "poll", "working"),
-        ("python3.12", "gc_collect_main", "overhead"),
+        ("python3.12", "gc_collect_main", "collecting"),
         ("libpython3.11.so.1.0", "_PyEval_EvalFrameDefault", "working"),
         ("my_solver", "wait_for_barrier", "working"),
         ("STAR", "ReadItem", "working"),

@@ -8,7 +8,11 @@ from typing import Literal, NamedTuple
 
 # "yielding" is spinning that enters the kernel. Code that is "helping", or "polling" in the kernel,
 # serves spinners and workers alike, so it counts as whatever its thread was last seen to do.
-Doing = Literal["working", "spinning", "yielding", "overhead", "helping", "polling"]
+Doing = Literal[
+    "working", "spinning", "yielding", "helping", "polling", "starting", "collecting", "serializing"
+]
+# "starting" is loading, importing and compiling, just in time too. What is collected is garbage.
+OVERHEAD: tuple[Doing, ...] = ("starting", "collecting", "serializing")
 
 
 class Rule(NamedTuple):
@@ -27,6 +31,7 @@ _MPI = (
 )
 _FABRIC = r"lib(uc[pts]|uct_\w+|fabric|\w+-fi|psm2|psm_infinipath|ibverbs|mlx5|cxi)[-.]"
 _CPYTHON = r"(lib)?python[\d.]*[dmt]?($|\.so)"
+_R, _JVM = r"libR\.so|R$", r"libjvm\.so"
 
 # The first rule that matches holds, and code that none matches is working.
 _RULES = (
@@ -58,26 +63,75 @@ _RULES = (
     ),
     Rule(f"{_MPI}|{_FABRIC}", _ANY, "spinning"),
     Rule(r"ld(-linux|64|-\d)", r"tls_get_addr|tlsdesc", "helping"),
-    Rule(r"ld(-linux|64|-\d)", _ANY, "overhead"),
-    Rule(r"_pickle\.|lib(llvmlite|LLVM|nvrtc)", _ANY, "overhead"),
+    Rule(r"ld(-linux|64|-\d)", _ANY, "starting"),
+    Rule(r"lib(llvmlite|LLVM|nvrtc)", _ANY, "starting"),
+    Rule(r"_pickle\.", _ANY, "serializing"),
     Rule(
         _CPYTHON,
-        # Collecting garbage.
         r"^(gc_collect|_?PyGC_Collect|collect\b|deduce_unreachable|move_unreachable|subtract_refs"
-        r"|update_refs|visit_(decref|reachable)|untrack_(dicts|tuples))|_traverse\b"
-        # Importing and compiling.
-        r"|^(r_(object|ref|long|byte|string)|_?PyImport_|import_|_PyPegen_|_PyAST_|_PyTokenizer_"
-        r"|tok_|compiler_|symtable_|assemble|_PyCode_(New|Validate)|intern_strings)|_rule\b"
-        # Pickling, where that module is built in.
-        r"|^(_?(Unp|P)ickler_|_pickle_|PyMemoTable_|Pdata_|memo_(get|put)|save\b|batch_(list|dict))",
-        "overhead",
+        r"|update_refs|visit_(decref|reachable)|untrack_(dicts|tuples))|_traverse\b",
+        "collecting",
     ),
-    Rule(r"libR\.so|R$", r"^(RunGenCollect|R_gc|SortNodes|ReadItem|WriteItem)", "overhead"),
-    Rule(r"libjvm\.so", r"SpinPause|SpinYield|offer_termination|TrySpin", "spinning"),
+    Rule(
+        _CPYTHON,
+        r"^(r_(object|ref|long|byte|string)|_?PyImport_|import_|_PyPegen_|_PyAST_|_PyTokenizer_"
+        r"|tok_|compiler_|symtable_|assemble|_PyCode_(New|Validate)|intern_strings)|_rule\b",
+        "starting",
+    ),
+    # Some builds have the pickle module built in.
+    Rule(
+        _CPYTHON,
+        r"^(_?(Unp|P)ickler_|_pickle_|PyMemoTable_|Pdata_|memo_(get|put)|save\b|batch_(list|dict))",
+        "serializing",
+    ),
+    Rule(_R, r"^(RunGenCollect|R_gc|SortNodes)", "collecting"),
+    Rule(_R, r"^(ReadItem|WriteItem)", "serializing"),
+    Rule(_JVM, r"SpinPause|SpinYield|offer_termination|TrySpin", "spinning"),
     # The program's own code is generated. What runs in the JVM itself is mostly its compilers,
     # its collectors and its class loader, apart from the calls that the program makes.
-    Rule(r"libjvm\.so", r"^(JVM_|jni_|Unsafe_)|Copy|Runtime", "working"),
-    Rule(r"libjvm\.so", _ANY, "overhead"),
+    Rule(_JVM, r"^(JVM_|jni_|Unsafe_)|Copy|Runtime", "working"),
+    Rule(
+        _JVM,
+        r"^_ZNK?\d+(G1(?!BarrierSetC[12])|PS[A-Z]|Par(allel)?Compact|ParMark|Shenandoah|Z[A-Z][a-z]"
+        r"|(Gen)?MarkSweep|DefNew|Tenured|\w*Space\d|HeapRegion|\w*CardTable|ReferenceProcessor)"
+        r"|OopOopIterate|oop_oop_iterate|TaskQueue",
+        "collecting",
+    ),
+    Rule(_JVM, _ANY, "starting"),
+    Rule(
+        r"libjulia",
+        r"^(gc_(mark|sweep|try_|scan|setmark|queue_|ptr_queue)|sweep_|_?i?jl_gc_collect)",
+        "collecting",
+    ),
+    Rule(
+        r"(lib)?ruby",
+        r"^((rb_)?gc_(impl_)?(mark|sweep)|gc_(page_sweep|start|grey|aging|pin)|obj_free)",
+        "collecting",
+    ),
+    Rule(
+        r"(lib)?(node|v8)",
+        r"^_ZNK?2v88internal\d+(\w*Scaveng|MarkCompact|MinorMark|\w*Marking(Visitor|Worklist)"
+        r"|(Concurrent|Incremental)Marking|Sweeper|Evacuat|LiveObjectRange)",
+        "collecting",
+    ),
+)
+# These are linked into programs of any name, so the function's name alone decides.
+_LINKED_IN = (
+    Rule(
+        _ANY,
+        r"^runtime\.(gc(Drain|BgMark|Assist|Mark)|scan(object|Object|block|stack|frame|Span)"
+        r"|greyobject|findObject|markroot|markBits|tryDeferToSpanScan|wbBufFlush|sweepone|bgsweep"
+        r"|\(\*(gcWork|sweepLocked)\))",
+        "collecting",
+    ),
+    # The idle loops of BLIS, TBB, Eigen and Rayon. They call their tasks through pointers.
+    Rule(
+        _ANY,
+        r"^bli_thrcomm_(tree_)?barrier|^_ZN3tbb\w*\dreceive_or_steal_task"
+        r"|^_ZN5Eigen15ThreadPoolTempl\w*(10WorkerLoop|11WaitForWork|5Steal)E"
+        r"|^_ZN10rayon_core8registry12WorkerThread(15wait_until_cold|9find_work)",
+        "spinning",
+    ),
 )
 
 
@@ -86,7 +140,8 @@ def rules_for(file_name: str) -> Sequence[Rule]:
 
 
 def doing(rules: Sequence[Rule], function: str | None) -> Doing:
-    return next((r.doing for r in rules if re.search(r.function, function or "")), "working")
+    matching = (r.doing for r in (*rules, *_LINKED_IN) if re.search(r.function, function or ""))
+    return next(matching, "working")
 
 
 def may_spin(rules: Sequence[Rule]) -> bool:

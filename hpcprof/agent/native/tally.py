@@ -8,6 +8,7 @@ from hpcprof.agent.native import runtimes
 from hpcprof.agent.native.binaries import Binaries, Binary
 from hpcprof.agent.native.kernel_spin import KernelSpin
 from hpcprof.agent.native.tasks import Sample
+from hpcprof.agent.native.threads import Threads
 from hpcprof.record.native_files import LibraryRow, SymbolRow
 
 # A sample may stand for this many periods. Time beyond that is of threads that gave no samples.
@@ -29,7 +30,9 @@ class _Batch(NamedTuple):
 class Tally:
     def __init__(self, period: float) -> None:
         self.samples = 0
-        self.spinning_user_seconds = self.spinning_system_seconds = self.overhead_seconds = 0.0
+        self.spinning_user_seconds = self.spinning_system_seconds = 0.0
+        self.overhead: dict[runtimes.Doing, float] = dict.fromkeys(runtimes.OVERHEAD, 0.0)
+        self.threads = Threads()
         self.unsampled_seconds = self.system_seconds = 0.0
         # The time in each file whose symbols have not been read.
         self.unread: dict[Binary, float] = {}
@@ -37,6 +40,10 @@ class Tally:
         self._user_seconds = self._owed = self._untold_seconds = 0.0
         self._waiting: list[_Batch] = []
         self._spinning: set[int] = set()  # the threads that were when last seen
+
+    @property
+    def overhead_seconds(self) -> float:
+        return sum(self.overhead.values())
 
     @property
     def is_trusted(self) -> bool:
@@ -69,6 +76,7 @@ class Tally:
         spun: dict[int, float] = {}
         for batch in self._waiting:
             self._count(batch, spun)
+            self.threads.end(batch.ended_threads)
         system = sum(batch.system_seconds for batch in self._waiting)
         self.spinning_user_seconds += sum(spun.values())
         self.spinning_system_seconds += self._kernel.seconds(spun, system) if self._waiting else 0
@@ -78,23 +86,29 @@ class Tally:
         self._waiting.clear()
 
     def _count(self, batch: _Batch, spun: dict[int, float]) -> None:
-        weight, spinning = batch.weight, self._spinning
+        weight, spinning, threads = batch.weight, self._spinning, self.threads
         for pid, tid, binary, offset in batch.samples:
             function = binary.function_at(offset)
             function.seconds += weight
+            thread = threads.living.get(tid) or threads.start(pid, tid)
+            thread.seconds += weight
             doing = function.doing
             if doing == "working":
                 spinning.discard(tid)
-            elif doing == "overhead":
+                threads.worked(thread, function, weight)
+            elif doing in self.overhead:
                 spinning.discard(tid)
                 function.overhead_seconds += weight
-                self.overhead_seconds += weight
+                self.overhead[doing] += weight
             elif tid in spinning or doing in ("spinning", "yielding"):
                 spinning.add(tid)
                 function.spinning_seconds += weight
+                thread.spinning_seconds += weight
                 spun[tid] = spun.get(tid, 0.0) + weight
                 if doing in ("yielding", "polling"):
                     self._kernel.add(pid, tid)
+            else:
+                threads.worked(thread, function, weight)
             if function.name is None and self._cannot_tell(binary, doing):
                 self._untold_seconds += weight
 
