@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from functools import cache
 
-from hpcprof.agent import libraries, processes, procfs, thread_names
+from hpcprof.agent import launchers, libraries, processes, procfs, thread_names
 from hpcprof.agent.ledger import TrackedProcess
 from hpcprof.agent.plan import srun_step
 from hpcprof.agent.procfs import ProcessCounters, ThreadStat
+from hpcprof.agent.ties import Ties
 from hpcprof.cpulist import format_cpu_list
 from hpcprof.masking import masked_line
 from hpcprof.probe.ranks import MPI_RANK_VARIABLES, find_rank
@@ -70,6 +71,7 @@ class Evidence:
         self._libraries: frozenset[str] | None = None
         self.libraries_due = 0.0
         self._faults_at_libraries = -1
+        self.ties: Ties | None = None
 
     def tick(self, now: float) -> None:
         stat = self.process.stat
@@ -95,7 +97,9 @@ class Evidence:
         self._libraries, self.libraries_due, self._faults_at_libraries = None, 0.0, -1
         self._step = srun_step(environ)
         process.rank = find_rank(environ, in_step=self._step is not None)
-        self._command = masked_line(processes.command_line(process.pid) or (), 200)
+        argv = processes.command_line(process.pid) or ()
+        self._command = masked_line(launchers.as_written(argv), 200)
+        self.ties = None if process.rank is None else Ties(process.pid, argv, environ)
         self._variables = {n: environ[n][:100] for n in RECORDED_VARIABLES if n in environ}
 
     @property
@@ -208,6 +212,7 @@ class Evidence:
             rank=process.rank,
             mpi=self._mpi,
             loaded_libraries=None if self._libraries is None else tuple(sorted(self._libraries)),
+            ties=self.ties and self.ties.row(),
             cpu_seconds=round(process.cpu_seconds, 3),
             inspected_cpu_seconds=round(max(self._inspected_cpu, 0.0), 3),
             system_seconds=stat.system_seconds,

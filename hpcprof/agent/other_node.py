@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from hpcprof.agent import clock, messages, signals, spool, title
 from hpcprof.agent.notices import SignalNotices
 from hpcprof.agent.plan import Plan, Scope
+from hpcprof.agent.sources import SourceBundle
+from hpcprof.record import layout
 from hpcprof.record.node_files import NodeState
 from hpcprof.record.settings import Recording
 
@@ -17,13 +19,16 @@ _NO_GPUS = "GPU use was not recorded on every node, because Slurm gave the logge
 
 
 class _OtherNode:
-    def __init__(self) -> None:
+    def __init__(self, folder: str) -> None:
+        # The first node can read the files that are named to it, but not these texts.
+        self._texts = SourceBundle(os.path.join(folder, layout.SOURCES))
         self._named: set[str] = set()
 
     def about_job(self, now: float) -> NodeState:
         return NodeState()
 
     def keep_sources(self, paths: set[str], texts: Mapping[str, bytes]) -> None:
+        self._texts.add((), texts)
         for path in paths - self._named:
             os.write(1, json.dumps(path).encode() + b"\n")
         self._named |= paths
@@ -56,7 +61,8 @@ def log_other_node(settings_json: str) -> int:
             spool.name_agent(plan.spool_folder, os.getpid())
         from hpcprof.agent.assembly import build_logger
 
-        logger = build_logger(plan, _OtherNode(), notices)
+        role = _OtherNode(layout.node_folder(plan.folder, plan.node))
+        logger = build_logger(plan, role, notices)
         if settings.get("lacks_gpus"):
             logger.record.notes.append(_NO_GPUS)
         logger.run_until_readable(0)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from operator import attrgetter
 
 from hpcprof.agent.budget import Budget
+from hpcprof.agent.code_marks import Searches
 from hpcprof.agent.evidence import Evidence
 from hpcprof.agent.ledger import TrackedProcess
 from hpcprof.record.node_files import ProcessRow
@@ -30,6 +31,7 @@ class ProcessTable:
             True: Budget(0.0025, burst_seconds=0.03),
         }
         self._library_budget = Budget(0.0005, burst_seconds=0.03)
+        self._ties_budget, self._searches = Budget(0.0003, burst_seconds=0.06), Searches()
 
     def follow(self, living: Mapping[int, TrackedProcess], now: float) -> None:
         """Note who came and went."""
@@ -49,6 +51,21 @@ class ProcessTable:
         for evidence in self.living.values():
             evidence.tick(now)
         self._read_libraries(now)
+        self._read_ties(now)
+
+    def _read_ties(self, now: float) -> None:
+        """Each rank is looked at ever less often. Its code comes first, since all share that."""
+        budget, searches = self._ties_budget, self._searches
+        ranks = [(e.ties, e.process) for e in self.living.values() if e.ties and e.ties.due <= now]
+        ranks.sort(key=lambda pair: -pair[0].due)
+        while (searches.waiting or ranks) and budget.available():
+            with budget:
+                if searches.waiting:
+                    searches.advance()
+                else:
+                    ties, process = ranks.pop()
+                    ties.due = now + (now - process.started) / 2
+                    ties.look(searches)
 
     def _read_libraries(self, now: float) -> None:
         due = [each for each in self.living.values() if each.may_have_new_libraries(now)]

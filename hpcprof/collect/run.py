@@ -73,7 +73,7 @@ def read_run(folder: Path, accounts: Accounts | None = None) -> Run:
             "was recorded. The figures and the advice are for that one alone."
         )
     try:
-        sources = read_sources(folder, notes)
+        sources = read_sources(folder, notes, [node.name for node in nodes if node.samples])
     except HpcprofError as error:
         sources = {}
         notes.append(f"The source lines cannot be shown: {error}")

@@ -6,7 +6,7 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.util import decode_source
 from pathlib import Path
 
@@ -20,10 +20,13 @@ from hpcprof.units import MIB
 _LARGEST_UNPACKED_BYTES = 64 * MIB
 
 
-def read_sources(folder: Path, notes: list[str]) -> dict[str, str]:
+def read_sources(folder: Path, notes: list[str], nodes: Iterable[str] = ()) -> dict[str, str]:
     """The text of each file, by its path in the job, decoded as its interpreter would."""
-    sources = {}
-    for path, content in _read_archive(folder).items():
+    sources, contents = {}, _read_archive(folder, layout.SOURCES)
+    for node in nodes:
+        if sum(map(len, contents.values())) < _LARGEST_UNPACKED_BYTES:
+            contents = _read_archive(folder, *layout.node_file(node, layout.SOURCES)) | contents
+    for path, content in contents.items():
         if not is_python_source(path, content):
             # A shell ends a line only at a line feed, and does not mind a stray byte.
             text = content.decode("utf-8-sig", errors="replace")
@@ -39,14 +42,15 @@ def read_sources(folder: Path, notes: list[str]) -> dict[str, str]:
     return sources
 
 
-def _read_archive(folder: Path) -> dict[str, bytes]:
-    content = read_bytes(folder, layout.SOURCES, limit=_LARGEST_UNPACKED_BYTES)
+def _read_archive(folder: Path, *parts: str) -> dict[str, bytes]:
+    content = read_bytes(folder, *parts, limit=_LARGEST_UNPACKED_BYTES)
+    file = folder.joinpath(*parts)
     if content is None:
         return {}
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(member.file_size for member in archive.infolist()) > _LARGEST_UNPACKED_BYTES:
-                raise HpcprofError(f"{folder / layout.SOURCES} unpacks to more than 64 MiB.")
+                raise HpcprofError(f"{file} unpacks to more than 64 MiB.")
             index = json.loads(_unpack(archive, layout.SOURCE_INDEX))
             # By member, so that an index that names one many times cannot fill the memory.
             paths = {
@@ -54,7 +58,7 @@ def _read_archive(folder: Path) -> dict[str, bytes]:
             }
             return {path: _unpack(archive, name) for name, path in paths.items()}
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, OSError):
-        raise HpcprofError(f"{folder / layout.SOURCES} is damaged; was it copied whole?") from None
+        raise HpcprofError(f"{file} is damaged; was it copied whole?") from None
 
 
 def _unpack(archive: zipfile.ZipFile, name: str) -> bytes:

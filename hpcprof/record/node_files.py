@@ -72,6 +72,35 @@ class ThreadsRow(NamedTuple):
     busiest_cpu_seconds: float
 
 
+# The marks that a task's code may bear. The last means that it may have others.
+NAMES_RANK, LOCKS, STARTS_MPI, NOT_ALL_READ = "names-rank", "locks", "starts-mpi", "not-all-read"
+# Patterns for the names of variables that may differ between the tasks of a step.
+TASK_VARIABLE = (
+    r"SLURM_(?!CPUS|JOB|MEM|ARRAY|SUBMIT|N(TASKS|PROCS|NODES)|TMPDIR)",
+    r"_RANK(ID)?\b",
+)
+
+
+class OpenFileRow(NamedTuple):
+    digest: str  # of its path and inode
+    # "read", "write", "log" (appended to, or standard output), or "share" (open both ways, locked,
+    # or a named pipe).
+    use: str
+    position: int  # the furthest at which it was seen
+    looks: int  # at which it was open
+
+
+class TiesRow(Row):
+    """What tells a rank from a copy. Digests are only for comparing tasks with each other."""
+
+    start: str = ""  # a digest of its arguments, folder, input and own variables
+    files: Sequence[OpenFileRow] = ()
+    sockets: Sequence[str] = ()
+    shared_memory: Sequence[str] = ()
+    mpi_family: str | None = None  # openmpi, mpich, intel or cray
+    code_marks: Sequence[str] = (NOT_ALL_READ,)
+
+
 class ProcessRow(Row):
     """A process seen at least once. Its figures are its own, without its children's."""
 
@@ -93,6 +122,7 @@ class ProcessRow(Row):
     rank: int | None = None
     mpi: bool | None = None  # has an MPI library loaded; looked at for ranks only
     loaded_libraries: tuple[str, ...] | None = None  # those of OpenMP, BLAS, MPI and PMI
+    ties: TiesRow | None = None  # looked at for ranks only
     peak_rss_bytes: int | None = None
     wait_seconds: float | None = None
     read_bytes: int | None = None

@@ -242,3 +242,13 @@ def test_a_heterogeneous_job_is_reported_as_its_first_component(slurm):
     run = only_run()
     assert (run.request.cpus, run.request.tasks, run.request.memory_bytes) == (2, 1, 300 << 20)
     assert "first of its 2 components" in " ".join(run.notes)
+
+
+def test_a_script_that_ran_only_on_another_node_keeps_its_text(slurm):
+    inner = write("inner.sh", "#!/bin/bash\nsleep 2\necho done\n")
+    script = write(
+        "job.sh", "#!/bin/bash\n#SBATCH -p wide -N 2\nsrun -N1 -n1 -w n3 bash inner.sh\n"
+    )
+    hpcprof("submit", "--wait", "--from", script)
+    slurm.wait()
+    assert only_run().sources[str(inner)] == inner.read_text()

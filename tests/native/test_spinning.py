@@ -23,6 +23,11 @@ def test_uneven_openmp_threads_spin_and_the_folder_outlives_the_program():
     run, output = profile(build("uneven", "-fopenmp"), 20, 120, 10, OMP_WAIT_POLICY="active")
     assert spun(output) > 1
     assert points_off(run, "spinning_seconds", spun(output)) < 10
+    # The first thread has most of a loop that both run, so none of its work is serial.
+    first, second = sorted(run.nodes[0].native.threads[:2], key=lambda row: not row.is_main)
+    assert (first.is_main, second.is_main) == (True, False)
+    assert second.spinning_seconds > 0.8 * spun(output) > first.spinning_seconds
+    assert first.alone_seconds < 0.1 * first.cpu_seconds
     os.remove("uneven")
     tables = report_json()
     libraries = {row["library"].partition(".")[0]: row for row in tables["libraries"]}
@@ -92,6 +97,8 @@ def test_numpys_idle_blas_thread_spins():
     found = total(run, "spinning_seconds")
     assert spun(output) - margin < found < spun(output) + products + margin
     assert by_function(run)["blas_thread_server"].spinning_seconds > 0.3
+    (main,) = [row for row in run.nodes[0].native.threads if row.is_main and row.cpu_seconds > 1]
+    assert main.alone_seconds > 0.6 * (main.cpu_seconds - main.spinning_seconds)
 
 
 def test_the_kernel_time_of_a_yield_loop_spins_and_that_of_its_neighbour_does_not():
@@ -147,3 +154,5 @@ def test_collecting_garbage_is_overhead():
         pytest.skip("this Python is stripped")
     assert points_off(run, "overhead_seconds", float(output)) < 15
     assert total(run, "spinning_seconds") == 0
+    file = run.nodes[0].native
+    assert file.collecting_seconds > 0.8 * total(run, "overhead_seconds") > file.serializing_seconds
