@@ -7,10 +7,14 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hpcprof.errors import HpcprofError
 from hpcprof.record.settings import Recording
 from hpcprof.slurm.job import JobSpec
+
+if TYPE_CHECKING:
+    from hpcprof.yamlfile import YamlValue
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class Config:
     thresholds: Mapping[str, float] = field(default_factory=dict)
     audit_policy: Path | None = None
     files: tuple[Path, ...] = ()
+    remedies: tuple[YamlValue, ...] = ()  # each file's entries, which analysis.remedies checks
 
     @property
     def recording(self) -> Recording:
@@ -51,7 +56,7 @@ def _apply(path: Path, config: Config) -> Config:
     from hpcprof import yamlfile
     from hpcprof.slurm import spec
 
-    keys = (*spec.DEFAULT_KEYS, "templates", "thresholds", "audit-policy")
+    keys = (*spec.DEFAULT_KEYS, "templates", "thresholds", "remedies", "audit-policy")
     entries = yamlfile.load(path).mapping(keys, spec.ALIASES)
     job = spec.apply_defaults(entries, config.job)
     if entry := entries.get("templates"):
@@ -61,4 +66,5 @@ def _apply(path: Path, config: Config) -> Config:
         for name, value in entry.pairs().items():
             thresholds[name.lower().replace("-", "_").replace(" ", "_")] = value.number()
     policy = entries["audit-policy"].path() if "audit-policy" in entries else config.audit_policy
-    return Config(job, thresholds, policy, (*config.files, path))
+    remedies = (*config.remedies, entries["remedies"]) if "remedies" in entries else config.remedies
+    return Config(job, thresholds, policy, (*config.files, path), remedies)

@@ -15,6 +15,7 @@ from hpcprof.analysis.code import summarize_code
 from hpcprof.analysis.code_model import Line, Region
 from hpcprof.analysis.model import Finding, Recommendation
 from hpcprof.analysis.regions import add_regions
+from hpcprof.analysis.remedies import Remedies
 from hpcprof.analysis.sizing import Need, recommend
 from hpcprof.analysis.summary import assess
 from hpcprof.analysis.thresholds import Thresholds
@@ -85,10 +86,10 @@ def summarize_array(
     return _with_verdict(replace(summary, notes=(*notes, *_notes(summary))), limits)
 
 
-def digest_task(run: Run, limits: Thresholds) -> Digest:
+def digest_task(run: Run, limits: Thresholds, remedies: Remedies | None = None) -> Digest:
     cpu = usage.cpu_usage(run)
     code = summarize_code(run)
-    assessment = assess(run, cpu, code, limits)
+    assessment = assess(run, cpu, code, limits, remedies)
     task = ArrayTask(
         task_id=run.job.array_task_id,
         job_id=run.job.id,

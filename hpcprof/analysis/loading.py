@@ -15,6 +15,7 @@ from hpcprof.agent.cpus import usable_cpus
 from hpcprof.analysis import array, scaling
 from hpcprof.analysis.array_model import ArraySummary
 from hpcprof.analysis.model import Summary
+from hpcprof.analysis.remedies import Remedies
 from hpcprof.analysis.scaling_model import Study
 from hpcprof.analysis.summary import summarize
 from hpcprof.analysis.thresholds import Thresholds, thresholds_from
@@ -44,27 +45,32 @@ def _collecting_seldom() -> Iterator[None]:
 @_collecting_seldom()
 def load_subject(target: Target, most_processes: int = 1, *, ask_slurm: bool = True) -> Subject:
     """More than one process means a fork, which is safe only in hpcprof's own program."""
-    thresholds = load_config().thresholds
+    config = load_config()
+    thresholds, remedies = config.thresholds, Remedies(config.remedies)
     read = partial(read_run, accounts=Accounts() if ask_slurm else None)
     if isinstance(target, RunFolder):
-        return summarize(read(target.path), thresholds)
+        return summarize(read(target.path), thresholds, remedies)
     if isinstance(target, ArrayFolders):
-        return _load_array(target, read, thresholds_from(thresholds), most_processes)
+        return _load_array(target, read, thresholds_from(thresholds), remedies, most_processes)
     if isinstance(target, ProfileFiles):
         from hpcprof.collect.lprof import read_profile_files
 
-        return summarize(read_profile_files(target.paths), thresholds)
+        return summarize(read_profile_files(target.paths), thresholds, remedies)
     from hpcprof.collect.study import read_study
 
-    return scaling.summarize_study(read_study(target.path, read), thresholds)
+    return scaling.summarize_study(read_study(target.path, read), thresholds, remedies)
 
 
 def _load_array(
-    target: ArrayFolders, read_task: Callable[[Path], Run], limits: Thresholds, most_processes: int
+    target: ArrayFolders,
+    read_task: Callable[[Path], Run],
+    limits: Thresholds,
+    remedies: Remedies,
+    most_processes: int,
 ) -> ArraySummary:
     folders = target.paths
     processes = min(most_processes, len(usable_cpus()), 1 + len(folders) // _TASKS_A_PROCESS)
-    read = _digests(partial(_digest, read_task, limits), folders, processes)
+    read = _digests(partial(_digest, read_task, limits, remedies), folders, processes)
     problems = [each for each in read if isinstance(each, str)]
     if len(problems) == len(folders):
         raise HpcprofError(problems[0])
@@ -77,13 +83,15 @@ def _load_array(
     return array.summarize_array(target.array_job_id, digests, limits, notes)
 
 
-def _digest(read: Callable[[Path], Run], limits: Thresholds, folder: Path) -> array.Digest | str:
+def _digest(
+    read: Callable[[Path], Run], limits: Thresholds, remedies: Remedies, folder: Path
+) -> array.Digest | str:
     """A damaged task gives its error as text, since it must not hide the others."""
     try:
         run = read(folder)
     except (HpcprofError, OSError) as error:
         return str(error)
-    return array.digest_task(run, limits)
+    return array.digest_task(run, limits, remedies)
 
 
 def _digests(

@@ -10,6 +10,7 @@ import numpy as np
 
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.model import Recommendation, Summary
+from hpcprof.analysis.remedies import Remedies
 from hpcprof.analysis.scaling_advice import with_advice
 from hpcprof.analysis.scaling_model import (
     AmdahlFit,
@@ -27,13 +28,17 @@ from hpcprof.collect.study import StudyRecord, Trial
 from hpcprof.groups import grouped
 
 
-def summarize_study(record: StudyRecord, thresholds: Mapping[str, float] | None = None) -> Study:
+def summarize_study(
+    record: StudyRecord,
+    thresholds: Mapping[str, float] | None = None,
+    remedies: Remedies | None = None,
+) -> Study:
     limits = thresholds_from(thresholds)
     runs = tuple(_study_run(trial, run) for trial, run in record.trials)
     completed: dict[int, list[Summary]] = {cpus: [] for cpus in sorted({r.cpus for r in runs})}
     for trial, run in record.trials:
         if run and run.job.state == "COMPLETED" and elapsed_seconds(run):
-            completed[trial.cpus].append(summarize(run, thresholds))
+            completed[trial.cpus].append(summarize(run, thresholds, remedies))
     points = [_point(cpus, summaries, runs) for cpus, summaries in completed.items()]
     amdahl = fit_amdahl({p.cpus: p.elapsed_seconds for p in points if p.elapsed_seconds})
     points = _with_speedups(points, amdahl)

@@ -13,6 +13,7 @@ from hpcprof.analysis.commands import build_commands
 from hpcprof.analysis.core_time import core_time
 from hpcprof.analysis.model import CpuUsage, Finding, Recommendation, Summary
 from hpcprof.analysis.notes import usage_notes
+from hpcprof.analysis.remedies import Remedies
 from hpcprof.analysis.rules import diagnose, memory, time_limit
 from hpcprof.analysis.sizing import Need, need_of, recommend
 from hpcprof.analysis.thresholds import Thresholds, thresholds_from
@@ -29,7 +30,9 @@ class Assessment:
     gap: str | None = None  # what the record lacks, if that is much
 
 
-def summarize(run: Run, thresholds: Mapping[str, float] | None = None) -> Summary:
+def summarize(
+    run: Run, thresholds: Mapping[str, float] | None = None, remedies: Remedies | None = None
+) -> Summary:
     """``thresholds`` holds a site's changes to the defaults, by name."""
     limits = thresholds_from(thresholds)
     cpu = usage.cpu_usage(run)
@@ -37,7 +40,7 @@ def summarize(run: Run, thresholds: Mapping[str, float] | None = None) -> Summar
     parts = core_time(run, cpu, timeline)
     cpu = replace(cpu, useful_efficiency=parts.useful_efficiency)
     code = summarize_code(run)
-    assessment = assess(run, cpu, code, limits)
+    assessment = assess(run, cpu, code, limits, remedies)
     answer = verdict(run, cpu, code, assessment.findings, limits, assessment.gap)
     return Summary(
         run=run,
@@ -58,7 +61,9 @@ def summarize(run: Run, thresholds: Mapping[str, float] | None = None) -> Summar
     )
 
 
-def assess(run: Run, cpu: CpuUsage, code: CodeSummary, limits: Thresholds) -> Assessment:
+def assess(
+    run: Run, cpu: CpuUsage, code: CodeSummary, limits: Thresholds, remedies: Remedies | None = None
+) -> Assessment:
     case = build_case(run, cpu, code, limits)
     if case is None:
         return Assessment((), Recommendation(), None)

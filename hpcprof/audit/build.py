@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hpcprof.analysis.remedies import Remedies
 from hpcprof.audit import sources as readers
 from hpcprof.audit.duplicates import mark_duplicates
 from hpcprof.audit.job_ranking import JobRanking
@@ -38,6 +39,7 @@ class AuditOptions:
     ask_sacct: bool | None = None
     thresholds: Mapping[str, float] | None = None  # of the findings in run folders
     progress: Progress = no_progress
+    remedies: Remedies | None = None  # for the fixes of those findings
 
 
 def audit(sources: Sequence[Path], options: AuditOptions | None = None) -> Audit:
@@ -108,7 +110,9 @@ def _gather(
         from hpcprof.audit import runs as run_folders  # slow to load, and often not needed
 
         for folder in folders:
-            runs += run_folders.read_folder(folder, table, options.thresholds, options.progress)
+            runs += run_folders.read_folder(
+                folder, table, options.thresholds, options.progress, options.remedies
+            )
         runs = run_folders.distinct(runs)
     look_up = bool(runs) and not files and options.ask_sacct is None
     if look_up:

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcprof.analysis.model import CpuUsage
+from hpcprof.analysis.remedies import Remedies
 from hpcprof.analysis.summary import summarize
 from hpcprof.audit import job_id
 from hpcprof.audit.dump.dates import from_unix
@@ -42,7 +43,11 @@ class Measured:
 
 
 def read_folder(
-    folder: Path, table: JobTable, thresholds: Mapping[str, float] | None, progress: Progress
+    folder: Path,
+    table: JobTable,
+    thresholds: Mapping[str, float] | None,
+    progress: Progress,
+    remedies: Remedies | None = None,
 ) -> list[Measured]:
     closed: list[OSError] = []
     paths = list(find_runs(folder, closed.append))
@@ -55,7 +60,7 @@ def read_folder(
     runs = []
     for path in progress(paths, "Reading runs"):
         try:
-            runs.append(_measure(path, thresholds))
+            runs.append(_measure(path, thresholds, remedies))
         # These are other people's folders: whatever is wrong with one must not hide the rest.
         except Exception as error:
             cause = error if isinstance(error, HpcprofError) else repr(error)
@@ -63,9 +68,11 @@ def read_folder(
     return runs
 
 
-def _measure(path: Path, thresholds: Mapping[str, float] | None) -> Measured:
+def _measure(
+    path: Path, thresholds: Mapping[str, float] | None, remedies: Remedies | None
+) -> Measured:
     run = read_run(path)
-    summary = summarize(run, thresholds)
+    summary = summarize(run, thresholds, remedies)
     cause = next((found for found in summary.findings if found.severity != "info"), None)
     profiled = Profiled(
         path=str(path),

@@ -125,6 +125,7 @@ def _checked_format(args: argparse.Namespace) -> str:
 
 
 def _options(args: argparse.Namespace) -> AuditOptions:
+    from hpcprof.analysis.remedies import Remedies
     from hpcprof.audit.build import AuditOptions
     from hpcprof.audit.policy import Policy
     from hpcprof.config import load_config
@@ -146,6 +147,7 @@ def _options(args: argparse.Namespace) -> AuditOptions:
         policy=policy,
         ask_sacct=args.sacct,
         thresholds=config.thresholds,
+        remedies=Remedies(config.remedies),
         progress=with_progress,
     )
 

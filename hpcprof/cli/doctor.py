@@ -35,12 +35,14 @@ def main(argv: Sequence[str]) -> int:
     options = build_parser().parse_args(argv)
     output.chosen_format(options)
 
+    from hpcprof.analysis.remedies import Remedies
     from hpcprof.config import Config, load_config
     from hpcprof.slurm.doctor import Check, examine
     from hpcprof.slurm.interpreter import python_on_path
 
     try:
         config = load_config()
+        Remedies(config.remedies)
         files = ", ".join(map(str, config.files))
         said = f"Defaults come from {files}." if files else "No config file, and none is needed."
         first = Check("config", "ok", said)
