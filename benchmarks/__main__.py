@@ -12,6 +12,7 @@ BENCHMARKS = {
     "accuracy": "Accuracy",
     "line_shares": "Shares of time per line",
     "answers": "Cores per line, and the prediction",
+    "diagnosis": "Diagnosis",
     "logger_cost": "The logger's own cost",
     "other_languages": "The cost in other languages",
     "slowdown": "Slowdown from line profiling",

@@ -1,0 +1,1 @@
+"""Scores the first warning on jobs whose true cause is known."""
