@@ -224,7 +224,9 @@ def _edges(log: Samples, profile: NodeProfile | None, elapsed: float) -> Floats:
     windows = profile.windows if profile else ()
     width = max((each.end_seconds - each.start_seconds for each in windows), default=0.0)
     width = max(width, times[-1] / _MOST_INTERVALS)
-    nearest = np.searchsorted((times[:-1] + times[1:]) / 2, np.arange(0, times[-1] - width / 2, width))
+    nearest = np.searchsorted(
+        (times[:-1] + times[1:]) / 2, np.arange(0, times[-1] - width / 2, width)
+    )
     return np.unique(np.concatenate([times[:1], times[nearest], times[-1:]]))
 
 
@@ -273,7 +275,10 @@ def _share_of_threads_spinning(node: Node) -> float:
 def _workers_share_of_waits(node: Node, workers: Sequence[Worker]) -> float:
     names = {worker.process.name for worker in workers}
     held = [
-        (wait.held_up_seconds, row.name in names or wait.kind in (kinds.FILE_LOCK, kinds.PIPE_WRITE))
+        (
+            wait.held_up_seconds,
+            row.name in names or wait.kind in (kinds.FILE_LOCK, kinds.PIPE_WRITE),
+        )
         for row in (node.waits.waiters if node.waits else ())
         for wait in row.waits
         if wait.kind != kinds.STORAGE

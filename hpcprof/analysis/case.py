@@ -101,7 +101,9 @@ class Case:
         """Processes' figures lack their last moments, so the whole stops at that point too."""
         account, seen = self.account, sum(process.cpu_seconds for process in self.processes)
         last = max((worker.process.end_seconds for worker in self.workers), default=math.inf)
-        watched = float(account.cores @ (account.seconds * (account.start + account.end < 2 * last)))
+        watched = float(
+            account.cores @ (account.seconds * (account.start + account.end < 2 * last))
+        )
         return cpu_seconds / (max(seen, watched) or 1.0)
 
     @cached_property
@@ -131,7 +133,10 @@ class Case:
     @property
     def starved(self) -> bool:
         """It got so little of a crowded node that its start-up cannot be told from its work."""
-        wanted, got = self.account.total(self.account.useful), self.account.total(self.account.cores)
+        wanted, got = (
+            self.account.total(self.account.useful),
+            self.account.total(self.account.cores),
+        )
         return wanted > max(0.7, 4 * got) and got * self.logged_seconds < 1
 
     @property

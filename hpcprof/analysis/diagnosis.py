@@ -32,14 +32,21 @@ def diagnose(case: Case) -> list[Ranked]:
     left = Ledger(case.account)
     causes = ENDINGS if case.elapsed < TOO_SHORT_SECONDS else CAUSES
     found = _merged([each for cause in causes for each in cause(case, left)])
-    excused = sum(each.core_seconds for each in found if each.id in ("smt", "gpu"))
-    capacity = max(float(case.account.cpus @ case.account.seconds) - excused, 1e-9)
+    capacity = max(float(case.account.cpus @ case.account.seconds) - left.excused, 1e-9)
     faults = [each for each in found if each.kind in ("idle", "waste")]
     faults.sort(key=lambda each: -each.core_seconds)
     ranked = [
-        *(Ranked(each, own) for each in found if each.kind == "ending" and (own := each.severity(case))),
+        *(
+            Ranked(each, own)
+            for each in found
+            if each.kind == "ending" and (own := each.severity(case))
+        ),
         *(_with_doubt(case, each) for each in _rank_faults(case, faults, capacity)),
-        *(Ranked(each, "info") for each in found if each.kind == "excuse" and each.is_notable(case)),
+        *(
+            Ranked(each, "info")
+            for each in found
+            if each.kind == "excuse" and each.is_notable(case)
+        ),
     ]
     return sorted(ranked, key=lambda each: each.severity == "info")
 
@@ -47,7 +54,9 @@ def diagnose(case: Case) -> list[Ranked]:
 def _merged(explanations: Sequence[Explanation]) -> list[Explanation]:
     """One of each id, with the cost of them all and the facts of the costliest."""
     return [
-        replace(max(same, key=lambda e: e.core_seconds), cost=np.sum([e.cost for e in same], axis=0))
+        replace(
+            max(same, key=lambda e: e.core_seconds), cost=np.sum([e.cost for e in same], axis=0)
+        )
         for same in grouped(explanations, lambda each: each.id).values()
     ]
 
@@ -63,7 +72,9 @@ def _rank_faults(case: Case, faults: Sequence[Explanation], capacity: float) -> 
         is_large = share >= 1 - limits.cpu_target and each.is_notable(case)
         if own := each.severity(case):
             yield Ranked(each, own)
-        elif usual != "info" and (each is faults[0] or (is_large and share >= 0.25 * (1 - efficiency))):
+        elif usual != "info" and (
+            each is faults[0] or (is_large and share >= 0.25 * (1 - efficiency))
+        ):
             yield Ranked(each, usual)
         elif is_large and each.id != "low-efficiency":
             yield Ranked(each, "info")

@@ -13,6 +13,7 @@ from hpcprof.collect.model import Floats
 class Ledger:
     def __init__(self, account: Account) -> None:
         self._left = {part: seconds.copy() for part, seconds in account.parts.items()}
+        self.excused = 0.0  # core-seconds that the job is not judged on
 
     def of(self, *parts: str) -> Floats:
         return np.asarray(np.sum([self._left[part] for part in parts], axis=0))
@@ -26,12 +27,13 @@ class Ledger:
             taken += amount
         return taken
 
+    def excuse(self, parts: Sequence[str], most: Floats) -> Floats:
+        taken = self.take(parts, most)
+        self.excused += float(taken.sum())
+        return taken
+
     def take_share(self, parts: Sequence[str], share: Floats | Mask | float) -> Floats:
         return np.asarray(sum(self.take([part], self._left[part] * share) for part in parts))
-
-    def take_total(self, parts: Sequence[str], total: float, weights: Floats) -> Floats:
-        """So many core-seconds in all, of which the time is known only as a weight for each slice."""
-        return self.take(parts, spread(total, weights, self.of(*parts)))
 
     def take_delay(self, parts: Sequence[str], most: Floats) -> Floats:
         """For time that lengthens the job: the cores that stood idle meanwhile are lost to it too.
@@ -52,5 +54,7 @@ def spread(total: float, weights: Floats, room: Floats) -> Floats:
         open_weights = weights * (placed < room)
         if open_weights.sum() <= 0:
             break
-        placed = np.minimum(placed + (total - placed.sum()) * open_weights / open_weights.sum(), room)
+        placed = np.minimum(
+            placed + (total - placed.sum()) * open_weights / open_weights.sum(), room
+        )
     return placed

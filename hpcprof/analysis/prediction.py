@@ -68,7 +68,9 @@ def _need_of_a_task(case: Case) -> Floats:
 
 
 def _busiest_share(tasks: Sequence[Task]) -> float:
-    by_rank = [sum(t.cpu_seconds for t in same) for same in grouped(tasks, lambda t: t.rank).values()]
+    by_rank = [
+        sum(t.cpu_seconds for t in same) for same in grouped(tasks, lambda t: t.rank).values()
+    ]
     at_once = most_at_once(task.span for task in tasks)
     if len(by_rank) < at_once:  # separate steps, each its own rank 0
         return 1 / at_once

@@ -10,14 +10,56 @@ from typing import NamedTuple
 
 # Calls that ask whether something has happened, and return at once.
 _CHECKS = frozenset(
-    "empty full qsize poll ready done running successful is_alive is_set locked exists isfile "
-    "isdir is_file getsize listdir glob get_nowait Test test Testall Testany Iprobe iprobe "
-    "query".split()
+    [
+        "empty",
+        "full",
+        "qsize",
+        "poll",
+        "ready",
+        "done",
+        "running",
+        "successful",
+        "is_alive",
+        "is_set",
+        "locked",
+        "exists",
+        "isfile",
+        "isdir",
+        "is_file",
+        "getsize",
+        "listdir",
+        "glob",
+        "get_nowait",
+        "Test",
+        "test",
+        "Testall",
+        "Testany",
+        "Iprobe",
+        "iprobe",
+        "query",
+    ]
 )
 # A loop on the clock alone is how people make a job busy on purpose, so clocks are no check.
-_NEUTRAL = frozenset("all any len sum list time monotonic perf_counter now sleep Path join".split())
-_STARTS = frozenset("submit apply_async map_async starmap_async remote start Popen".split())
-_AWAITS = frozenset("result get join wait communicate".split())
+_NEUTRAL = frozenset(
+    [
+        "all",
+        "any",
+        "len",
+        "sum",
+        "list",
+        "time",
+        "monotonic",
+        "perf_counter",
+        "now",
+        "sleep",
+        "Path",
+        "join",
+    ]
+)
+_STARTS = frozenset(
+    ["submit", "apply_async", "map_async", "starmap_async", "remote", "start", "Popen"]
+)
+_AWAITS = frozenset(["result", "get", "join", "wait", "communicate"])
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 

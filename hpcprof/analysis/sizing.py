@@ -12,7 +12,13 @@ from hpcprof.analysis.model import Prediction, Recommendation
 from hpcprof.analysis.prediction import best_size, predict, why_not_size_down
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.usage import fullest_node, peak_memory, requested_memory
-from hpcprof.analysis.wording import memory_rounded, sbatch_memory, sbatch_time, time_rounded, tradeoff
+from hpcprof.analysis.wording import (
+    memory_rounded,
+    sbatch_memory,
+    sbatch_time,
+    time_rounded,
+    tradeoff,
+)
 from hpcprof.collect.model import Request
 from hpcprof.slurm.values import parse_time_limit
 from hpcprof.text import plural
@@ -135,7 +141,9 @@ def smaller_request(need: Need, advice: Recommendation) -> str | None:
     kept = ["--nodes", "--ntasks", "--cpus-per-task"]
     # Memory that comes with each CPU would go with it.
     kept += ["--mem"] * bool(current.request.memory_per_cpu_bytes)
-    kept += ["--time"] * bool(limit and advice.time and (parse_time_limit(advice.time) or 0) > limit)
+    kept += ["--time"] * bool(
+        limit and advice.time and (parse_time_limit(advice.time) or 0) > limit
+    )
     options = (directive.removeprefix("#SBATCH ") for directive in advice.directives)
     cost = 1 - advice.core_hours_saved * 3600 / (current.allocated * need.elapsed)
     return f"{' '.join(o for o in options if o.split('=')[0] in kept)} ({tradeoff(longer, cost)})"

@@ -11,11 +11,11 @@ from hpcprof.analysis.code import summarize_code
 from hpcprof.analysis.code_model import CodeSummary
 from hpcprof.analysis.commands import build_commands
 from hpcprof.analysis.core_time import core_time
+from hpcprof.analysis.diagnosis import diagnose, in_words
 from hpcprof.analysis.model import CpuUsage, Finding, Recommendation, Summary
 from hpcprof.analysis.notes import usage_notes
-from hpcprof.analysis.diagnosis import diagnose, in_words
-from hpcprof.analysis.sizing import Need, need_of, recommend, smaller_request
 from hpcprof.analysis.remedies import Remedies
+from hpcprof.analysis.sizing import Need, need_of, recommend, smaller_request
 from hpcprof.analysis.thresholds import Thresholds, thresholds_from
 from hpcprof.analysis.timeline import build_timeline
 from hpcprof.analysis.verdict import verdict
@@ -64,7 +64,7 @@ def summarize(
 def assess(
     run: Run, cpu: CpuUsage, code: CodeSummary, limits: Thresholds, remedies: Remedies | None = None
 ) -> Assessment:
-    case = build_case(run, cpu, code, limits)
+    case = build_case(run, cpu, code, limits, remedies)
     if case is None:
         return Assessment((), Recommendation(), None)
     ranked = diagnose(case)

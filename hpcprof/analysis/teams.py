@@ -83,14 +83,18 @@ def _spinning_shares(run: Run, code: CodeSummary) -> _Shares:
     with_mpi = {(p.node, p.pid) for node in run.nodes for p in node.processes if p.mpi}
     for entry in code.processes:
         if (entry.node, entry.pid) in with_mpi:
-            lines = [(code.lines[each.index].source or "", each.cpu_seconds) for each in entry.lines]
+            lines = [
+                (code.lines[each.index].source or "", each.cpu_seconds) for each in entry.lines
+            ]
             waited = sum(seconds for source, seconds in lines if MPI_WAIT.search(source))
             shares[entry.node, entry.pid] = waited / (sum(s for _, s in lines) or 1.0)
     for node in run.nodes:
         by_pid = grouped(node.native.threads if node.native else (), lambda row: row.pid)
         for process in node.processes:
             if rows := by_pid.get(process.pid):
-                share = sum(r.spinning_seconds for r in rows) / (sum(r.cpu_seconds for r in rows) or 1)
+                share = sum(r.spinning_seconds for r in rows) / (
+                    sum(r.cpu_seconds for r in rows) or 1
+                )
                 shares[node.name, process.pid] = min(share, 1.0)
     return shares
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hpcprof.analysis.code_model import CodeSummary
-from hpcprof.analysis.model import CpuUsage, Finding
 from hpcprof.analysis.core_time import sees_spinning
 from hpcprof.analysis.diagnosis import TOO_SHORT_SECONDS
+from hpcprof.analysis.model import CpuUsage, Finding
 from hpcprof.analysis.thresholds import Thresholds
-from hpcprof.analysis.usage import elapsed_seconds, observed
+from hpcprof.analysis.usage import elapsed_seconds
 from hpcprof.analysis.wording import where
 from hpcprof.analysis.workers import has_spinning_threads, processes_of
 from hpcprof.collect.model import Run

@@ -2,44 +2,36 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
-from hpcprof.analysis.code_model import Line
-from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
-from hpcprof.analysis.causes.serial_code import SerialCode, serial_id
+from hpcprof.analysis.account import IDLE
+from hpcprof.analysis.case import Case
 from hpcprof.analysis.causes.pools import pools
+from hpcprof.analysis.causes.serial_code import SerialCode, serial_id
+from hpcprof.analysis.explanation import Explanation, Words
+from hpcprof.analysis.ledger import Ledger
 from hpcprof.analysis.python_loops import awaits_in_its_loop
+from hpcprof.analysis.wording import (
+    idle,
+    where,
+)
 
 _SHELL_LOOP = re.compile(r"\bdo\b(?:(?!\bdone\b).)*[^&]&\s(?:(?!\bdone\b).)*\bwait\b", re.DOTALL)
 
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     account = case.account
-    led = np.bincount(account.stack + 1, account.seconds * case.is_serial, len(account.stacks) + 1)[1:]
+    led = np.bincount(account.stack + 1, account.seconds * case.is_serial, len(account.stacks) + 1)[
+        1:
+    ]
     awaits = [
-        seconds > 0.02 * case.elapsed and _awaits(case, stack.innermost.file, stack.innermost.line, stack.is_shell)
+        seconds > 0.02 * case.elapsed
+        and _awaits(case, stack.innermost.file, stack.innermost.line, stack.is_shell)
         for stack, seconds in zip(account.stacks, led, strict=True)
     ]
     when = np.array([*awaits, False])[account.stack] & case.is_serial
@@ -49,7 +41,8 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         even = [
             process
             for pool in pools(case)
-            if pool.parent_cores < 0.25 and pool.workers[0].cpu_seconds < 3 * pool.workers[1].cpu_seconds
+            if pool.parent_cores < 0.25
+            and pool.workers[0].cpu_seconds < 3 * pool.workers[1].cpu_seconds
             for process in pool.workers
         ]
         together = account.alive(even) > 1.5

@@ -2,32 +2,29 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 import math
-import os
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
+from hpcprof.analysis.account import IDLE
 from hpcprof.analysis.case import ONE_CORE, Case
-from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
+from hpcprof.analysis.ledger import Ledger
+from hpcprof.analysis.wording import (
+    at,
+    idle,
+)
+from hpcprof.analysis.workers import (
+    span,
+)
+from hpcprof.collect.model import Floats
 from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+from hpcprof.text import listed
+from hpcprof.units import MIB
 
 
 def pending_steps(case: Case) -> tuple[Floats, Floats]:
@@ -56,7 +53,12 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         return
     after = account.start >= account.end[blocked].max()
     last = float(account.mean(account.engaged, blocked))
-    is_same = after & (running > 0) & (running <= running[blocked].max()) & (account.engaged <= ONE_CORE * last)
+    is_same = (
+        after
+        & (running > 0)
+        & (running <= running[blocked].max())
+        & (account.engaged <= ONE_CORE * last)
+    )
     # A step that waits while there is no room for one more is in an ordinary queue.
     has_room = case.judged - account.engaged >= 0.5 * account.engaged / np.maximum(running, 1)
     if account.mean(has_room, blocked) > 0.5:

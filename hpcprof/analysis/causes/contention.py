@@ -2,32 +2,20 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
-import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
-from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.account import IDLE
+from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+from hpcprof.analysis.teams import shortfall
+from hpcprof.analysis.wording import (
+    idle,
+)
+from hpcprof.text import plural
 
 
 def knock_on(case: Case, left: Ledger) -> Iterator[Explanation]:
@@ -47,8 +35,13 @@ def knock_on(case: Case, left: Ledger) -> Iterator[Explanation]:
             seconds = max(seconds, queued * (at_once - 1))
             if team.kind == "ranks":
                 seconds = min(seconds, 2 * sum(work) * (stretch - 1) * stretch)
-            elif stretch > 1 + case.limits.contention_share and team.unevenness < case.limits.imbalance_share:
-                seconds = max(seconds, (stretch - 1) * sum(p.cpu_seconds for p in team.processes) * at_once)
+            elif (
+                stretch > 1 + case.limits.contention_share
+                and team.unevenness < case.limits.imbalance_share
+            ):
+                seconds = max(
+                    seconds, (stretch - 1) * sum(p.cpu_seconds for p in team.processes) * at_once
+                )
         if seconds > 0.01 * case.elapsed:
             room = np.minimum(left.of("spinning", *IDLE), case.places_in(team) * account.seconds)
             cost += left.take(("spinning", *IDLE), spread(seconds, room, room))
@@ -65,12 +58,18 @@ class Contention(Explanation):
 
     def _wanted_and_got(self, case: Case) -> tuple[float, float]:
         account = case.account
-        return account.total(account.useful + account.cores_in("spinning")), account.total(account.cores)
+        return account.total(account.useful + account.cores_in("spinning")), account.total(
+            account.cores
+        )
 
     def is_notable(self, case: Case) -> bool:
         wanted, got = self._wanted_and_got(case)
         lost = max(wanted - got, self.core_seconds / case.logged_seconds)
-        return wanted >= 0.5 and lost >= case.limits.contention_share * wanted and self.core_seconds > 0
+        return (
+            wanted >= 0.5
+            and lost >= case.limits.contention_share * wanted
+            and self.core_seconds > 0
+        )
 
     def words(self, case: Case) -> Words:
         wanted, got = self._wanted_and_got(case)

@@ -2,33 +2,30 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
 import re
-
-import numpy as np
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis.case import Case
+from hpcprof.analysis.causes.overhead import (
+    seconds_on,
+    take_overhead,
+    useful_seconds,
+)
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
-from hpcprof.analysis.causes.overhead import caller_of, cpu_seconds, seconds_on, stacks_in, take_overhead, useful_seconds
+from hpcprof.analysis.ledger import Ledger
+from hpcprof.analysis.wording import (
+    at,
+    wasted,
+    where,
+)
+from hpcprof.analysis.workers import (
+    is_python,
+)
+from hpcprof.collect.model import Process
+from hpcprof.units import format_duration
 
 _JVM_COLLECTORS = re.compile(r"GC Thread|G1 |VM Thread|Z(Worker|Driver)|Shenandoah|ParGC|GC task")
 _FIXES = {
@@ -39,7 +36,9 @@ _FIXES = {
 
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
-    sampled = sum(node.native.collecting_seconds or 0.0 for node in case.account.nodes if node.native)
+    sampled = sum(
+        node.native.collecting_seconds or 0.0 for node in case.account.nodes if node.native
+    )
     forced, line = seconds_on(case, r"\bgc\.collect\(")
     threads = sum(
         row.cpu_seconds
@@ -52,7 +51,13 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     seconds = max(sampled, forced, in_jvm)
     if (cost := take_overhead(case, left, seconds)) is not None:
         is_forced = forced > 0.5 * seconds
-        yield Collecting("garbage-collection", cost, seconds, line if is_forced else None, in_jvm > 0.25 * seconds)
+        yield Collecting(
+            "garbage-collection",
+            cost,
+            seconds,
+            line if is_forced else None,
+            in_jvm > 0.25 * seconds,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +71,13 @@ class Collecting(Explanation):
         program = blame.busiest_program(case, self.cost)
         line = self.forced_at or blame.working_place(case, program, self.cost).line
         share = min(self.seconds / useful_seconds(case), 1.0)
-        who = "The JVM's collector" if self.in_jvm else "gc.collect()" if self.forced_at else "The collector"
+        who = (
+            "The JVM's collector"
+            if self.in_jvm
+            else "gc.collect()"
+            if self.forced_at
+            else "The collector"
+        )
         return Words(
             f"{share:.0%} of the job's CPU time goes to collecting garbage{at(line)}: "
             f"{wasted(self.core_seconds)}.",

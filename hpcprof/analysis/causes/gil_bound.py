@@ -2,32 +2,24 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
-import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
+from hpcprof.analysis.account import IDLE
 from hpcprof.analysis.case import ONE_CORE, Case
-from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+from hpcprof.analysis.ledger import Ledger
+from hpcprof.analysis.wording import (
+    at,
+    idle,
+)
+from hpcprof.analysis.workers import (
+    Worker,
+    label,
+)
 
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
@@ -52,7 +44,9 @@ class GilBound(Explanation):
         worker, account = self.workers[0], case.account
         seconds, place = worker.process.thread_cpu_seconds, blame.leading_place(case, self.cost)
         busy = blame.busy_place(case, [worker.process]).line
-        remedy = case.remedies.past_the_gil(blame.suspect(case, place, [worker.process], worker.peers))
+        remedy = case.remedies.past_the_gil(
+            blame.suspect(case, place, [worker.process], worker.peers)
+        )
         return Words(
             f"{max(worker.peers, 2)} threads take turns on one core, because Python runs one "
             f"thread at a time (the GIL): {idle(self.core_seconds)}.",

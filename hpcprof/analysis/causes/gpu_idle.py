@@ -2,32 +2,32 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 import math
-import os
-import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
-from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.account import IDLE
+from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
+from hpcprof.analysis.ledger import Ledger
 from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+from hpcprof.analysis.wording import (
+    at,
+    sentences,
+)
+from hpcprof.analysis.workers import (
+    is_pool_worker,
+    lifetime,
+    most_at_once,
+    ready_seconds,
+    span,
+)
+from hpcprof.collect.model import Process
+from hpcprof.text import plural
+from hpcprof.units import format_bytes, format_percent
 
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
@@ -37,15 +37,15 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     means = [[gpu.busy_mean or 0.0 for gpu in node.gpus] for node in account.nodes]
     in_use = np.array([sum(each >= limits.gpu_warning for each in node) for node in means])
     shares = np.array([min(sum(node) / limits.cpu_critical, len(node)) for node in means])
-    allowed = np.minimum(in_use * limits.cpus_per_gpu, [node.allocated_cpus for node in account.nodes])
+    allowed = np.minimum(
+        in_use * limits.cpus_per_gpu, [node.allocated_cpus for node in account.nodes]
+    )
     excused = (allowed * np.minimum(shares / np.maximum(in_use, 1), 1))[account.node]
-    # A thread that waits for a GPU does so on the CPU.
-    yield BesideGpu("gpu", left.take((*IDLE, "spinning"), excused * account.seconds))
+    left.excuse((*IDLE, "spinning"), excused * account.seconds)
     loaders = _busy_loaders(case)
     is_starved = bool(loaders) and 0.01 <= max(busy) < limits.cpu_critical
-    if case.run.request.gpus or not case.run.job.slurm_job_id and max(busy) >= 0.01:
-        if is_starved or min(busy) < limits.gpu_warning and case.run.request.gpus:
-            yield IdleGpu("gpu-idle", 0 * account.seconds, loaders)
+    if is_starved or (case.run.request.gpus and min(busy) < limits.gpu_warning):
+        yield IdleGpu("gpu-idle", 0 * account.seconds, loaders)
 
 
 def _busy_loaders(case: Case) -> list[Process]:
@@ -53,17 +53,6 @@ def _busy_loaders(case: Case) -> list[Process]:
     pool = [worker.process for worker in case.leaves if is_pool_worker(worker.process)]
     working = sum(map(ready_seconds, pool)) >= 0.6 * sum(map(lifetime, pool))
     return pool if pool and working else []
-
-
-@dataclass(frozen=True, eq=False)
-class BesideGpu(Explanation):
-    kind = "excuse"
-
-    def is_notable(self, case: Case) -> bool:
-        return False
-
-    def words(self, case: Case) -> Words:
-        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +68,13 @@ class IdleGpu(Explanation):
         unused = sum(mean < min(case.limits.gpu_warning, max(busy) / 2) for mean in busy)
         memory = max(gpu.memory_peak_bytes or 0 for node in case.run.nodes for gpu in node.gpus)
         shown = ", ".join(map(format_percent, busy[:8])) + ", ..." * (len(busy) > 8)
-        evidence = f"Mean use of each GPU: {shown}. The most memory on one was {format_bytes(memory)}."
+        evidence = (
+            f"Mean use of each GPU: {shown}. The most memory on one was {format_bytes(memory)}."
+        )
         if max(busy) < 0.01:
-            check = " (torch.cuda.is_available())" * any("torch" in t for t in case.run.sources.values())
+            check = " (torch.cuda.is_available())" * any(
+                "torch" in t for t in case.run.sources.values()
+            )
             return Words(
                 f"The job held {plural(len(busy), 'GPU')} and did not compute there.",
                 evidence,
@@ -112,13 +105,17 @@ class IdleGpu(Explanation):
         remedy = case.remedies.more_workers(blame.suspect(case, place, self.loaders, count))
         fix = remedy.text
         if count >= case.cpus_per_task - 1:
-            wanted = min(math.ceil(count / (case.gpu_busy or 1)) + 1, case.run.nodes[0].machine_cpus or 1)
+            wanted = min(
+                math.ceil(count / (case.gpu_busy or 1)) + 1, case.run.nodes[0].machine_cpus or 1
+            )
             fix = "Make the loading cheaper, such as by preparing the data once beforehand"
             if wanted > case.cpus_per_task:
                 fix += f", or request --cpus-per-task={wanted} and start {wanted - 1} workers"
         return Words(
             f"{message}its {plural(count, 'loader worker')}.",
-            sentences(evidence, f"The loading is busy throughout{at(slowest, ', most of all at')}."),
+            sentences(
+                evidence, f"The loading is busy throughout{at(slowest, ', most of all at')}."
+            ),
             fix,
             remedy.line or slowest or place.line,
         )

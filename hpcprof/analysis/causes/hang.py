@@ -2,33 +2,30 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
-import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis.account import IDLE, ratio
+from hpcprof.analysis.case import Case
+from hpcprof.analysis.causes.io_wait import waits_for_files
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
+from hpcprof.analysis.ledger import Ledger
 from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
 from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
+from hpcprof.analysis.wording import (
+    at,
+    idle,
+    sentences,
+)
+from hpcprof.analysis.workers import (
+    is_pool_worker,
+    label,
+)
 from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
-from hpcprof.analysis.causes.io_wait import waits_for_files
+from hpcprof.units import format_duration
 
 # A pool that polls for a dead worker averages under _SILENT_CORES, and peaks under _AWAKE_CORES.
 _SILENT_CORES = 0.08
@@ -49,7 +46,9 @@ def silent_since(case: Case) -> float | None:
     active = account.useful + ratio(waits_for_files(case), account.seconds) - case.sampler_cores
     # One sample of a line may catch a sleeping job at a busy instant, so intervals are judged whole.
     _, interval = np.unique(account.end + 2 * end * account.node, return_inverse=True)
-    active = ratio(np.bincount(interval, active * account.seconds)[interval], account.end - account.start)
+    active = ratio(
+        np.bincount(interval, active * account.seconds)[interval], account.end - account.start
+    )
     awake = (account.start < end - _DYING_SECONDS) & (active >= _AWAKE_CORES * case.lanes)
     since = float(account.end[awake].max(initial=0.0))
     is_long = end - since >= max(case.limits.stalled_share * end, 1.0)
@@ -68,7 +67,9 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         if wait.waiter.name in living and wait.held_up_seconds >= silence / 3
     ]
     # A reader that is starved is the victim of a writer that is stuck.
-    wait = min(long, key=lambda each: each.kind not in (kinds.PIPE_WRITE, kinds.PIPE_OPEN), default=None)
+    wait = min(
+        long, key=lambda each: each.kind not in (kinds.PIPE_WRITE, kinds.PIPE_OPEN), default=None
+    )
     if case.run.job.state == "RUNNING" and wait and wait.kind == kinds.TIMER:
         return
     if (cost := left.take_share(IDLE, case.account.start >= since)).any():

@@ -2,33 +2,34 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis.account import IDLE, ratio
+from hpcprof.analysis.case import Case
+from hpcprof.analysis.causes.pools import Pool, pools
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
 from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
-from hpcprof.analysis.causes.pools import Pool, pools
+from hpcprof.analysis.wording import (
+    at,
+    idle,
+    sentences,
+    wasted,
+    where,
+)
+from hpcprof.analysis.workers import (
+    OPENMP,
+    is_pool_worker,
+    is_python,
+)
+from hpcprof.collect.model import Process
+from hpcprof.units import format_duration
 
 _LOST = ("spinning", *IDLE)
 
@@ -77,7 +78,11 @@ class Straggler(Explanation):
         if node:
             name, others = f"each rank on {node}", [m for m in others if m.process.node != node]
         mean = sum(member.work for member in others) / len(others)
-        load = f"{busiest.work / mean:.1f}x the work of" if mean > busiest.work / 50 else "all the work, unlike"
+        load = (
+            f"{busiest.work / mean:.1f}x the work of"
+            if mean > busiest.work / 50
+            else "all the work, unlike"
+        )
         rest = f"the other {noun}" if len(others) == 1 else f"the other {len(others)} on average"
         spins = float(case.account.cores_in("spinning") @ self.cost) > 0.3 * self.core_seconds
         busy = blame.working_place(case, [busiest.process], self.cost).line
@@ -90,7 +95,8 @@ class Straggler(Explanation):
                 f"The {len(works)} {noun}s were seen to work for between {format_duration(works[-1])} "
                 f"and {format_duration(works[0])}.",
                 f"The straggler is mostly at {where(busy)}." if busy and not busy.shell else "",
-                f"The others wait in {'MPI' if team.kind == 'ranks' else 'their runtime'}, which spins and so looks busy." * spins,
+                f"The others wait in {'MPI' if team.kind == 'ranks' else 'their runtime'}, which spins and so looks busy."
+                * spins,
             ),
             _fix(team, node, line),
             line,
@@ -114,14 +120,22 @@ def _fix(team: Team, node: str | None, line: Line | None) -> str:
         )
     if team.kind == "ranks":
         return "Divide the work between the ranks by its cost, not by its count, or deal it out in turn"
-    if team.kind == "threads" and not OPENMP.isdisjoint(process.loaded_libraries or ()) and not is_python(process):
+    if (
+        team.kind == "threads"
+        and not OPENMP.isdisjoint(process.loaded_libraries or ())
+        and not is_python(process)
+    ):
         return "Share out the loop's iterations as threads come free, with schedule(dynamic) or schedule(guided)"
     return _smaller_pieces(process, line)
 
 
 def _smaller_pieces(process: Process, line: Line | None) -> str:
     source, how = (line and line.source) or "", ""
-    if is_pool_worker(process) and re.search(r"\.(star)?map\(", source) and "chunksize=1" not in source:
+    if (
+        is_pool_worker(process)
+        and re.search(r"\.(star)?map\(", source)
+        and "chunksize=1" not in source
+    ):
         how = " (chunksize=1)"
     elif process.name == "R":
         how = " (mc.preschedule = FALSE, or parLapplyLB)"

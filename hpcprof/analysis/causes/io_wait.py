@@ -2,33 +2,27 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
+from hpcprof.analysis.account import ratio
 from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
-from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+from hpcprof.analysis.ledger import Ledger
 from hpcprof.analysis.usage import observed, total
+from hpcprof.analysis.waits import waits
+from hpcprof.analysis.wording import (
+    at,
+    idle,
+)
+from hpcprof.collect.model import Floats
+from hpcprof.record import wait_files as kinds
+from hpcprof.units import MIB, format_bytes, format_duration
 
 # Some network file systems put a thread to ordinary sleep, so traffic counts as evidence too.
 # Importing a large library reads less than this in a second.
@@ -51,7 +45,9 @@ def waits_for_files(case: Case) -> Floats:
     if longest in _NOT_FOR_FILES or longest.startswith(kinds.PIPE):
         return account.parts["storage"]
     waits_often = _switches(case) > _WAITS_A_SECOND * case.elapsed
-    moves_data = account.traffic >= (_LIGHT_BYTES_A_SECOND if waits_often else _HEAVY_BYTES_A_SECOND)
+    moves_data = account.traffic >= (
+        _LIGHT_BYTES_A_SECOND if waits_often else _HEAVY_BYTES_A_SECOND
+    )
     asleep = np.maximum(1 - account.useful - account.elsewhere, 0) * account.seconds * moves_data
     return np.maximum(account.parts["storage"], asleep)
 
@@ -104,7 +100,9 @@ def _fix(case: Case, place: Place, writes: bool, in_small_pieces: bool) -> str:
     if re.search(r"sync|oflag", text, re.IGNORECASE) or blame.line_matching(case, r"O_D?SYNC"):
         return f"Sync once at the end, not after every write: write in larger batches{local}"
     if not in_small_pieces:
-        return f"Move less data: keep it compressed and {'write' if writes else 'read'} it once{local}"
+        return (
+            f"Move less data: keep it compressed and {'write' if writes else 'read'} it once{local}"
+        )
     if writes:
         return f"Write fewer, larger pieces to fewer files, and drop any fsync after each{local}"
     return f"Pack the many small files into a few large ones (tar, HDF5), and read in large pieces{local}"

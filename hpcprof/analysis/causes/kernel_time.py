@@ -2,32 +2,22 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
-import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
-from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.account import USEFUL
+from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+from hpcprof.analysis.ledger import Ledger
+from hpcprof.analysis.wording import (
+    at,
+    sentences,
+    wasted,
+)
+from hpcprof.units import MIB, format_bytes, format_duration
 
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
@@ -51,7 +41,10 @@ class KernelTime(Explanation):
         # No copy of data is this slow, so the calls are tiny or are not for data at all.
         has_traffic = moved > 0.1 * MIB * self.seconds
         if case.share_of_work(sum(process.cpu_seconds for process in case.processes)) < 0.5:
-            cause, fix = "Most of the work was done by processes that lasted only a moment.", "Do more in each process, and start fewer"
+            cause, fix = (
+                "Most of the work was done by processes that lasted only a moment.",
+                "Do more in each process, and start fewer",
+            )
         elif has_traffic:
             cause = f"The job read and wrote {format_bytes(moved)}."
             fix = "Read and write in larger blocks, through a buffer, and open each file once"

@@ -2,36 +2,33 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
 import re
-
-import numpy as np
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
 from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
-from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
+from hpcprof.analysis.waits import Wait, waits
+from hpcprof.analysis.wording import (
+    at,
+    idle,
+    sentences,
+    where,
+)
+from hpcprof.analysis.workers import (
+    OPENMP,
+)
+from hpcprof.collect.model import Process
 from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
-
+from hpcprof.units import format_percent
 
 _LOCK = re.compile(r"lock|acquire|mutex|sem(aphore)?\b", re.IGNORECASE)
-_DATABASE = re.compile(r"\.(execute\w*|commit|to_sql|read_sql\w*)\(|sqlite|psql|mysql", re.IGNORECASE)
+_DATABASE = re.compile(
+    r"\.(execute\w*|commit|to_sql|read_sql\w*)\(|sqlite|psql|mysql", re.IGNORECASE
+)
 # The kernel shows these as locks too, but the worker has nothing to do until another is done.
 _NO_WORK_YET = re.compile(r"barrier|\.(get|wait|join|result|recv|map|put)\(", re.IGNORECASE)
 
@@ -52,13 +49,21 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
             if not is_named and (is_gil or _NO_WORK_YET.search(source)):
                 continue
             # One thread alone on a futex is asleep, as in Java's Thread.sleep.
-            if sum(worker.peers for worker in workers) < 2 or (account.mean(account.useful) < 0.3 and not is_named):
+            if sum(worker.peers for worker in workers) < 2 or (
+                account.mean(account.useful) < 0.3 and not is_named
+            ):
                 continue
         elif wait.kind != kinds.FILE_LOCK and not is_database and not _LOCK.search(source):
             continue
         room = left.of("waiting")
-        waited = spread(wait.held_up_seconds / max(case.watched_share, 0.5), room * account.during(processes), room)
-        yield LockWait("lock-wait", left.take_delay(["waiting"], waited), wait, place, is_database, processes)
+        waited = spread(
+            wait.held_up_seconds / max(case.watched_share, 0.5),
+            room * account.during(processes),
+            room,
+        )
+        yield LockWait(
+            "lock-wait", left.take_delay(["waiting"], waited), wait, place, is_database, processes
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +75,18 @@ class LockWait(Explanation):
 
     def words(self, case: Case) -> Words:
         line, wait, account = self.place.line, self.wait, case.account
-        what = "the database" if self.is_database else "a lock on a file" if wait.kind == kinds.FILE_LOCK else "a lock"
-        in_openmp = not OPENMP.isdisjoint(self.processes[0].loaded_libraries or ()) if self.processes else False
+        what = (
+            "the database"
+            if self.is_database
+            else "a lock on a file"
+            if wait.kind == kinds.FILE_LOCK
+            else "a lock"
+        )
+        in_openmp = (
+            not OPENMP.isdisjoint(self.processes[0].loaded_libraries or ())
+            if self.processes
+            else False
+        )
         if self.is_database:
             fix = "Do the work outside the transaction and write the results in one batch, or give each worker a database of its own"
         elif wait.kind == kinds.FILE_LOCK:

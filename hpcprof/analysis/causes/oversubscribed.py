@@ -2,33 +2,34 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 import math
-import os
-import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis.account import IDLE, ratio
+from hpcprof.analysis.case import Case
 from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.core_time import sees_spinning
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger, spread
 from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
-from hpcprof.analysis.core_time import sees_spinning
+from hpcprof.analysis.wording import (
+    sentences,
+    wasted,
+)
+from hpcprof.analysis.workers import (
+    Worker,
+    has_spinning_threads,
+    is_python,
+    most_at_once,
+    span,
+)
+from hpcprof.collect.model import Node
+from hpcprof.text import plural
+
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     account = case.account
@@ -37,7 +38,10 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     least = np.where(account.cores > 0.85 * account.cpus, account.cpus + 1.3, 1.9 * account.cpus)
     least = np.where(account.cpus == 1, 1.6, least)
     crowded = account.runnable > np.maximum(case.limits.threads_per_core * account.cpus, least)
-    shares = ratio(np.bincount(account.node, account.seconds * crowded), np.bincount(account.node, account.seconds))
+    shares = ratio(
+        np.bincount(account.node, account.seconds * crowded),
+        np.bincount(account.node, account.seconds),
+    )
     if case.cpu.beyond_allocation:
         crowded = account.cores > account.cpus
     elif shares.max() < 0.3:
@@ -54,13 +58,17 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     if is_lopsided:
         # The other nodes wait for the one that is slowed.
         others = shares[account.node] < 0.1
-        then = np.minimum(account.covered(list(zip(account.start[crowded], account.end[crowded], strict=True))), 1)
+        then = np.minimum(
+            account.covered(list(zip(account.start[crowded], account.end[crowded], strict=True))), 1
+        )
         slower = 1 - node.allocated_cpus / threads
         weights = then * others * left.of(*IDLE, "spinning")
         most = slower * float((account.cpus * account.seconds * others) @ then)
-        cost += left.take_total(("spinning", *IDLE), most, weights)
+        cost += left.take(("spinning", *IDLE), spread(most, weights, weights))
     is_unseen = spins and not sees_spinning(case.run)
-    yield Oversubscribed("oversubscribed", cost, node, threads, float(shares.max()), workers, is_lopsided, is_unseen)
+    yield Oversubscribed(
+        "oversubscribed", cost, node, threads, float(shares.max()), workers, is_lopsided, is_unseen
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +90,13 @@ class Oversubscribed(Explanation):
 
     def words(self, case: Case) -> Words:
         cpus, (cause, fix, line) = self.node.allocated_cpus, self._cause(case)
-        who = self.node.name if self.is_lopsided else "Each node" if len(case.run.nodes) > 1 else "The job"
+        who = (
+            self.node.name
+            if self.is_lopsided
+            else "Each node"
+            if len(case.run.nodes) > 1
+            else "The job"
+        )
         evidence = f"For {self.share:.0%} of the job there were {self.threads / cpus:.1f} runnable threads a core."
         if case.cpu.beyond_allocation:
             effect = " and takes CPUs that were not allocated to it"
@@ -120,14 +134,22 @@ class Oversubscribed(Explanation):
             return f"{ranks} ranks ran there.", fix, blame.origin_of(case, "srun")
         if threads > 1 and (processes > 1 or has_spinning_threads(workers[0].process)):
             each = max(cpus // processes, 1)
-            held = [n for n, value in workers[0].process.variables.items() if n.endswith("_NUM_THREADS") and value != str(each)]
+            held = [
+                n
+                for n, value in workers[0].process.variables.items()
+                if n.endswith("_NUM_THREADS") and value != str(each)
+            ]
             setting = " ".join(f"{name}={each}" for name in held or ["OMP_NUM_THREADS"])
             fix = f"export {setting} before the program starts"
-            if not has_spinning_threads(workers[0].process) and workers[0].process.loaded_libraries is not None:
+            if (
+                not has_spinning_threads(workers[0].process)
+                and workers[0].process.loaded_libraries is not None
+            ):
                 fix = f"give each {plural(each, 'thread')}"
             return (
                 f"{plural(processes, 'process', 'processes')} ran {threads} threads{' each' * (processes > 1)}.{whole}",
-                f"Keep processes times threads at {cpus}: {fix}" + f", and start {cpus} workers" * (processes > cpus),
+                f"Keep processes times threads at {cpus}: {fix}"
+                + f", and start {cpus} workers" * (processes > cpus),
                 blame.line_matching(case, r"_NUM_THREADS\b.*=|set_num_threads\("),
             )
         count = "len(os.sched_getaffinity(0))" if in_python else "$(nproc)"

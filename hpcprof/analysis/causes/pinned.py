@@ -2,33 +2,35 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
 import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis.account import IDLE
+from hpcprof.analysis.case import Case
 from hpcprof.analysis.code_model import Line
-from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
 from hpcprof.analysis.core_time import reach_at
+from hpcprof.analysis.explanation import Explanation, Words
+from hpcprof.analysis.ledger import Ledger
+from hpcprof.analysis.wording import (
+    idle,
+    sentences,
+    where,
+)
+from hpcprof.analysis.workers import (
+    Worker,
+    is_python,
+    label,
+    most_at_once,
+    span,
+)
+from hpcprof.collect.model import Process
+from hpcprof.groups import grouped
+from hpcprof.text import listed, plural
 
 _BINDING = ("OMP_PROC_BIND", "OMP_PLACES", "KMP_AFFINITY", "GOMP_CPU_AFFINITY")
 
@@ -117,9 +119,13 @@ class Pinned(Explanation):
 
     def _fix(self, case: Case) -> str:
         process, request = self.process, case.run.request
-        if found := blame.line_matching(case, r"\b(taskset|numactl|sched_setaffinity|cpu_affinity)\b"):
+        if found := blame.line_matching(
+            case, r"\b(taskset|numactl|sched_setaffinity|cpu_affinity)\b"
+        ):
             name = re.findall(r"taskset|numactl|sched_setaffinity|cpu_affinity", found.source or "")
-            return f"Remove the {name[0]} at {where(found)}: Slurm has already chosen the job's CPUs"
+            return (
+                f"Remove the {name[0]} at {where(found)}: Slurm has already chosen the job's CPUs"
+            )
         variables = process.variables
         if binding := [f"{name}={variables[name]}" for name in _BINDING if name in variables]:
             return (

@@ -2,33 +2,28 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
-import re
-
-import numpy as np
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
-from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.account import IDLE
+from hpcprof.analysis.case import Case
+from hpcprof.analysis.causes.serial_code import SerialCode, serial_id
 from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
+from hpcprof.analysis.ledger import Ledger
 from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
+from hpcprof.analysis.wording import (
+    sentences,
+)
+from hpcprof.analysis.workers import (
+    is_python,
+    lifetime,
+    ready_seconds,
+)
+from hpcprof.collect.model import Process
 from hpcprof.groups import grouped
 from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
-from hpcprof.analysis.causes.serial_code import SerialCode, serial_id
+from hpcprof.units import format_percent
 
 _SATURATED = 0.75
 _HELD_UP_SHARE = 0.25
@@ -41,7 +36,8 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         name: [worker.process for worker in workers]
         for name, workers in programs.items()
         if all(worker.peers == 1 for worker in workers)
-        and sum(ready_seconds(w.process) for w in workers) >= _SATURATED * sum(lifetime(w.process) for w in workers)
+        and sum(ready_seconds(w.process) for w in workers)
+        >= _SATURATED * sum(lifetime(w.process) for w in workers)
     }
     for wait in waits(case.run):
         if not wait.kind.startswith(kinds.PIPE) or (wait.held_up_share or 0) < _HELD_UP_SHARE:
@@ -53,7 +49,11 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
             if name != wait.waiter.name
         }
         # The stage that it waits for may itself be waiting for the slow one.
-        name = wait.peer if wait.peer in beside else max(beside, key=lambda n: beside[n] @ account.seconds, default=None)
+        name = (
+            wait.peer
+            if wait.peer in beside
+            else max(beside, key=lambda n: beside[n] @ account.seconds, default=None)
+        )
         if name and beside[name] @ account.seconds >= 0.5 * waiting @ account.seconds:
             when = account.during(saturated[name]) * (waiting > 0)
             cost = left.take_share(IDLE, when)

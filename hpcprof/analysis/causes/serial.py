@@ -2,33 +2,32 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
-import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
+from hpcprof.analysis.account import IDLE, Mask, ratio
 from hpcprof.analysis.blame import Place
 from hpcprof.analysis.case import ONE_CORE, Case
-from hpcprof.analysis.code_model import Line
-from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
 from hpcprof.analysis.causes.serial_code import SerialCode, serial_id
+from hpcprof.analysis.explanation import Explanation, Words
+from hpcprof.analysis.ledger import Ledger
+from hpcprof.analysis.wording import (
+    sentences,
+    where,
+)
+from hpcprof.analysis.workers import (
+    OPENMP,
+    START_UP_CPU_SECONDS,
+    Worker,
+    is_pool_worker,
+    is_python,
+    lifetime,
+    ready_seconds,
+)
+from hpcprof.collect.model import Process
 
 # A thread that is busy for this much of its process's life is what the others wait for.
 _SATURATED = 0.8
@@ -43,12 +42,17 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     threads = account.alive((w.process for w in starved), (w.threads for w in starved))
     when |= account.engaged < 0.8 * np.minimum(threads, case.judged)
     # A job's first moments are always serial, and on a crowded node they take seconds.
-    begun = np.minimum(START_UP_CPU_SECONDS * ratio(account.useful, account.cores) / np.maximum(account.end, 1e-9), 1)
+    begun = np.minimum(
+        START_UP_CPU_SECONDS * ratio(account.useful, account.cores) / np.maximum(account.end, 1e-9),
+        1,
+    )
     left.take_share(IDLE, when * begun * (account.start == 0) * (not when.all()))
     spins = account.cores_in("spinning")
     all_others_spin = spins >= 0.8 * np.maximum(spins + account.useful - case.lanes, 1)
     cost = left.take_share(IDLE, when) + left.take_share(["spinning"], when & all_others_spin)
-    share = np.minimum(ratio(cost, np.maximum(case.judged - account.useful, 1e-3) * account.seconds), 1)
+    share = np.minimum(
+        ratio(cost, np.maximum(case.judged - account.useful, 1e-3) * account.seconds), 1
+    )
     yield Serial(serial_id(case, when), cost, np.where(share > 0.7, 1.0, share))
 
 
@@ -90,9 +94,12 @@ class Serial(SerialCode):
         return Words(
             self.runs_on(case, place, name),
             sentences(
-                f"The longest line in that time is {where(line)}." if line and not place.dominates else "",
+                f"The longest line in that time is {where(line)}."
+                if line and not place.dominates
+                else "",
                 _caller(place),
-                self.the_rest(case) or f"On average {case.account.total(case.account.cores):.1f} cores were busy.",
+                self.the_rest(case)
+                or f"On average {case.account.total(case.account.cores):.1f} cores were busy.",
                 threads,
                 f"It is held to that by {remedy.setting}." if remedy.setting else "",
             ),

@@ -2,33 +2,19 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
-import re
+from dataclasses import dataclass
 
 import numpy as np
 
-from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
+from hpcprof.analysis.account import Mask
 from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
-from hpcprof.analysis.code_model import Line
-from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
-
+from hpcprof.analysis.case import Case
+from hpcprof.analysis.explanation import Explanation
+from hpcprof.analysis.wording import (
+    idle,
+    where,
+)
+from hpcprof.collect.model import Floats
 
 # Libraries that start a thread for each core on import make any job look parallel for a moment.
 _PARALLEL_SHARE, _PARALLEL_SECONDS = 0.08, 0.3
@@ -49,12 +35,16 @@ class SerialCode(Explanation):
         share = case.account.share_of_time(self.when)
         return share >= case.limits.serial_share
 
-    def runs_on(self, case: Case, place: Place, program: str | None = None, alone: bool = False) -> str:
+    def runs_on(
+        self, case: Case, place: Place, program: str | None = None, alone: bool = False
+    ) -> str:
         """``train.py:41 runs on 1 of 16 cores for 77% of the job: 8.1 idle core-hours.``"""
         account, line = case.account, place.line if place.dominates else None
         part = place.share if line else 1.0
         working = self.when * (account.useful >= 0.3)
-        count = 1.0 if alone else account.total(np.minimum(case.lanes, account.useful / 0.8), working)
+        count = (
+            1.0 if alone else account.total(np.minimum(case.lanes, account.useful / 0.8), working)
+        )
         count = max(round(count), 1)
         who = where(line) if line else "The job"
         who += ", with what it calls," * (place.with_callees and line is not None)

@@ -2,33 +2,29 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
-import re
-
-import numpy as np
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis.case import Case
+from hpcprof.analysis.causes.overhead import (
+    cpu_seconds,
+    seconds_on,
+    stacks_in,
+    take_overhead,
+    useful_seconds,
+)
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
-from hpcprof.analysis.causes.overhead import caller_of, cpu_seconds, seconds_on, stacks_in, take_overhead, useful_seconds
+from hpcprof.analysis.ledger import Ledger
+from hpcprof.analysis.wording import (
+    at,
+    wasted,
+)
+from hpcprof.analysis.workers import (
+    is_python,
+)
+from hpcprof.units import MIB, format_bytes, format_duration
 
 _PICKLERS = r"/(pickle|copyreg|numpy_pickle\w*|reductions?)\.py|cloudpickle|/dill/|/serializ\w+\.py"
 # These call the pickler's C code, which has no frame of its own.
@@ -36,7 +32,9 @@ _CHANNELS = r"multiprocessing/(connection|queues)\.py|loky/backend/queues\.py"
 
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
-    sampled = sum(node.native.serializing_seconds or 0.0 for node in case.account.nodes if node.native)
+    sampled = sum(
+        node.native.serializing_seconds or 0.0 for node in case.account.nodes if node.native
+    )
     polling = set(stacks_in(case, _CHANNELS, r"(empty|poll|wait|get_nowait)$"))
     stacks = set(stacks_in(case, _PICKLERS) + stacks_in(case, _CHANNELS)) - polling
     own, line = seconds_on(case, r"\b(pickle|dill|cloudpickle)\.(dump|load)s?\(")
@@ -57,7 +55,9 @@ class Serializing(Explanation):
         in_python = not program or is_python(program[0])
         moved = float(account.traffic @ account.seconds) / 2
         if self.own_line:
-            fix = "Load or save the data once, outside the loop, or keep it as arrays (npy, Parquet)"
+            fix = (
+                "Load or save the data once, outside the loop, or keep it as arrays (npy, Parquet)"
+            )
         elif in_python:
             fix = (
                 "Pass less with each task: give the workers large data once, as a global or through "
@@ -70,7 +70,8 @@ class Serializing(Explanation):
             f"{'pickling' if in_python else 'serializing'} data"
             f"{'' if self.own_line else ' between its processes'}{at(line)}: {wasted(self.core_seconds)}.",
             f"Packing and unpacking took {format_duration(self.seconds)}."
-            + f" About {format_bytes(moved)} passed between them." * (moved > MIB and not self.own_line),
+            + f" About {format_bytes(moved)} passed between them."
+            * (moved > MIB and not self.own_line),
             fix,
             line,
         )

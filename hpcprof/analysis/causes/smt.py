@@ -2,32 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
-import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-import numpy as np
-
-from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
-from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.account import IDLE
+from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+from hpcprof.analysis.ledger import Ledger
+from hpcprof.text import plural
 
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
@@ -38,7 +20,7 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     one_a_core = physical > 1 and account.mean(busy > 1.15 * each, busy) < 0.1
     theirs = each if fills_them and one_a_core else case.judged
     if (theirs < account.cpus).any():
-        cost = left.take(IDLE, (account.cpus - theirs) * account.seconds)
+        cost = left.excuse(IDLE, (account.cpus - theirs) * account.seconds)
         looks_idle = account.mean(busy / account.cpus) < case.limits.cpu_warning
         yield SecondThreads("smt", cost, fills_them and looks_idle)
 

@@ -2,36 +2,37 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis import blame, native
+from hpcprof.analysis.account import USEFUL, ratio
+from hpcprof.analysis.case import Case
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+from hpcprof.analysis.ledger import Ledger
 from hpcprof.analysis.polling import polling_stacks
-from hpcprof.analysis import native
+from hpcprof.analysis.wording import (
+    at,
+    wasted,
+    where,
+)
+from hpcprof.analysis.workers import (
+    BLAS,
+    OPENMP,
+    is_python,
+)
+from hpcprof.collect.model import Process
+from hpcprof.units import format_duration
 
-_RUNTIMES = (("BLAS", r"blas|mkl|blis"), ("OpenMP", r"omp"), ("MPI", r"mpi|mca_|open-pal|uc[pts]|fabric|psm"))
+_RUNTIMES = (
+    ("BLAS", r"blas|mkl|blis"),
+    ("OpenMP", r"omp"),
+    ("MPI", r"mpi|mca_|open-pal|uc[pts]|fabric|psm"),
+)
 
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
@@ -39,11 +40,20 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     polling = {stack for node in case.run.profile.nodes for stack in polling_stacks(case.run, node)}
     if polled := sum(stack.sampled.cpu_seconds for stack in polling):
         spun = left.of("spinning")
-        share = min(polled * account.mean(ratio(account.useful + account.cores_in("spinning"), account.cores), spun) / max(spun.sum(), 1e-9), 1.0)
+        share = min(
+            polled
+            * account.mean(
+                ratio(account.useful + account.cores_in("spinning"), account.cores), spun
+            )
+            / max(spun.sum(), 1e-9),
+            1.0,
+        )
         place = blame.place_by(case, lambda stack: stack.sampled.cpu_seconds * (stack in polling))
         yield Polling("spinning", left.take_share(["spinning"], share), polled, place.line)
     spun = np.bincount(account.node, left.of("spinning"))
-    busy = np.bincount(account.node, (account.useful + account.cores_in("spinning")) * account.seconds)
+    busy = np.bincount(
+        account.node, (account.useful + account.cores_in("spinning")) * account.seconds
+    )
     # Even a healthy team spins a little at each barrier, so a node's spinning counts only if it is much.
     is_much = ratio(spun, busy) >= case.limits.spinning_share
     if is_much.any():
@@ -92,7 +102,9 @@ class Spinning(Explanation):
                 fix = f"Parallelise the code between its OpenMP loops, or make each loop larger. Until then set OMP_NUM_THREADS={each}"
         else:
             who = "Threads spin while they wait"
-            fix = "Have them block while they wait, on a condition or a pipe, and not yield in a loop"
+            fix = (
+                "Have them block while they wait, on a condition or a pipe, and not yield in a loop"
+            )
         return Words(
             f"{who} for {self.share:.0%} of the CPU time: {wasted(self.core_seconds)}.",
             f"Of the {account.total(account.cores, self.cost):.1f} cores that looked busy, "
@@ -107,7 +119,9 @@ def _runtime(case: Case, process: Process | None) -> tuple[str | None, str]:
     """Which kind of library spins, and its name. Yielding is in the C library, on its behalf."""
     for row in sorted(native.libraries(case.run), key=lambda row: -(row.spinning_seconds or 0.0)):
         for runtime, pattern in _RUNTIMES if row.spinning_seconds and row.path else ():
-            if re.match(rf"(lib|mca_)\w*?({pattern})|mca_(?={pattern})", row.library) or (runtime == "MPI" and row.library.startswith("mca_")):
+            if re.match(rf"(lib|mca_)\w*?({pattern})|mca_(?={pattern})", row.library) or (
+                runtime == "MPI" and row.library.startswith("mca_")
+            ):
                 return runtime, row.library
     loaded = set(process.loaded_libraries or ()) if process else set()
     if process and process.mpi:

@@ -2,33 +2,25 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
-from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.account import IDLE, USEFUL, ratio
+from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
+from hpcprof.analysis.ledger import Ledger
 from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
+from hpcprof.analysis.wording import (
+    idle,
+    sentences,
+    where,
+)
 from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
-
+from hpcprof.units import format_duration
 
 _MANY_STEPS, _MOST_SECONDS_A_STEP = 10, 1.0
 # Less sleep than this in an interval is the rounding of its CPU time.
@@ -49,7 +41,9 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         share *= asleep < 0.7  # the work may be on a node that was not seen
     cost = left.take_share(IDLE, share)
     wait = next((each for each in held if each.held_up_seconds), None)
-    yield Stalled("stalled", cost, account.share_of_time(share), account.mean(asleep, cost) > 0.7, wait)
+    yield Stalled(
+        "stalled", cost, account.share_of_time(share), account.mean(asleep, cost) > 0.7, wait
+    )
 
 
 @dataclass(frozen=True, eq=False)

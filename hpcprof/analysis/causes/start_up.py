@@ -2,34 +2,34 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
 import re
-
-import numpy as np
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis.case import Case
+from hpcprof.analysis.causes.overhead import (
+    caller_of,
+    cpu_seconds,
+    stacks_in,
+    take_overhead,
+    useful_seconds,
+)
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
-from hpcprof.analysis.causes.overhead import caller_of, cpu_seconds, seconds_on, stacks_in, take_overhead, useful_seconds
+from hpcprof.analysis.ledger import Ledger
 from hpcprof.analysis.model import Command
+from hpcprof.analysis.wording import (
+    at,
+    sentences,
+    wasted,
+)
+from hpcprof.analysis.workers import (
+    is_pool_worker,
+    lifetime,
+)
+from hpcprof.groups import grouped
+from hpcprof.units import format_duration
 
 _IMPORTING = r"importlib\._bootstrap|multiprocessing/spawn\.py|/site\.py"
 _COMPILERS = r"numba/core/|llvmlite/|jax/_src/(compiler|interpreters)|torch/_(dynamo|inductor)"
@@ -44,7 +44,11 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         yield Compiling("start-up", cost, seconds, line)
     account = case.account
     brief = _brief_seconds(case)
-    command = max(case.commands, key=lambda each: each.cpu_seconds * ((each.count or _REPEATED) >= _REPEATED), default=None)
+    command = max(
+        case.commands,
+        key=lambda each: each.cpu_seconds * ((each.count or _REPEATED) >= _REPEATED),
+        default=None,
+    )
     runs = _runs(case, command)
     if brief < case.limits.overhead_share * useful_seconds(case):
         return
@@ -58,7 +62,9 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     in_kernel = float(account.kernel.sum()) * min(brief / useful_seconds(case), 1.0)
     usual = runs * (case.remedies.start_up_seconds(command.name) or 0.0) if command else 0.0
     importing = cpu_seconds(stacks_in(case, _IMPORTING))
-    seconds = min(max(loading + in_kernel, importing, usual, _before_own_code(case, brief, command)), brief)
+    seconds = min(
+        max(loading + in_kernel, importing, usual, _before_own_code(case, brief, command)), brief
+    )
     if (cost := take_overhead(case, left, seconds)) is not None:
         yield Starting("start-up", cost, seconds, command, runs)
 
@@ -68,7 +74,9 @@ def _brief_seconds(case: Case) -> float:
     lasting = 0.0
     for alike in grouped(case.processes, lambda p: (p.node, p.name, p.forked)).values():
         whole = max(p.end_seconds for p in alike) - min(p.start_seconds for p in alike)
-        lasting += sum(p.cpu_seconds for p in alike if lifetime(p) >= whole / _REPEATED and lifetime(p) > 0.5)
+        lasting += sum(
+            p.cpu_seconds for p in alike if lifetime(p) >= whole / _REPEATED and lifetime(p) > 0.5
+        )
     return (1 - case.share_of_work(lasting)) * (case.cpu.seconds or 0.0)
 
 
@@ -83,7 +91,9 @@ def _before_own_code(case: Case, brief: float, command: Command | None) -> float
     """What brief Pythons used outside the user's lines. Most of a start is over before a sample."""
     if command is None or not command.name.startswith("python") or not case.library_stacks:
         return 0.0
-    imports = {k for k, line in case.lines.items() if re.match(r"\s*(import|from) ", line.source or "")}
+    imports = {
+        k for k, line in case.lines.items() if re.match(r"\s*(import|from) ", line.source or "")
+    }
     stacks = (s for s in case.account.stacks if not s.is_shell and s.innermost[:2] not in imports)
     own = sum(stack.sampled.cpu_seconds for stack in stacks)
     # What was sampled, and was not importing, says how much of the rest to believe.
@@ -104,7 +114,9 @@ class Starting(Explanation):
         is_pool = len(pools) > self.runs / 2 and name.startswith("python")
         line = blame.leading_place(case, self.cost).line
         if is_pool:
-            line = blame.line_matching(case, r"(Pool|Executor|Process|Parallel|DataLoader)\(") or line
+            line = (
+                blame.line_matching(case, r"(Pool|Executor|Process|Parallel|DataLoader)\(") or line
+            )
             name, fix = "new workers", "Make the pool once, outside the loop, and reuse it"
             if line and "DataLoader" in (line.source or ""):
                 fix = "Pass persistent_workers=True to the DataLoader"
@@ -114,7 +126,16 @@ class Starting(Explanation):
                 fix = "Start the workers once, as a pool, and reuse them for all the items"
         else:
             origin = blame.origin_of(case, name)
-            line = origin if origin and (line is None or line.shell or origin.file != line.file and "import" in (line.source or "")) else line
+            line = (
+                origin
+                if origin
+                and (
+                    line is None
+                    or line.shell
+                    or (origin.file != line.file and "import" in (line.source or ""))
+                )
+                else line
+            )
             fix = (
                 f"Start {name} once for many items, not once for each: pass it a batch, or move "
                 "the loop inside it"

@@ -2,32 +2,32 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
-import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
-from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.account import IDLE
+from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
+from hpcprof.analysis.ledger import Ledger
+from hpcprof.analysis.wording import (
+    at,
+    idle,
+    sentences,
+)
+from hpcprof.analysis.workers import (
+    is_pool_worker,
+    is_python,
+    lifetime,
+    most_at_once,
+    ready_seconds,
+    span,
+)
+from hpcprof.collect.model import Process
 from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+from hpcprof.text import plural
 
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
@@ -42,7 +42,9 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         order = np.argsort(count)
         median = count[order][np.searchsorted(np.cumsum(cost[order]), cost.sum() / 2)]
         nodes = np.count_nonzero(np.bincount(account.node, cost))
-        yield TooFew("too-few-workers", cost, round(float(median)), nodes, blame.busiest_program(case, cost))
+        yield TooFew(
+            "too-few-workers", cost, round(float(median)), nodes, blame.busiest_program(case, cost)
+        )
 
 
 def single_worker(case: Case, left: Ledger) -> Iterator[Explanation]:
@@ -54,11 +56,22 @@ def single_worker(case: Case, left: Ledger) -> Iterator[Explanation]:
         process
         for process in pool
         if ready_seconds(process) >= 0.6 * lifetime(process)
-        and most_at_once(span(p) for p in siblings[process.node, process.parent_pid] if "resource_tracker" not in p.command) == 1
+        and most_at_once(
+            span(p)
+            for p in siblings[process.node, process.parent_pid]
+            if "resource_tracker" not in p.command
+        )
+        == 1
     ]
     when = account.during(alone) * (account.useful < 1.7 * case.lanes)
     if (cost := left.take_share(IDLE, when)).any():
-        yield TooFew("too-few-workers", cost, int(account.mean(case.lanes, when).__round__()), len({p.node for p in alone}), alone)
+        yield TooFew(
+            "too-few-workers",
+            cost,
+            int(account.mean(case.lanes, when).__round__()),
+            len({p.node for p in alone}),
+            alone,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +95,9 @@ class TooFew(Explanation):
             f"{plural(case.cpus - count, 'core has', 'cores have')} nothing to do: {idle(self.core_seconds)}.",
             sentences(
                 f"For {share:.0%} of the job {'it was' if count == 1 else 'they were all'} busy, and there were no more.",
-                f"The count comes from {remedy.setting}{at(remedy.line)}." if remedy.setting else "",
+                f"The count comes from {remedy.setting}{at(remedy.line)}."
+                if remedy.setting
+                else "",
             ),
             fix,
             remedy.line or place.line,

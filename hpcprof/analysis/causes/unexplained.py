@@ -2,32 +2,21 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
-import re
-
-import numpy as np
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
-from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.account import IDLE
+from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
+from hpcprof.analysis.ledger import Ledger
+from hpcprof.analysis.waits import waited_for, waits
+from hpcprof.analysis.wording import (
+    idle,
+    sentences,
+    where,
+)
+from hpcprof.text import plural
 
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
@@ -41,7 +30,10 @@ class Unexplained(Explanation):
 
     def words(self, case: Case) -> Words:
         account, line = case.account, blame.leading_place(case, self.cost).line
-        workers = account.total(account.alive((w.process for w in case.leaves), (w.peers for w in case.leaves)), self.cost)
+        workers = account.total(
+            account.alive((w.process for w in case.leaves), (w.peers for w in case.leaves)),
+            self.cost,
+        )
         part = max(self.by_part, key=self.by_part.__getitem__)
         doing = {
             "no-work": "Most of that time the other cores had no worker, or it had nothing to do.",
@@ -56,7 +48,9 @@ class Unexplained(Explanation):
             sentences(
                 f"About {plural(round(workers), 'worker')} existed meanwhile." * (workers >= 1.5),
                 doing[part],
-                f"The longest wait was {wait.waiter.name}'s, for {waited_for(wait)}." if wait else "",
+                f"The longest wait was {wait.waiter.name}'s, for {waited_for(wait)}."
+                if wait
+                else "",
                 f"The most idle time is at {where(line)}." if line else "",
             ),
             "See what each program waited for with `hpcprof report --table waits`",

@@ -2,34 +2,22 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-import math
-import os
-import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-import numpy as np
-
-from hpcprof.analysis import blame
-from hpcprof.analysis.account import HELD_UP, IDLE, USEFUL, Mask, ratio
-from hpcprof.analysis.blame import Place
-from hpcprof.analysis.case import ONE_CORE, Case
-from hpcprof.analysis.code_model import Line
+from hpcprof.analysis.account import IDLE
+from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.model import Severity
-from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import at, cores, idle, program_and_script, sbatch_memory, sbatch_time, sentences, wasted, where
-from hpcprof.analysis.workers import BLAS, OPENMP, START_UP_CPU_SECONDS, Task, Worker, has_spinning_threads, is_pool_worker, is_python, label, lifetime, most_at_once, ready_seconds, span
-from hpcprof.collect.model import Floats, Node, Process
-from hpcprof.groups import grouped
-from hpcprof.record import wait_files as kinds
-from hpcprof.text import listed, plural
-from hpcprof.units import MIB, format_bytes, format_duration, format_percent
 from hpcprof.analysis.gaps import uncounted_seconds
+from hpcprof.analysis.ledger import Ledger
+from hpcprof.analysis.model import Severity
 from hpcprof.analysis.usage import observed, total
+from hpcprof.analysis.wording import (
+    idle,
+)
+from hpcprof.collect.model import Node
+from hpcprof.text import listed
+
 
 def idle_nodes(case: Case) -> list[Node]:
     """Only nodes that were observed can be called idle, and only beside one that worked."""
@@ -72,6 +60,6 @@ class UnusedNodes(Explanation):
             f"{listed(self.names)} ran no work, and the job kept "
             f"{case.cpu.cores_busy_mean:.1f} of its {case.allocated} cores busy. Slurm starts the "
             "script on the first node only, and threads and process pools stay there.",
-            f"Start a program that can span nodes with srun, such as one that uses MPI",
+            "Start a program that can span nodes with srun, such as one that uses MPI",
             request=request,
         )

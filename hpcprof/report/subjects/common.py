@@ -13,7 +13,7 @@ from hpcprof.report.tables import Column, Table, pick
 from hpcprof.units import format_core_time, format_duration, format_percent
 
 MOST_REGIONS = 12
-FINDING_FIELDS = "id severity message evidence fix file line source"
+FINDING_FIELDS = "id severity message evidence fix file line source core_seconds"
 LINE_FIELDS = (
     "file line function source hits seconds cores_busy idle_core_seconds "
     "share wall_seconds own_wall_seconds own_cores_busy traced_seconds samples running_share"

@@ -6,7 +6,6 @@ from hpcprof.analysis import waits as analysis
 from hpcprof.analysis.model import Summary
 from hpcprof.analysis.processes import thread_groups
 from hpcprof.analysis.waits import Wait, waited_for
-from hpcprof.record import wait_files as kinds
 from hpcprof.report.cells import Places, number
 from hpcprof.report.document import Paragraph, Section
 from hpcprof.report.tables import Column, Table
