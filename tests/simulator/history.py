@@ -63,6 +63,11 @@ class Lived:
         return self.time(lambda act: act.on_cpu)
 
     @cached_property
+    def threads(self):
+        """How many each process has, by segment."""
+        return self.time(lambda act: 1)[:, 0].sum(axis=1).round()
+
+    @cached_property
     def cpu(self):
         return self.awake * self.share
 

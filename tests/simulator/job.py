@@ -20,6 +20,7 @@ class Team(NamedTuple):
     span: slice
     rest: Act  # what they do in a stage that gives them nothing else
     python: bool = False
+    serves: "Program | None" = None  # a pool, for whose life alone these threads exist
 
     def does(self, seconds, then=None):
         """Each act's seconds are one number, or an array by node, process and thread.
@@ -90,9 +91,9 @@ class Program:
     def every_thread(self):
         return self.main._replace(span=slice(0, self.width))
 
-    def threads(self, count, rest=acts.PARKED, name=None, python=False):
+    def threads(self, count, rest=acts.PARKED, name=None, **details):
         span = slice(self.width, self.width + count)
-        self.teams.append(Team(self, name or self.name, span, rest, python))
+        self.teams.append(Team(self, name or self.name, span, rest, **details))
         return self.teams[-1]
 
     def lineage(self):
@@ -185,19 +186,13 @@ class Job:
         return program, source
 
     def pool(self, parent, count, executor=False, command=None, **details):
-        for rest in acts.EXECUTOR_THREADS if executor else acts.POOL_THREADS:
-            parent.threads(1, rest, python=True)
         rest = acts.empty_queue(*(acts.EXECUTOR_GET if executor else acts.POOL_GET))
         details = {"forked": not command, "libraries": parent.libraries} | details
-        return self.child(
-            parent,
-            command or parent.command,
-            count=count,
-            python=True,
-            worker=True,
-            rest=rest,
-            **details,
-        )
+        details |= {"count": count, "python": True, "worker": True, "rest": rest}
+        pool = self.child(parent, command or parent.command, **details)
+        for rest in acts.EXECUTOR_THREADS if executor else acts.POOL_THREADS:
+            parent.threads(1, rest, python=True, serves=pool)
+        return pool
 
     def mpi(self, command, **details):
         """A rank on each CPU, which spins as it waits."""

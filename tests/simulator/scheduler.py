@@ -5,6 +5,7 @@ share of its time on each act. A node's history is then a sequence of those segm
 """
 
 from collections import defaultdict
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ def schedule(job, neighbours, noise, rng):
     last = {job.shell}.union(*(each.launchers for each in tasks))
     segments.append(machine.segment(0.0, last, [], np.ones(machine.size)))
     lengths = np.array([each.seconds for each in segments])[order]
-    clocks = 1 if job.nodes_keep_step else job.nodes
+    clocks = 1 if job.nodes_keep_step else max(len(each.nodes) for each in job.programs)
     speeds = rng.uniform(-1, 1, (clocks, 1)) + rng.uniform(-1, 1, (clocks, len(order)))
     ends = np.cumsum(lengths * (1 + noise / 2 * speeds), axis=1)
     elapsed = ends.max() + 0.02
@@ -163,6 +164,7 @@ class _Machine:
         for load in (stage or until_done()).loads:
             resting[self._of(load.team)] = 0
         teams = [team for each in self.job.programs if each in alive for team in each.teams]
+        teams = [team for team in teams if team.serves is None or team.serves in alive]
         parts = []
         for team, act, part in [*spent, *((t, t.rest, resting[self._of(t)]) for t in teams)]:
             if act.behind:
@@ -175,7 +177,7 @@ class _Machine:
     def by_node(self, segments):
         nodes = [[] for _ in range(self.job.nodes)]
         for program, threads in self.index.items():
-            spent = defaultdict(lambda shape=(len(segments), *threads.shape): np.zeros(shape))
+            spent = defaultdict(partial(np.zeros, (len(segments), *threads.shape)))
             for at, segment in enumerate(segments):
                 for team, act, part in segment.spent:
                     if team.program is program:

@@ -24,7 +24,7 @@ def columns(watch, held_up, sample_period):
         return sum((value(each) for each in programs), 0 * watch.times)
 
     def living(size):
-        return gauge(lambda each: watch.alive[each] * each.program.count * size(each.program))
+        return gauge(lambda each: watch.alive[each] * each.program.count * size(each))
 
     def sampled(weight):
         if sample_period is None:
@@ -33,7 +33,7 @@ def columns(watch, held_up, sample_period):
         return np.cumsum(np.minimum(watch.sampled(seconds, sample_period), cores * watch.widths))
 
     cores = watch.rows @ history.cores / watch.widths
-    processes = living(lambda program: 1)
+    processes = living(lambda each: 1)
     if_any = np.where(processes > 0, 1.0, np.nan)
     gpu = watch.rows @ history.total(lambda each: each.progress("gpu")) / watch.widths
     log = LogColumns(
@@ -45,9 +45,9 @@ def columns(watch, held_up, sample_period):
         write_bytes=inspected(lambda each: each.progress("write_bytes")).round(),
         cores_min=cores,
         cores_max=cores,
-        memory_bytes=living(lambda program: program.memory_bytes),
+        memory_bytes=living(lambda each: each.program.memory_bytes),
         processes=processes,
-        threads=living(lambda program: program.width),
+        threads=living(lambda each: each.threads[watch.segments]),
         running_threads=if_any * gauge(lambda each: watch.running[each].sum(axis=1)),
         blocked_threads=if_any * gauge(lambda each: watch.blocked[each].sum(axis=1)),
         unread_processes=gauge(lambda each: watch.unread[each].sum(axis=1)),

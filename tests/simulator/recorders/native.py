@@ -8,7 +8,7 @@ from hpcprof.record.native_files import LibraryRow, NativeFile, SymbolRow, Threa
 from tests.simulator.acts import COLLECTING, OVERHEADS, SERIALIZING, SPIN, WORK
 
 _REFUSAL = "kernel.perf_event_paranoid is 4"
-_MOST_THREADS = 256
+_MOST_THREADS = 512
 
 
 def sample_period(cores):

@@ -1,6 +1,7 @@
 """state.json, with the table of processes."""
 
 import re
+import zlib
 
 import numpy as np
 
@@ -113,6 +114,7 @@ def _processes(watch, each, rates, life, rows, seconds):
     low, high = each.first_cpu.min(axis=1).tolist(), (each.after_last_cpu.max(axis=1) - 1).tolist()
     named = _named_threads(program, threads)
     parent = history.of.get(program.parent)
+    present = each.threads[watch.segments[rows]]
     has_mpi = "libmpi" in program.libraries
     return [
         ProcessRow(
@@ -138,17 +140,43 @@ def _processes(watch, each, rates, life, rows, seconds):
             read_bytes=int(read[at]),
             write_bytes=int(written[at]),
             peak_rss_bytes=program.memory_bytes,
-            max_threads=program.width,
+            max_threads=int(present.max()),
             running_threads=running[at],
-            sleeping_threads=round(max(program.width - running[at] - blocked[at], 0), 2),
+            sleeping_threads=round(max(float(present.mean()) - running[at] - blocked[at], 0), 2),
             blocked_threads=blocked[at],
             thread_cpu_seconds=tuple(filter(None, busiest[at])),
             named_threads=tuple(sorted((n[at] for n in named), key=lambda row: -row.cpu_seconds)),
             voluntary_switches=int(switches[at]) if read_cpu[at] else None,
+            ties=_ties(history, each, at),
             affinity=[AffinityRow(round(start, 2), _cpu_list(low[at], high[at]))],
         )
         for at in range(program.count)
     ]
+
+
+def _ties(history, each, process):
+    """What a task was started with, and what it shares with its peers."""
+    program, rank = each.program, each.rank(process)
+    if rank is None or program.forked:
+        return None
+
+    def digest(*parts):
+        return f"{zlib.crc32(repr(parts).encode()):08x}"
+
+    has_mpi, has_peers = "libmpi" in program.libraries, "libpmix" in program.libraries
+    marks = {
+        "starts-mpi": has_mpi,
+        "names-rank": program.name == "bash",
+        "not-all-read": program.python or program.name == "java",
+    }
+    return {
+        "start": digest(program.command.format(rank=rank)),
+        "files": [],
+        "sockets": [digest("socket", rank)] * has_peers,
+        "shared_memory": [digest(history.node, program.step)] * has_peers,
+        "mpi_family": ("openmpi" if has_peers else "mpich") if has_mpi else None,
+        "code_marks": sorted(mark for mark, is_found in marks.items() if is_found),
+    }
 
 
 def _cpu_list(low, high):

@@ -160,7 +160,7 @@ def _tally(rows, watch, threads, held):
     key = program.name, is_subprocess, watch.history.line_of(each)
     sums = rows.setdefault(key, defaultdict(float))
     sums["processes"] += program.count * len(seen)
-    sums["threads"] += seconds.sum() * program.count * program.width
+    sums["threads"] += (watch.rows @ each.threads) @ (seconds > 0) * program.count
     occupied = threads.awake.sum(axis=2) + sum(held.values())
     sums["workers"] += seconds @ np.maximum(occupied, 1).sum(axis=1)
     for wait, part in threads.waits.items():
