@@ -39,6 +39,10 @@ def ratio(part: Floats, whole: Floats) -> Floats:
     return part / np.maximum(whole, _TINY)
 
 
+def sums(groups: Ints, values: Floats, count: int = 0) -> Floats:
+    return np.bincount(groups, values, count).astype(np.float64)
+
+
 @dataclass(frozen=True, eq=False)
 class Account:
     """Each array has a value for each slice."""
@@ -82,7 +86,7 @@ class Account:
         for index in range(len(self.nodes) if len(self.nodes) > 1 else 0):
             here = self.node == index
             ends, at = np.unique(self.end[here], return_inverse=True)
-            so_far = np.append(0, np.cumsum(np.bincount(at, (self.useful * self.seconds)[here])))
+            so_far = np.append(0, np.cumsum(sums(at, (self.useful * self.seconds)[here])))
             total += ~here * self._rates(np.append(0, ends), so_far, slice(None))
         return total
 
@@ -140,7 +144,7 @@ class Account:
         """A process was last seen at a reading, and ended on average halfway to the next."""
         return min(float(np.median(self.end - self.start)), 1.0) / 2
 
-    def mean(self, values: Floats, weights: Floats | Mask | None = None) -> float:
+    def mean(self, values: Floats | Mask, weights: Floats | Mask | None = None) -> float:
         """Over time, and over the nodes."""
         seconds = self.seconds if weights is None else self.seconds * weights
         return float(seconds @ values / max(seconds.sum(), _TINY))
@@ -148,18 +152,20 @@ class Account:
     def total(self, values: Floats, weights: Floats | Mask | None = None) -> float:
         """The mean over time of a figure for each node, summed over the nodes that have any."""
         seconds = self.seconds if weights is None else self.seconds * weights
-        sums, times = np.bincount(self.node, seconds * values), np.bincount(self.node, seconds)
+        sums, times = sums(self.node, seconds * values), sums(self.node, seconds)
         return float(sums.sum() / max(times.max(), _TINY))
 
     def share_of_time(self, weights: Floats | Mask) -> float:
         """On the node where it is greatest."""
-        times = np.bincount(self.node, self.seconds)
-        return float(np.bincount(self.node, self.seconds * weights).max() / times.max())
+        times = sums(self.node, self.seconds)
+        return float(sums(self.node, self.seconds * weights).max() / times.max())
 
 
 def build_account(run: Run, workers: Sequence[Worker]) -> Account | None:
     by_node = grouped(workers, lambda worker: worker.process.node)
-    nodes, stacks, columns = [], list[SampledStack](), []
+    nodes: list[Node] = []
+    stacks: list[SampledStack] = []
+    columns = []
     for node, log in observed(run):
         if np.isfinite(log.cpu_seconds[1:]).any():
             slices = _slices(run, node, log, by_node.get(node.name, []), stacks)
@@ -180,7 +186,8 @@ def _slices(
     widths = np.diff(edges)
 
     def gained(seconds: Floats) -> Floats:
-        return np.diff(np.interp(edges, log.seconds, np.append(0, np.cumsum(seconds))))
+        so_far: Floats = np.interp(edges, log.seconds, np.append(0, np.cumsum(seconds)))
+        return np.diff(so_far)
 
     demand = demand_of(node, log, workers, edges)
     raw = parts_by_interval(run, node, log, for_causes=True)
@@ -190,14 +197,16 @@ def _slices(
     used = np.minimum(used, np.maximum(node.allocated_cpus, cpu / widths)[at] * seconds)
     parts = {part: used * ratio(logged[part], cpu)[at] for part in (*USEFUL, "spinning")}
     idle = np.maximum(node.allocated_cpus * seconds - used, 0)
-    queued = np.minimum(used * np.maximum(ratio(demand.cores * widths, cpu) - 1, 0)[at], idle)
+    is_alone = np.array([*map(_runs_alone, stacks), False])[stack]
+    most = np.where(is_alone, np.maximum(seconds - used, 0), idle)
+    queued = _shared_out(np.maximum(demand.cores * widths - cpu, 0), at, used, most, idle)
     spun = np.maximum(ratio(logged["spinning"], cpu)[at], _share_of_threads_spinning(node))
     parts["spinning"] += queued * spun
     parts["queued"] = queued * (1 - spun)
     idle -= queued
     # Beside a busy worker, a monitor that sleeps is not one that is held up.
     logged["waiting"] *= np.where(cpu > 0.3 * widths, _workers_share_of_waits(node, workers), 1)
-    room = np.bincount(at, idle)
+    room = sums(at, idle)
     for part in ("storage", "waiting"):
         held = np.minimum(logged[part], room)
         parts[part] = idle * ratio(held, room)[at]
@@ -207,7 +216,7 @@ def _slices(
     traffic = np.nan_to_num(rate(log, log.read_bytes + log.write_bytes, edges))
     traffic[-1] = traffic[-2:].max()  # the last reading comes after the processes have ended
     return parts | {
-        "stack": stack,  # type: ignore[dict-item]
+        "stack": stack,
         "start": edges[at],
         "end": edges[at + 1],
         "seconds": seconds,
@@ -248,20 +257,35 @@ def _split(
     interval = np.minimum(np.searchsorted(edges, rows[:, 0]) - 1, len(widths) - 1)
     keys, row = np.unique(interval * len(stacks) + rows[:, 1].astype(int), return_inverse=True)
     at, stack = np.divmod(keys, max(len(stacks), 1))
-    seconds, used = np.bincount(row, rows[:, 2]), np.bincount(row, rows[:, 3])
-    led = np.bincount(at, seconds, len(widths))
+    seconds, used = sums(row, rows[:, 2]), sums(row, rows[:, 3])
+    led = sums(at, seconds, len(widths))
     # Windows and intervals do not end together, so a small remainder is not a slice of its own.
     unled = np.flatnonzero(led < 0.85 * widths)
-    rest = np.maximum(cpu - np.bincount(at, used, len(widths)), 0)[unled]
+    rest = np.maximum(cpu - sums(at, used, len(widths)), 0)[unled]
     at, stack = np.append(at, unled), np.append(stack, np.full(len(unled), -1))
     seconds, used = np.append(seconds, (widths - led)[unled]), np.append(used, rest)
     used += _TINY * seconds
     return (
         at,
         stack,
-        seconds * (widths / np.bincount(at, seconds))[at],
-        used * (cpu / np.bincount(at, used))[at],
+        seconds * (widths / sums(at, seconds))[at],
+        used * (cpu / sums(at, used))[at],
     )
+
+
+def _runs_alone(stack: SampledStack) -> bool:
+    """Whether the line's own thread accounts for the CPU time used while it led."""
+    return (stack.running_seconds or 0.0) * 1.05 >= stack.leading.cpu_seconds > 0
+
+
+def _shared_out(amounts: Floats, at: Ints, weights: Floats, *limits: Floats) -> Floats:
+    """Each interval's amount among its slices: up to the first limits, then up to the next."""
+    given = np.zeros_like(weights)
+    for limit in (limits[0], *limits):
+        open_weights = weights * (given < limit)
+        rest = ratio(amounts - sums(at, given), sums(at, open_weights))
+        given = np.minimum(given + open_weights * rest[at], np.maximum(limit, given))
+    return given
 
 
 def _share_of_threads_spinning(node: Node) -> float:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from hpcprof.analysis.account import sums
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.remedies import Suspect
@@ -28,6 +29,7 @@ class Place:
     path: tuple[Line, ...] = ()  # the user's lines that led there, with the culprit last
     share: float = 0.0  # of the loss
     with_callees: bool = False
+    innermost: Line | None = None  # the one line that lost the most
 
     @property
     def line(self) -> Line | None:
@@ -44,8 +46,8 @@ def path_of(case: Case, stack: SampledStack) -> tuple[Line, ...]:
 
 
 def _place(case: Case, weights: Iterable[tuple[SampledStack, float]], whole: float) -> Place:
-    own: Counter[Line] = Counter()
-    inclusive: Counter[Line] = Counter()
+    own: dict[Line, float] = defaultdict(float)
+    inclusive: dict[Line, float] = defaultdict(float)
     paths: dict[Line, tuple[Line, ...]] = {}
     for stack, weight in sorted(weights, key=lambda pair: -pair[1]):
         if weight > 0 and (path := path_of(case, stack)):
@@ -55,7 +57,7 @@ def _place(case: Case, weights: Iterable[tuple[SampledStack, float]], whole: flo
                 paths.setdefault(line, path[:depth])
     if not own or whole <= 0:
         return Place()
-    ((line, weight),) = own.most_common(1)
+    line, weight = max(own.items(), key=lambda pair: pair[1])
     callers = [
         each
         for each, total in inclusive.items()
@@ -63,19 +65,30 @@ def _place(case: Case, weights: Iterable[tuple[SampledStack, float]], whole: flo
         if total >= _CALLERS_SHARE * whole and not (each.source or "").rstrip().endswith("main()")
     ]
     if weight >= _OWN_SHARE * whole or not callers:
-        return Place(paths[line], weight / whole)
+        return Place(paths[line], weight / whole, False, line)
     caller = max(callers, key=lambda each: len(paths[each]))
-    return Place(paths[caller], inclusive[caller] / whole, with_callees=True)
+    return Place(paths[caller], inclusive[caller] / whole, True, line)
 
 
 def leading_place(case: Case, cost: Floats) -> Place:
     """The line that the job was at while the time was lost."""
     account = case.account
-    by_stack = np.bincount(account.stack + 1, cost, len(account.stacks) + 1)[1:]
+    by_stack = sums(account.stack + 1, cost, len(account.stacks) + 1)[1:]
     # A node that has no lines of its own is idle for what the others were doing.
     has_lines = np.isin(account.node, account.node[account.stack >= 0])
     whole = float(cost @ has_lines)
     return _place(case, zip(account.stacks, by_stack.tolist(), strict=True), whole)
+
+
+def last_line(case: Case) -> Line | None:
+    """Where the job was at its end, unless the lines stop long before."""
+    account = case.account
+    last = float(account.end[account.stack >= 0].max(initial=0.0))
+    if last < min(0.9 * case.elapsed, case.elapsed - 10):
+        return None
+    return leading_place(
+        case, account.seconds * (account.end >= last - 0.5 * account.last_moments)
+    ).innermost
 
 
 def place_by(case: Case, weight: Callable[[SampledStack], float]) -> Place:
@@ -102,7 +115,7 @@ def waiting_place(case: Case) -> Place:
 def busy_place(case: Case, processes: Iterable[Process]) -> Place:
     """The Python line on which these processes used the most CPU time."""
     wanted = {(process.node, process.pid) for process in processes}
-    seconds: Counter[tuple[str, int]] = Counter()
+    seconds: dict[tuple[str, int], float] = defaultdict(float)
     for entry in case.code.processes:
         for share in entry.lines if (entry.node, entry.pid) in wanted else ():
             line = case.code.lines[share.index]
@@ -177,7 +190,7 @@ def suspect(case: Case, place: Place, processes: Sequence[Process], workers: int
 
 def _library_files(case: Case, line: Line | None) -> list[str]:
     """Those that took a fair share of the line's time, or of the job's CPU time."""
-    shares: Counter[str] = Counter()
+    shares: dict[str, float] = defaultdict(float)
     for stack in case.library_stacks if line and line.seconds else ():
         if line and stack.caller and stack.caller[:2] == (line.file, line.line):
             for file in {frame.file for frame in stack.frames}:
@@ -186,4 +199,4 @@ def _library_files(case: Case, line: Line | None) -> list[str]:
         for row in node.native.libraries if node.native else ():
             name = row.path if os.path.isabs(row.path) else os.path.basename(row.path)
             shares[name] += (row.cpu_seconds - row.spinning_seconds) / (case.cpu.seconds or 1.0)
-    return [file for file, share in shares.most_common(12) if share >= 0.2]
+    return sorted((file for file in shares if shares[file] >= 0.2), key=lambda file: -shares[file])

@@ -128,7 +128,10 @@ class Case:
         """In each slice, how many of a team's members were on its node, at work or not."""
         counts = Counter(member.process.node for member in team.members)
         here = np.array([counts[node.name] for node in self.account.nodes])[self.account.node]
-        return here * self.account.covered([(team.start, team.end + self.account.last_moments)])
+        places: Floats = here * self.account.covered(
+            [(team.start, team.end + self.account.last_moments)]
+        )
+        return places
 
     @property
     def starved(self) -> bool:
@@ -216,14 +219,6 @@ class Case:
     @cached_property
     def library_stacks(self) -> list[LibraryStack]:
         return [stack for node in self.run.profile.nodes for stack in node.library_stacks]
-
-    @cached_property
-    def last_line(self) -> Line | None:
-        """Where the main thread was at the end, unless Python had ended long before."""
-        last = next((window for window in reversed(self.code.windows) if window.lines), None)
-        if last is None or last.end_seconds < min(0.9 * self.elapsed, self.elapsed - 10):
-            return None
-        return self.code.lines[last.lines[0].index]
 
     @cached_property
     def gpu_busy(self) -> float | None:

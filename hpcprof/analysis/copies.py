@@ -94,7 +94,6 @@ def copies(run: Run, tasks: Sequence[Task]) -> Copies | None:
         or NAMES_RANK in marks
         or (python and python.names_rank)
         or any(_NAMES_A_TASK.search(process.command) for process in everyone)
-        or not _bytes_agree(run, mains)
         or (_are_told_apart(ties) or _share_memory(seen) if ties else _script_names_rank(run))
     ):
         return None
@@ -102,7 +101,7 @@ def copies(run: Run, tasks: Sequence[Task]) -> Copies | None:
         uses_mpi = "mpi4py" in python.unknown_imports if python else STARTS_MPI in marks
         if uses_mpi or not (ties or python):
             return _singletons(mains, ties)
-    if python and python.can_divide:
+    if (python and python.can_divide) or not _bytes_agree(run, mains):
         return None
     if python and not python.unknown_imports:
         return Copies(

@@ -51,13 +51,14 @@ def demand_of(node: Node, log: Samples, workers: Sequence[Worker], edges: Floats
         demand, sampled = np.minimum(demand, ceiling), np.minimum(sampled, ceiling)
         # The wait time of a thread that has ended is lost, which matters only on a crowded node.
         listed = sum(sum(worker.process.thread_cpu_seconds) for worker in workers)
-        incomplete = demand @ seconds > CROWDED * (cores @ seconds) and listed < 0.7 * watched
+        is_crowded = float(demand @ seconds) > CROWDED * float(cores @ seconds)
+        incomplete = is_crowded and listed < 0.7 * watched
     else:
         # Workers that start and end between readings leave no wait times, so the sampled count of
         # runnable threads is used. A sample may catch a parent as it starts its child, so a count
         # is believed only if it holds for three samples in a row.
         padded = np.pad(sampled, 1, mode="reflect")
-        sampled, incomplete = np.min([padded[:-2], sampled, padded[2:]], axis=0), np.True_
+        sampled, incomplete = np.min([padded[:-2], sampled, padded[2:]], axis=0), True
     demand = np.fmax(demand, cores)
     runnable = np.fmax(sampled, demand)
     return Demand(np.where(incomplete & (cores > _WORKING_CORES), runnable, demand), runnable)

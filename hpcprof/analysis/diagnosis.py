@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hpcprof.analysis.account import sums
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.causes import CAUSES, ENDINGS
 from hpcprof.analysis.explanation import Explanation
@@ -85,7 +86,7 @@ def _rank_faults(case: Case, faults: Sequence[Explanation], capacity: float) -> 
 def _wasted_nodes(case: Case, explanation: Explanation) -> list[str]:
     """Those on which it alone is critical, which the mean over many nodes would hide."""
     account = case.account
-    shares = np.bincount(account.node, explanation.cost) / np.bincount(
+    shares = sums(account.node, explanation.cost) / sums(
         account.node, account.cpus * account.seconds
     )
     least = 1 - case.limits.cpu_critical
@@ -120,9 +121,9 @@ def in_words(case: Case, ranked: Ranked, smaller_request: str | None) -> Finding
         message,
         sentences(evidence, ranked.doubt or ""),
         f"{fix}, or request {offers}." if offers else f"{fix}.",
-        line and line.file,
-        line and line.line,
-        line and line.source,
+        line.file if line else None,
+        line.line if line else None,
+        line.source if line else None,
         fix_at_any_size=f"{fix}." if offers else None,
         core_seconds=explanation.core_seconds or None,
     )

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hpcprof.analysis.account import sums
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.model import Prediction
 from hpcprof.analysis.workers import Task, most_at_once
@@ -22,9 +23,9 @@ _LEAST_SAVING = 0.15
 def predict(case: Case, sizes: list[int]) -> list[Prediction]:
     """One prediction for each count of CPUs per task."""
     account, per_task = case.account, _need_of_a_task(case)
-    delays = [np.maximum(per_task / size - 1, 0) * account.seconds for size in sizes]
+    delays = [np.maximum(np.round(per_task / size - 1, 6), 0) * account.seconds for size in sizes]
     # The slowest node sets the time.
-    elapsed = [case.elapsed + float(np.bincount(account.node, each).max()) for each in delays]
+    elapsed = [case.elapsed + float(sums(account.node, each).max()) for each in delays]
     return [
         Prediction(size, seconds, case.charged(size * case.tasks) * seconds / 3600)
         for size, seconds in zip(sizes, elapsed, strict=True)
@@ -64,7 +65,7 @@ def _need_of_a_task(case: Case) -> Floats:
     need = account.useful + account.cores_in("storage")
     by_node = grouped(case.ranks if case.tasks > 1 else (), lambda task: task.processes[0].node)
     shares = np.array([_busiest_share(by_node.get(node.name, [])) for node in account.nodes])
-    return np.minimum(need * shares[account.node], case.cpus_per_task)
+    return np.asarray(np.minimum(need * shares[account.node], case.cpus_per_task))
 
 
 def _busiest_share(tasks: Sequence[Task]) -> float:

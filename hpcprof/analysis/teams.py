@@ -44,11 +44,18 @@ class Team:
     start: float
     end: float
     in_step: bool  # they wait for each other all the time, as in MPI and OpenMP
+    serial_seconds: float = 0.0  # of one thread's CPU time, in code that the others never run
 
     @property
     def unevenness(self) -> float:
         """How far the mean member falls short of the busiest."""
         return shortfall([member.work for member in self.members])
+
+    @property
+    def own_loss(self) -> float:
+        """The CPU time for which its members would wait for each other on a quiet node."""
+        work = [member.work for member in self.members]
+        return len(work) * (max(work) + self.serial_seconds) - sum(work) - self.serial_seconds
 
     @property
     def processes(self) -> list[Process]:
@@ -110,10 +117,12 @@ def _team(
     members: Sequence[Member],
     start: float,
     in_step: bool,
+    serial_seconds: float = 0.0,
 ) -> Iterator[Team]:
     if len(members) > 1:
         ordered = tuple(sorted(members, key=lambda member: -member.work))
-        yield Team(kind, ordered, start, max(m.process.end_seconds for m in members), in_step)
+        end = max(member.process.end_seconds for member in members)
+        yield Team(kind, ordered, start, end, in_step, serial_seconds)
 
 
 def _of_ranks(ranks: Sequence[Task], spun: _Shares) -> Iterator[Team]:
@@ -162,12 +171,15 @@ def _of_threads(node: Node, process: Process, rows: Sequence[ThreadRow]) -> Iter
         return
     if rows:
         loads = [row.cpu_seconds - row.spinning_seconds - row.alone_seconds for row in rows]
+        most = max(row.cpu_seconds - row.spinning_seconds for row in rows)
         busiest = rows[loads.index(max(loads))]
         # Any second thread of Python runs the interpreter, which then does not count as serial.
         if busiest.is_main and is_python(process) and (interpreter_share(node) or 0) > 0.2:
             loads.remove(max(loads))
+            loads += loads[:1]
     else:
-        loads = list(process.thread_cpu_seconds[1:])
+        most = max(process.thread_cpu_seconds, default=0.0)
+        loads = [*process.thread_cpu_seconds[1:], *process.thread_cpu_seconds[1:2]]
     stretch = ready_seconds(process) / (process.cpu_seconds or 1.0)
     least = _LEAST_SHARE * max(process.thread_cpu_seconds, default=process.cpu_seconds)
     members = [
@@ -175,4 +187,7 @@ def _of_threads(node: Node, process: Process, rows: Sequence[ThreadRow]) -> Iter
         for load in sorted(loads, reverse=True)[: node.allocated_cpus]
         if load >= least
     ]
-    yield from _team("threads", members, process.start_seconds, has_spinning_threads(process))
+    serial = most - max(loads, default=0.0)
+    yield from _team(
+        "threads", members, process.start_seconds, has_spinning_threads(process), serial
+    )

@@ -28,7 +28,7 @@ def has_its_cause(outcome):
     shape, found = outcome.case.shape, [finding.id for finding in outcome.warnings]
     assert found, outcome
     assert ANY_WARNING in shape.first or found[0] in shape.first, outcome
-    assert shape.also in (None, *found), outcome
+    assert shape.also in (None, *(finding.id for finding in outcome.summary.findings)), outcome
 
 
 def blames_its_line(outcome):

@@ -55,9 +55,10 @@ CAUSES: tuple[Cause, ...] = (
     contention.knock_on,
     # What held its workers up.
     *(io_wait.explain, start_up.explain, serialization.explain, garbage_collection.explain),
-    *(kernel_time.explain, lock_wait.explain, stalled.explain, gil_bound.explain),
+    *(kernel_time.explain, pipe_stage.explain, lock_wait.explain, stalled.explain),
+    gil_bound.explain,
     # Why they had nothing to do.
-    *(pipe_stage.explain, feeder.explain, awaited.explain, imbalance.explain),
+    *(feeder.explain, awaited.explain, imbalance.explain),
     *(too_few_workers.single_worker, spinning.explain, imbalance.in_rounds),
     *(serial.explain, too_few_workers.explain),
     *(contention.explain, unexplained.explain),

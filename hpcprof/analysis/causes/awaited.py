@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import IDLE
+from hpcprof.analysis.account import IDLE, sums
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.causes.pools import pools
 from hpcprof.analysis.causes.serial_code import SerialCode, serial_id
@@ -26,9 +26,7 @@ _SHELL_LOOP = re.compile(r"\bdo\b(?:(?!\bdone\b).)*[^&]&\s(?:(?!\bdone\b).)*\bwa
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     account = case.account
-    led = np.bincount(account.stack + 1, account.seconds * case.is_serial, len(account.stacks) + 1)[
-        1:
-    ]
+    led = sums(account.stack + 1, account.seconds * case.is_serial, len(account.stacks) + 1)[1:]
     awaits = [
         seconds > 0.02 * case.elapsed
         and _awaits(case, stack.innermost.file, stack.innermost.line, stack.is_shell)

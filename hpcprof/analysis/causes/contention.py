@@ -43,7 +43,12 @@ def knock_on(case: Case, left: Ledger) -> Iterator[Explanation]:
                     seconds, (stretch - 1) * sum(p.cpu_seconds for p in team.processes) * at_once
                 )
         if seconds > 0.01 * case.elapsed:
-            room = np.minimum(left.of("spinning", *IDLE), case.places_in(team) * account.seconds)
+            places = np.minimum(case.places_in(team), case.judged)
+            unused = np.maximum(places - account.useful, 0) * account.seconds
+            room = np.minimum(left.of("spinning", *IDLE), unused)
+            # What the team would lose on a quiet node too is left for the cause of that.
+            own = team.own_loss * team.members[0].stretch / max(case.watched_share, 0.5)
+            seconds = max(min(seconds, float(room.sum()) - own), 0.0)
             cost += left.take(("spinning", *IDLE), spread(seconds, room, room))
     yield Contention("contention", cost)
 

@@ -54,5 +54,5 @@ class GilBound(Explanation):
             f"{seconds[0] / sum(seconds):.0%}, yet the job kept "
             f"{account.total(account.cores, self.cost):.1f} of {case.cpus} cores busy.",
             remedy.text,
-            remedy.line or place.line,
+            busy or remedy.line or place.line,
         )

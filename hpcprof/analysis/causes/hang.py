@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpcprof.analysis.account import IDLE, ratio
+from hpcprof.analysis import blame
+from hpcprof.analysis.account import IDLE, ratio, sums
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.causes.io_wait import waits_for_files
 from hpcprof.analysis.code_model import Line
@@ -46,9 +47,7 @@ def silent_since(case: Case) -> float | None:
     active = account.useful + ratio(waits_for_files(case), account.seconds) - case.sampler_cores
     # One sample of a line may catch a sleeping job at a busy instant, so intervals are judged whole.
     _, interval = np.unique(account.end + 2 * end * account.node, return_inverse=True)
-    active = ratio(
-        np.bincount(interval, active * account.seconds)[interval], account.end - account.start
-    )
+    active = ratio(sums(interval, active * account.seconds)[interval], account.end - account.start)
     awake = (account.start < end - _DYING_SECONDS) & (active >= _AWAKE_CORES * case.lanes)
     since = float(account.end[awake].max(initial=0.0))
     is_long = end - since >= max(case.limits.stalled_share * end, 1.0)
@@ -87,7 +86,10 @@ class Hang(Explanation):
         return "warning" if case.run.job.state == "RUNNING" and is_early else "critical"
 
     def words(self, case: Case) -> Words:
-        line, wait = case.last_line, self.wait
+        line, wait = (
+            blame.leading_place(case, self.cost).innermost or blame.last_line(case),
+            self.wait,
+        )
         return Words(
             f"The job {'has done' if case.run.job.state == 'RUNNING' else 'did'} nothing for its "
             f"last {format_duration(case.logged_seconds - self.since)}{at(line, ', waiting at')}: "

@@ -11,7 +11,7 @@ import numpy as np
 from hpcprof.analysis import blame
 from hpcprof.analysis.account import IDLE, ratio
 from hpcprof.analysis.case import Case
-from hpcprof.analysis.causes.pools import Pool, pools
+from hpcprof.analysis.causes.pools import Pool, pools, waiting_for_workers
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger, spread
@@ -57,11 +57,10 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
 def in_rounds(case: Case, left: Ledger) -> Iterator[Explanation]:
     """A pool whose work is even in all, but whose queue is often empty while some still work."""
     account = case.account
-    resting = [pool for pool in pools(case) if pool.parent_cores < 0.25]
-    workers = np.minimum(account.alive(p for pool in resting for p in pool.workers), case.judged)
-    unfed = np.maximum(workers - account.engaged, 0) * account.seconds
-    if (cost := left.take(["no-work"], unfed * np.logical_not(account.leader_runs > 0.5))).any():
-        yield Rounds("imbalance", cost, max(resting, key=lambda pool: pool.size))
+    workers = np.minimum(waiting_for_workers(case), case.judged)
+    unfed = np.maximum(workers - account.engaged, 0) * (account.useful >= 0.3)
+    if (cost := left.take(["no-work"], unfed * account.seconds)).any():
+        yield Rounds("imbalance", cost, max(pools(case), key=lambda pool: pool.size))
 
 
 @dataclass(frozen=True, eq=False)

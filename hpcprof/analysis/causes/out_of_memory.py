@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from hpcprof.analysis import blame
 from hpcprof.analysis.account import IDLE
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.causes.hang import silent_since
@@ -55,7 +56,7 @@ class OutOfMemory(Explanation):
             f"Request --mem={sbatch_memory(GROWTH * max(requested, peak or 0))}, or {less}"
             if requested
             else f"Use a machine with more memory, or {less}",
-            case.last_line if case.run.job.state != "COMPLETED" else None,
+            blame.last_line(case) if case.run.job.state != "COMPLETED" else None,
         )
 
 

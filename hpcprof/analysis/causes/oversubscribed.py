@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import IDLE, ratio
+from hpcprof.analysis.account import IDLE, ratio, sums
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.core_time import sees_spinning
@@ -39,8 +39,8 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     least = np.where(account.cpus == 1, 1.6, least)
     crowded = account.runnable > np.maximum(case.limits.threads_per_core * account.cpus, least)
     shares = ratio(
-        np.bincount(account.node, account.seconds * crowded),
-        np.bincount(account.node, account.seconds),
+        sums(account.node, account.seconds * crowded),
+        sums(account.node, account.seconds),
     )
     if case.cpu.beyond_allocation:
         crowded = account.cores > account.cpus

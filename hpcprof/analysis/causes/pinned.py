@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -83,10 +83,10 @@ def _is_one_to_a_core(case: Case, step: Sequence[Worker], cpus: int) -> bool:
 
 def _usual_affinity(process: Process) -> tuple[int, ...]:
     """The affinity that the process had for longest."""
-    seconds: Counter[tuple[int, ...]] = Counter()
+    seconds: dict[tuple[int, ...], float] = defaultdict(float)
     ends = [*(later.since_seconds for later in process.affinity[1:]), process.end_seconds]
     for affinity, end in zip(process.affinity, ends, strict=False):
-        seconds[affinity.cpu_ids] += end - affinity.since_seconds  # type: ignore[assignment]
+        seconds[affinity.cpu_ids] += end - affinity.since_seconds
     return max(reversed(seconds), key=seconds.__getitem__, default=())
 
 

@@ -40,9 +40,15 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         >= _SATURATED * sum(lifetime(w.process) for w in workers)
     }
     for wait in waits(case.run):
-        if not wait.kind.startswith(kinds.PIPE) or (wait.held_up_share or 0) < _HELD_UP_SHARE:
+        if not wait.kind.startswith(kinds.PIPE):
             continue
-        waiting = account.during(p for p in case.processes if p.name == wait.waiter.name)
+        waiters = [p for p in case.processes if p.name == wait.waiter.name]
+        # Of a program with many threads, only the one that writes is seen at the pipe.
+        seconds = wait.seconds if wait.kind == kinds.PIPE_WRITE else wait.held_up_seconds
+        share = min(seconds / (sum(map(lifetime, waiters)) or 1.0), 1.0)
+        if share < _HELD_UP_SHARE:
+            continue
+        waiting = account.during(waiters)
         beside = {
             name: waiting * account.during(processes)
             for name, processes in saturated.items()
@@ -57,13 +63,14 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         if name and beside[name] @ account.seconds >= 0.5 * waiting @ account.seconds:
             when = account.during(saturated[name]) * (waiting > 0)
             cost = left.take_share(IDLE, when)
-            yield PipeStage(serial_id(case, when), cost, when, saturated[name], wait)
+            yield PipeStage(serial_id(case, when), cost, when, saturated[name], wait, share)
 
 
 @dataclass(frozen=True, eq=False)
 class PipeStage(SerialCode):
     processes: list[Process]
     wait: Wait
+    share: float  # of the waiting program's time
 
     def words(self, case: Case) -> Words:
         wait, process = self.wait, self.processes[0]
@@ -72,7 +79,7 @@ class PipeStage(SerialCode):
         return Words(
             self.runs_on(case, place, None if is_python(process) else process.name, alone=True),
             sentences(
-                f"{wait.waiter.name} waits for {waited_for(wait)} {format_percent(wait.held_up_share or 0)} of its time.",
+                f"{wait.waiter.name} waits for {waited_for(wait)} {format_percent(self.share)} of its time.",
                 f"It is held to one core by {remedy.setting}." if remedy.setting else "",
                 self.the_rest(case),
             ),

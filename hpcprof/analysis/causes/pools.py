@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.workers import (
     is_python,
@@ -12,7 +14,7 @@ from hpcprof.analysis.workers import (
     ready_seconds,
     span,
 )
-from hpcprof.collect.model import Process
+from hpcprof.collect.model import Floats, Process
 from hpcprof.groups import grouped
 from hpcprof.spans import covered_seconds
 
@@ -53,3 +55,19 @@ def pools(case: Case) -> list[Pool]:
                 Pool(parent, workers, size, max(ready_seconds(parent) - alone, 0.0) / together)
             )
     return found
+
+
+def waiting_for_workers(case: Case) -> Floats:
+    """In each slice, the workers of pools whose parent is not at work itself."""
+    account, everyone = case.account, pools(case)
+    workers = account.alive(process for pool in everyone for process in pool.workers)
+    if not everyone:
+        return workers
+    # Without lines, the stretches on one core are the parent's if its CPU time can fill them.
+    is_parents = max(pool.parent_cores for pool in everyone) >= 0.6 * account.mean(
+        1.0 * case.is_serial, workers > 0
+    )
+    is_busy = min(pool.parent_cores for pool in everyone) >= 0.25
+    unknown = np.where(case.is_serial, is_parents, is_busy)
+    works = np.where(np.isnan(account.leader_runs), unknown, account.leader_runs > 0.5)
+    return workers * ~works

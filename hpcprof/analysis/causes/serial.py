@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import IDLE, Mask, ratio
+from hpcprof.analysis.account import IDLE, ratio
 from hpcprof.analysis.blame import Place
 from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis.causes.pools import waiting_for_workers
 from hpcprof.analysis.causes.serial_code import SerialCode, serial_id
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
@@ -35,7 +36,8 @@ _SATURATED = 0.8
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     account = case.account
-    when = case.is_serial & (case.judged > 1) & ~_shared_by_a_pool(case)
+    # Where a pool does the work, the code is not serial: its workers wait for each other.
+    when = case.is_serial & (case.judged > 1) & (waiting_for_workers(case) <= ONE_CORE * case.lanes)
     # A node with nothing to do is idle for the serial code only while the others are serial too.
     when &= (account.useful >= 0.3) | (account.elsewhere <= ONE_CORE * max(case.tasks / 2, 1))
     starved = [worker for worker in case.leaves if _is_starved_by_one_thread(worker)]
@@ -54,15 +56,6 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         ratio(cost, np.maximum(case.judged - account.useful, 1e-3) * account.seconds), 1
     )
     yield Serial(serial_id(case, when), cost, np.where(share > 0.7, 1.0, share))
-
-
-def _shared_by_a_pool(case: Case) -> Mask:
-    """If a pool's workers share all the work, the code is not serial: they wait for each other."""
-    pool = [worker.process for worker in case.workers if is_pool_worker(worker.process)]
-    inside = sum(process.cpu_seconds for process in pool)
-    # Short-lived workers may go unseen, but a busy parent never does, so what was seen is enough.
-    mostly = inside > 0.9 * sum(worker.process.cpu_seconds for worker in case.workers)
-    return (case.account.alive(pool) > ONE_CORE * case.lanes) & mostly
 
 
 def _is_starved_by_one_thread(worker: Worker) -> bool:

@@ -6,14 +6,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from hpcprof.analysis import blame, native
-from hpcprof.analysis.account import USEFUL, ratio
+from hpcprof.analysis.account import USEFUL, ratio, sums
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
+from hpcprof.analysis.model import Severity
 from hpcprof.analysis.polling import polling_stacks
 from hpcprof.analysis.wording import (
     at,
@@ -50,10 +49,8 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         )
         place = blame.place_by(case, lambda stack: stack.sampled.cpu_seconds * (stack in polling))
         yield Polling("spinning", left.take_share(["spinning"], share), polled, place.line)
-    spun = np.bincount(account.node, left.of("spinning"))
-    busy = np.bincount(
-        account.node, (account.useful + account.cores_in("spinning")) * account.seconds
-    )
+    spun = sums(account.node, left.of("spinning"))
+    busy = sums(account.node, (account.useful + account.cores_in("spinning")) * account.seconds)
     # Even a healthy team spins a little at each barrier, so a node's spinning counts only if it is much.
     is_much = ratio(spun, busy) >= case.limits.spinning_share
     if is_much.any():
@@ -65,6 +62,13 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
 class Polling(Explanation):
     seconds: float
     line: Line | None
+
+    def severity(self, case: Case) -> Severity | None:
+        """One core of many is no great loss, but the loop is still worth knowing of."""
+        is_small = self.core_seconds < (1 - case.limits.cpu_target) * case.allocated * case.elapsed
+        return (
+            "info" if is_small and self.seconds >= case.limits.serial_share * case.elapsed else None
+        )
 
     def words(self, case: Case) -> Words:
         in_shell = self.line is not None and self.line.shell

@@ -38,7 +38,8 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     sleeping = left.of("waiting") * outside / (sum(wait.held_up_seconds for wait in held) or 1.0)
     share = np.maximum(asleep, ratio(sleeping, sleeping + left.of(*USEFUL, "queued")))
     if not case.is_whole:
-        share *= asleep < 0.7  # the work may be on a node that was not seen
+        # The work may be on a node that was not seen, unless a worker here is held up.
+        share *= (asleep < 0.7) | (account.cores_in("waiting") > 0.5)
     cost = left.take_share(IDLE, share)
     wait = next((each for each in held if each.held_up_seconds), None)
     yield Stalled(

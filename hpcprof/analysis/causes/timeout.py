@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from hpcprof.analysis import blame
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.causes.hang import silent_since
 from hpcprof.analysis.explanation import Explanation, Words
@@ -34,7 +35,7 @@ class Timeout(Explanation):
         return "critical"
 
     def words(self, case: Case) -> Words:
-        limit, line = case.run.request.time_limit_seconds or case.job_seconds, case.last_line
+        limit, line = case.run.request.time_limit_seconds or case.job_seconds, blame.last_line(case)
         longer = sbatch_time(GROWTH * max(limit, case.job_seconds))
         return Words(
             f"The job was killed at its time limit of {format_duration(limit)}, before it finished.",

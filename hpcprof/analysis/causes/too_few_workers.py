@@ -41,7 +41,7 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     if (cost := left.take(IDLE, spare * account.seconds)).any():
         order = np.argsort(count)
         median = count[order][np.searchsorted(np.cumsum(cost[order]), cost.sum() / 2)]
-        nodes = np.count_nonzero(np.bincount(account.node, cost))
+        nodes = len(np.unique(account.node[cost > 0]))
         yield TooFew(
             "too-few-workers", cost, round(float(median)), nodes, blame.busiest_program(case, cost)
         )
@@ -68,7 +68,7 @@ def single_worker(case: Case, left: Ledger) -> Iterator[Explanation]:
         yield TooFew(
             "too-few-workers",
             cost,
-            int(account.mean(case.lanes, when).__round__()),
+            round(account.mean(case.lanes, when)),
             len({p.node for p in alone}),
             alone,
         )
