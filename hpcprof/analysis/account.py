@@ -152,8 +152,8 @@ class Account:
     def total(self, values: Floats, weights: Floats | Mask | None = None) -> float:
         """The mean over time of a figure for each node, summed over the nodes that have any."""
         seconds = self.seconds if weights is None else self.seconds * weights
-        sums, times = sums(self.node, seconds * values), sums(self.node, seconds)
-        return float(sums.sum() / max(times.max(), _TINY))
+        totals, times = sums(self.node, seconds * values), sums(self.node, seconds)
+        return float(totals.sum() / max(times.max(), _TINY))
 
     def share_of_time(self, weights: Floats | Mask) -> float:
         """On the node where it is greatest."""
@@ -248,18 +248,29 @@ def _split(
     stacks += index
     rows = np.array(
         [
-            ((window.start_seconds + window.end_seconds) / 2, index[stack], *usage)
+            (*window[:2], index[stack], *usage)
             for window in (profile.windows if profile else ())
             for stack, usage in window.stacks
             if usage.seconds > 0 and window.start_seconds < edges[-1]
         ]
-    ).reshape(-1, 4)
-    interval = np.minimum(np.searchsorted(edges, rows[:, 0]) - 1, len(widths) - 1)
-    keys, row = np.unique(interval * len(stacks) + rows[:, 1].astype(int), return_inverse=True)
+    ).reshape(-1, 5)
+    # A window is shared among the intervals that it overlaps.
+    starts, ends = rows[:, 0], np.minimum(rows[:, 1], edges[-1])
+    first = np.searchsorted(edges, starts, side="right") - 1
+    counts = np.searchsorted(edges, ends) - first
+    source = np.repeat(np.arange(len(rows)), counts)
+    interval = (
+        first[source] + np.arange(len(source)) - np.repeat(np.cumsum(counts) - counts, counts)
+    )
+    overlap = np.minimum(ends[source], edges[interval + 1]) - np.maximum(
+        starts[source], edges[interval]
+    )
+    part = overlap / (ends - starts)[source]
+    keys, row = np.unique(interval * len(stacks) + rows[source, 2].astype(int), return_inverse=True)
     at, stack = np.divmod(keys, max(len(stacks), 1))
-    seconds, used = sums(row, rows[:, 2]), sums(row, rows[:, 3])
+    seconds, used = sums(row, part * rows[source, 3]), sums(row, part * rows[source, 4])
     led = sums(at, seconds, len(widths))
-    # Windows and intervals do not end together, so a small remainder is not a slice of its own.
+    # Samples do not fall exactly at an interval's ends, so a small remainder is no slice.
     unled = np.flatnonzero(led < 0.85 * widths)
     rest = np.maximum(cpu - sums(at, used, len(widths)), 0)[unled]
     at, stack = np.append(at, unled), np.append(stack, np.full(len(unled), -1))

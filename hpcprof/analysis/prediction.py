@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hpcprof.analysis.account import sums
+from hpcprof.analysis.account import ratio, sums
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.model import Prediction
 from hpcprof.analysis.workers import Task, most_at_once
@@ -23,7 +23,14 @@ _LEAST_SAVING = 0.15
 def predict(case: Case, sizes: list[int]) -> list[Prediction]:
     """One prediction for each count of CPUs per task."""
     account, per_task = case.account, _need_of_a_task(case)
-    delays = [np.maximum(np.round(per_task / size - 1, 6), 0) * account.seconds for size in sizes]
+    # Threads that work in step all run at once or all wait for one, too briefly for a slice to show.
+    in_step = [team for team in case.teams if team.kind == "threads" and team.in_step]
+    threads = np.max(
+        [per_task, *(np.minimum(case.places_in(t), case.cpus_per_task) for t in in_step)], axis=0
+    )
+    together = np.where(threads > per_task, np.clip(ratio(per_task - 1, threads - 1), 0, 1), 1)
+    slowed = together * account.seconds
+    delays = [np.maximum(np.round(threads / size - 1, 6), 0) * slowed for size in sizes]
     # The slowest node sets the time.
     elapsed = [case.elapsed + float(sums(account.node, each).max()) for each in delays]
     return [
@@ -35,7 +42,7 @@ def predict(case: Case, sizes: list[int]) -> list[Prediction]:
 def best_size(case: Case) -> Prediction:
     """The size with the least product of time and core-hours, which balances the two."""
     now = case.cpus_per_task
-    most = min(now, int(np.ceil(_need_of_a_task(case).max())) + 3)
+    most = min(now, 2 * int(np.ceil(_need_of_a_task(case).max())) + 3)
     sizes = [size for size in range(1, most + 1) if size <= 16 or size % 4 == 0]
     present, *others = predict(case, [now, *sizes])
     best = min([present, *others], key=lambda p: p.elapsed_seconds * p.core_hours)

@@ -73,7 +73,8 @@ def need_of(case: Case, findings: Sequence[Ranked]) -> Need:
         doubt = "the job was over too soon to measure"
     # The job will behave differently once its waste is mended, or its GPU is fed.
     fix_first = next((e.id for e in warned if e.kind == "waste" or e.id == "gpu-idle"), None)
-    predictable = not (doubt or fix_first or (case.has_gpu and case.gpu_busy is None))
+    may_need_feeding = case.has_gpu and (case.gpu_busy or 0.0) < case.limits.cpu_critical
+    predictable = not (doubt or fix_first or may_need_feeding)
     shrink = predictable and any(each.kind == "idle" for each in warned)
     node = fullest_node(case.run)
     current = CurrentRequest(

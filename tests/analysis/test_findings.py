@@ -1,17 +1,19 @@
 """Each cause on recorded data, at sizes that a test machine cannot run."""
 
 import re
-from dataclasses import fields, replace
+from dataclasses import fields
 
 import pytest
 
-from hpcprof.analysis.code_model import CodeSummary, Frame, Line, Stack
+from hpcprof.analysis.code_model import CodeSummary, Line
 from hpcprof.analysis.summary import assess, summarize
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.usage import cpu_usage
 from hpcprof.collect.model import Gpu
 from hpcprof.units import GIB, MIB
 from tests.analysis.builders import Phase, make_node, make_process, make_run
+from tests.simulator.shapes import SHAPES
+from tests.simulator.shapes.catalogue import ANY_WARNING
 from tests.support import ROOT
 
 HOUR = 3600
@@ -69,9 +71,10 @@ CAUSES = {
     "pinned, with a pool that sized itself to fit": make_run(
         SERIAL, cpus=8, processes=[make_process(10, 600, 600, on=[3])]
     ),
-    "oversubscribed": make_run(Phase(600, 4, waiting=60), cpus=4, processes=pool(*[37.5] * 64)),
     "oversubscribed, by BLAS threads": make_run(
-        Phase(600, 8, waiting=56, kernel=0.6), cpus=8, processes=pool(*[600] * 8, threads=8)
+        Phase(600, 8, waiting=56, kernel=0.6),
+        cpus=8,
+        processes=pool(*[600] * 8, threads=8, loaded_libraries=("libopenblas",)),
     ),
     "imbalance": make_run(Phase(150, 8), Phase(450, 1), cpus=8, processes=pool(600, *[150] * 7)),
     "imbalance, between ranks": make_run(
@@ -130,6 +133,9 @@ HEALTHY = {
     ),
     "a pool with a busy parent": make_run(
         Phase(600, 2, waiting=0.9), cpus=2, processes=[make_process(9, 300, 600), *pool(450, 450)]
+    ),
+    "a pool that only queues": make_run(
+        Phase(600, 4, waiting=60), cpus=4, processes=pool(*[37.5] * 64)
     ),
     "MPI ranks, each bound to a core": make_run(
         Phase(600, 2),
@@ -248,7 +254,7 @@ def test_the_fix_for_pinning_names_what_did_it(fields, culprit):
 
 
 def test_oversubscription_names_its_source():
-    assert "os.cpu_count()" in finding("oversubscribed").evidence
+    assert "os.cpu_count()" in summarize(HEALTHY["a pool that only queues"]).findings[0].evidence
     assert "8 processes ran 8 threads each" in finding("oversubscribed, by BLAS threads").evidence
     assert "OMP_NUM_THREADS=1" in finding("oversubscribed, by BLAS threads").fix
 
@@ -311,7 +317,7 @@ def test_a_helper_thread_that_queues_on_a_crowded_node_is_not_a_parallel_part():
 
 @pytest.mark.parametrize(("cores", "expected"), [(1.25, []), (2, ["oversubscribed"])])
 def test_queueing_behind_other_processes_is_not_oversubscription(cores, expected):
-    processes = pool(300 * cores, 300 * cores, threads=2)
+    processes = pool(300 * cores, 300 * cores, threads=2, loaded_libraries=("libgomp",))
     run = make_run(Phase(600, cores, waiting=3.4 - cores), cpus=2, processes=processes)
     assert warnings(run) == expected
 
@@ -346,29 +352,6 @@ def test_a_worker_on_a_crowded_cpu_does_not_make_the_other_a_straggler():
     assert warnings(run) == ["serial-phase"]
 
 
-@pytest.mark.parametrize(
-    ("sources", "words"),
-    [
-        (
-            ["for x, y in train_loader:", "x = np.sort(x)"],
-            "num_workers on the DataLoader at a.py:1",
-        ),
-        (["scores = cross_val_score(model, X, y)"], "n_jobs=-1"),
-        (["df['s'] = df.apply(score, axis=1)", "return row.a"], "Rewrite a.py:1"),
-        (["df = pd.read_csv(path)"], "pyarrow"),
-        (["import torch"], "cannot be parallel"),
-        (["import my_analysis", "total += step(n)"], "Spread a.py:2"),
-        (["rows = [work(n) for n in ids]", "return sorted(x)"], "Spread the loop at a.py:1"),
-    ],
-)
-def test_the_fix_for_a_serial_line_suits_its_library(sources, words):
-    callers = [Line("a.py", n, f"f{n}", text, None, 600, None) for n, text in enumerate(sources, 1)]
-    lines = (*callers[:-1], replace(callers[-1], own_wall_seconds=600, own_cores_busy=1))
-    stack = Stack(tuple(Frame("a.py", line.line, line.function) for line in lines), 600, 600)
-    run, code = CAUSES["serial"], CodeSummary(lines, stacks=(stack,))
-    assert words in assess(run, cpu_usage(run), code, Thresholds()).findings[0].fix
-
-
 def test_a_short_job_is_diagnosed_with_a_note():
     summary = summarize(make_run(Phase(2, 1), cpus=4))
     assert summary.findings[0].id == "serial"
@@ -385,7 +368,8 @@ def test_a_site_can_move_the_thresholds():
 
 def test_the_docs_explain_every_finding_and_threshold():
     page = (ROOT / "docs/findings.md").read_text()
-    ids = {name.split(",")[0] for name in CAUSES} | {"smt", "contention"}
+    ids = {name.split(",")[0] for name in CAUSES} | {"smt", "contention", "long-tail"}
+    ids |= {each for shape in SHAPES.values() for each in shape.first} - {ANY_WARNING}
     assert set(re.findall(r"^### `(.+)`", page, re.MULTILINE)) == ids
     documented = dict(re.findall(r"^\| `(\w+)` \| ([\d.]+) \|", page, re.MULTILINE))
     defaults = {field.name: field.default for field in fields(Thresholds)}

@@ -68,13 +68,9 @@ class Contention(Explanation):
         )
 
     def is_notable(self, case: Case) -> bool:
-        wanted, got = self._wanted_and_got(case)
-        lost = max(wanted - got, self.core_seconds / case.logged_seconds)
-        return (
-            wanted >= 0.5
-            and lost >= case.limits.contention_share * wanted
-            and self.core_seconds > 0
-        )
+        wanted, _ = self._wanted_and_got(case)
+        lost = self.core_seconds / case.logged_seconds
+        return wanted >= 0.5 and lost >= case.limits.contention_share * wanted
 
     def words(self, case: Case) -> Words:
         wanted, got = self._wanted_and_got(case)

@@ -85,20 +85,22 @@ class Straggler(Explanation):
         rest = f"the other {noun}" if len(others) == 1 else f"the other {len(others)} on average"
         spins = float(case.account.cores_in("spinning") @ self.cost) > 0.3 * self.core_seconds
         busy = blame.working_place(case, [busiest.process], self.cost).line
-        line = blame.leading_place(case, self.cost).line if team.kind != "ranks" else busy
+        handed_out = blame.leading_place(case, self.cost).line
         works = [member.work for member in team.members]
         return Words(
-            f"The job waits for a straggler: {name} has {load} {rest}, at a cost of "
+            f"The job waits for a straggler: {name}{at(busy)} has {load} {rest}, at a cost of "
             f"{(wasted if spins else idle)(self.core_seconds)}.",
             sentences(
                 f"The {len(works)} {noun}s were seen to work for between {format_duration(works[-1])} "
                 f"and {format_duration(works[0])}.",
-                f"The straggler is mostly at {where(busy)}." if busy and not busy.shell else "",
+                f"The job waits at {where(handed_out)}."
+                if handed_out and handed_out != busy
+                else "",
                 f"The others wait in {'MPI' if team.kind == 'ranks' else 'their runtime'}, which spins and so looks busy."
                 * spins,
             ),
-            _fix(team, node, line),
-            line,
+            _fix(team, node, handed_out),
+            busy,
         )
 
 

@@ -65,7 +65,7 @@ def waiting_for_workers(case: Case) -> Floats:
         return workers
     # Without lines, the stretches on one core are the parent's if its CPU time can fill them.
     is_parents = max(pool.parent_cores for pool in everyone) >= 0.6 * account.mean(
-        1.0 * case.is_serial, workers > 0
+        case.is_serial, workers > 0
     )
     is_busy = min(pool.parent_cores for pool in everyone) >= 0.25
     unknown = np.where(case.is_serial, is_parents, is_busy)
