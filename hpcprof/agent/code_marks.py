@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import stat
+from bisect import insort
 from collections.abc import Iterable
 from typing import Literal
 
@@ -48,9 +49,13 @@ class Search:
 
     def __init__(self, path: str, kind: Kind, size: int) -> None:
         self.path, self.kind, self.size = path, kind, size
-        self.marks = {NOT_ALL_READ}
+        self.is_done = False
         self._found: set[str] = set()
         self._at = 0
+
+    @property
+    def marks(self) -> set[str]:
+        return self._found if self.is_done else {*self._found, NOT_ALL_READ}
 
     def advance(self) -> bool:
         """False once there is no more to do."""
@@ -61,9 +66,8 @@ class Search:
             return False
         self._found |= marks_in(content, self.kind)
         self._at += _CHUNK_BYTES
-        if self._at >= self.size:
-            self.marks = self._found
-        return self._at < self.size
+        self.is_done = self._at >= self.size
+        return not self.is_done
 
 
 class Searches:
@@ -87,8 +91,10 @@ class Searches:
             search = Search(path, kind, status.st_size)
             if search.size <= self._room and len(self._known) < _MOST_FILES:
                 self._known[key], self._room = search, self._room - search.size
-                self.waiting.append(search)
-        search.path = path  # it leads through a process, and an earlier one may have ended
+        # The path leads through a process, and an earlier one may have ended in mid-search.
+        search.path = path
+        if key in self._known and not search.is_done and search not in self.waiting:
+            insort(self.waiting, search, key=lambda each: (each.kind == "library", each.size))
         return search
 
     def advance(self) -> None:

@@ -212,7 +212,7 @@ class Evidence:
             rank=process.rank,
             mpi=self._mpi,
             loaded_libraries=None if self._libraries is None else tuple(sorted(self._libraries)),
-            ties=self.ties and self.ties.row(),
+            ties=self.ties.row() if self.ties else None,
             cpu_seconds=round(process.cpu_seconds, 3),
             inspected_cpu_seconds=round(max(self._inspected_cpu, 0.0), 3),
             system_seconds=stat.system_seconds,

@@ -61,6 +61,9 @@ def log_other_node(settings_json: str) -> int:
             spool.name_agent(plan.spool_folder, os.getpid())
         from hpcprof.agent.assembly import build_logger
 
+        # The job's folder tells the user's scripts from installed ones. This node may lack it.
+        with contextlib.suppress(OSError):
+            os.chdir(settings.get("workdir") or "/")
         role = _OtherNode(layout.node_folder(plan.folder, plan.node))
         logger = build_logger(plan, role, notices)
         if settings.get("lacks_gpus"):

@@ -31,7 +31,8 @@ class ProcessTable:
             True: Budget(0.0025, burst_seconds=0.03),
         }
         self._library_budget = Budget(0.0005, burst_seconds=0.03)
-        self._ties_budget, self._searches = Budget(0.0003, burst_seconds=0.06), Searches()
+        self._ties_budget = Budget(0.0002, burst_seconds=0.06)
+        self._search_budget, self._searches = Budget(0.0002, burst_seconds=0.05), Searches()
 
     def follow(self, living: Mapping[int, TrackedProcess], now: float) -> None:
         """Note who came and went."""
@@ -54,18 +55,17 @@ class ProcessTable:
         self._read_ties(now)
 
     def _read_ties(self, now: float) -> None:
-        """Each rank is looked at ever less often. Its code comes first, since all share that."""
-        budget, searches = self._ties_budget, self._searches
+        """Each rank is looked at ever less often."""
         ranks = [(e.ties, e.process) for e in self.living.values() if e.ties and e.ties.due <= now]
-        ranks.sort(key=lambda pair: -pair[0].due)
-        while (searches.waiting or ranks) and budget.available():
-            with budget:
-                if searches.waiting:
-                    searches.advance()
-                else:
-                    ties, process = ranks.pop()
-                    ties.due = now + (now - process.started) / 2
-                    ties.look(searches)
+        for ties, process in sorted(ranks, key=lambda pair: pair[0].due):
+            if not self._ties_budget.available():
+                break
+            with self._ties_budget:
+                ties.due = now + (now - process.started) / 2
+                ties.look(self._searches)
+        while self._searches.waiting and self._search_budget.available():
+            with self._search_budget:
+                self._searches.advance()
 
     def _read_libraries(self, now: float) -> None:
         due = [each for each in self.living.values() if each.may_have_new_libraries(now)]

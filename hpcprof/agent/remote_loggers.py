@@ -16,7 +16,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from hpcprof.agent import messages, title
+from hpcprof.agent import messages, processes, title
 from hpcprof.agent.grant import Grant
 from hpcprof.agent.launch import hpcprof_command, slurm_release
 from hpcprof.agent.placement import would_crowd
@@ -61,6 +61,7 @@ class _Step:
         settings = {
             "recording": plan.recording.to_args(),
             "folder": plan.folder,
+            "workdir": processes.working_folder(os.getpid()),
             "spool": plan.spool,
             "scope": plan.scope.name,
             "started_at": plan.started_at,

@@ -26,10 +26,11 @@ _MAPPED_SHARED = re.compile(rb" rw-s \S+ (\S+ \d+) +/(?!dev/(?!shm/|zero|hugepag
 _INTERPRETER = re.compile(r"(\w{0,2}sh|perl|R|ruby|node|julia|lua|php|[gm]?awk|tclsh)[\d.]*")
 # These find their code by themselves, in files that no argument names.
 _LOADS_CODE = re.compile(r"(lib)?(python|pypy|java$|jvm|MATLAB|octave|dotnet)")
-# Runtimes name the launchers' variables for their own ends.
+# Runtimes name the launchers' variables for their own ends, and bring large libraries along.
 _RUNTIME = re.compile(
     r"lib(c|m|mvec|dl|rt|pthread|gcc_s|stdc\+\+|gfortran|quadmath)[-.]|ld-|mca_|pmix_"
     r"|lib(mpi|mca_|open-|pmi|uc[mpts]|fabric|hwloc|psm|ibverbs|slurm|[gi]?omp|mkl_|\w*blas)"
+    r"|lib(icu|xml2|X11|crypto|ssl|curl|gnutls|cuda\.|nvidia-)"
 )
 # The first that is loaded holds. Several makers' libraries are called libmpi.so.12.
 _MPI_FAMILIES = (

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 import time
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from hpcprof.collect.cpulog import read_samples
 from hpcprof.record.node_files import NodeState
 from hpcprof.record.settings import Recording
 from hpcprof.units import GIB
-from tests.agent.helpers import TRUTH, started
+from tests.agent.helpers import TRUTH, record, started
 from tests.support import wait_until, write
 
 V1_JOB = "slurm/uid_1000/job_42"
@@ -223,3 +224,9 @@ def test_without_proc_psutil_does_the_counting(monkeypatch):
     truth = sum(map(float, Path("truth").read_text().split()))
     assert node.ledger.cpu_seconds == pytest.approx(truth, abs=0.06)
     assert node.memory.peak_bytes > 5e6
+
+
+def test_a_process_is_listed_by_the_users_name_for_snakemakes_copy_of_a_script():
+    copy = write(".snakemake/scripts/tmpab12_x.plot.py", "import time; time.sleep(1.2)")
+    (node,) = record(sys.executable, copy).nodes
+    assert f"{sys.executable} plot.py" in [process.command for process in node.processes]

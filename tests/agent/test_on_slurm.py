@@ -23,7 +23,7 @@ from tests.agent.helpers import (
     record,
     submit,
 )
-from tests.support import HPCPROF, need_modules, report_json, wait_until, write
+from tests.support import HPCPROF, hpcprof, need_modules, report_json, wait_until, write
 
 BURN = shlex.join([*TRUTH, "serial"])
 TWO_NODES = ("-p", "wide", "-N", "2", "-n", "2")

@@ -26,7 +26,8 @@ def verdicts(slurm, *lines, flags="-n 2"):
     slurm.wait()
     run = only_run()
     steps = grouped(find_tasks(processes_of(run)), lambda task: task.step)
-    pairs = [steps[str(step)] for step in range(len(lines))]
+    pairs = [steps[step] for step in sorted(steps, key=int)]
+    assert len(pairs) == len(lines)
     assert all(len(tasks) == 2 and tasks[0].processes[0].ties for tasks in pairs)
     return [copies(run, tasks) for tasks in pairs]
 

@@ -105,7 +105,8 @@ _RULES = (
     ),
     Rule(
         r"(lib)?ruby",
-        r"^((rb_)?gc_(impl_)?(mark|sweep)|gc_(page_sweep|start|grey|aging|pin)|obj_free)",
+        r"^((rb_)?gc_(impl_)?(mark|sweep)|gc_(page_sweep|start|grey|aging|pin)|obj_free)"
+        r"|^rgengc_check_relation|_mark_and_move",
         "collecting",
     ),
     Rule(
@@ -120,8 +121,8 @@ _LINKED_IN = (
     Rule(
         _ANY,
         r"^runtime\.(gc(Drain|BgMark|Assist|Mark)|scan(object|Object|block|stack|frame|Span)"
-        r"|greyobject|findObject|markroot|markBits|tryDeferToSpanScan|wbBufFlush|sweepone|bgsweep"
-        r"|\(\*(gcWork|sweepLocked)\))",
+        r"|greyobject|findObject|markroot|markBits|spanSetScans|tryDeferToSpanScan|wbBufFlush"
+        r"|sweepone|bgsweep|\(\*(gcWork|sweepLocked)\))",
         "collecting",
     ),
     # The idle loops of BLIS, TBB, Eigen and Rayon. They call their tasks through pointers.
