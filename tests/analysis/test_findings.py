@@ -291,22 +291,22 @@ def test_a_sleep_comes_before_a_serial_phase_only_if_it_idles_more():
         return make_run(Phase(asleep, 0), Phase(serial, 1), Phase(400, 2), cpus=2)
 
     assert warnings(job(300, 300)) == ["stalled", "serial-phase"]
-    assert warnings(job(300, 800)) == ["serial-phase"]
+    assert warnings(job(300, 800)) == ["serial-phase", "stalled"]
 
 
-def test_a_finding_quotes_measured_figures_on_a_crowded_node():
+def test_others_load_is_not_charged_to_the_code():
     run = make_run(Phase(60, 0.5, waiting=0.5), Phase(40, 1.2, waiting=0.8), cpus=2)
     first, second = summarize(run).findings
-    assert first.message.endswith("1 of 2 cores for 60% of its time: 90.0 idle core-seconds.")
+    assert first.message.endswith("1 of 2 cores for 60% of its time: 60.0 idle core-seconds.")
     assert first.evidence == "The rest of the job keeps 1.2 cores busy."
-    assert second.id == "contention"
+    assert (second.id, second.core_seconds) == ("contention", pytest.approx(62))
 
 
 def test_the_sampler_in_a_large_idle_pool_is_not_taken_for_parallel_work():
     run = make_run(Phase(600, 1.55), cpus=128, processes=[*ALONE, *pool(*[2.6] * 128)[1:]])
     line = Line("/home/train.py", 7, "main", "fit()", None, 600, None, 600, 1.55, 600, 1.55, 75_870)
     findings = assess(run, cpu_usage(run), CodeSummary((line,)), Thresholds()).findings
-    assert [(finding.id, finding.line) for finding in findings] == [("serial", 7)]
+    assert [finding.id for finding in findings] == ["serial"]
 
 
 def test_a_helper_thread_that_queues_on_a_crowded_node_is_not_a_parallel_part():

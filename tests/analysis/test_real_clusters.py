@@ -83,7 +83,7 @@ def test_waits_that_were_read_in_turns_make_no_phases():
     log = replace(node.samples, wait_seconds=lumps, unread_processes=np.full(601, 30))
     summary = summarize(make_run(nodes=[replace(node, samples=log)]))
     case = build_case(summary.run, summary.cpu, summary.code, Thresholds())
-    assert case.activity.demand == pytest.approx(32)
+    assert case.account.runnable == pytest.approx(32)
 
 
 def test_threads_that_were_not_read_are_not_diagnosed():

@@ -31,7 +31,7 @@ _FOR_NO_WORKER = (kinds.TIMER, kinds.NETWORK)
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     account = case.account
     active = account.useful + account.cores_in("storage", "spinning") + account.elsewhere
-    asleep = 1 - active + case.sampler_cores
+    asleep = np.where(active < case.sampler_cores + _LEAST_SHARE, 1, 1 - active)
     asleep = np.where(asleep >= _LEAST_SHARE, np.minimum(asleep, 1), 0)
     held = [wait for wait in waits(case.run) if wait.kind != kinds.STORAGE]
     outside = sum(wait.held_up_seconds for wait in held if wait.kind in _FOR_NO_WORKER)
@@ -40,7 +40,7 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     if not case.is_whole:
         # The work may be on a node that was not seen, unless a worker here is held up.
         share *= (asleep < 0.7) | (account.cores_in("waiting") > 0.5)
-    cost = left.take_share(IDLE, share)
+    cost = left.take(IDLE, share * left.of(*IDLE, *USEFUL, "queued"))
     wait = next((each for each in held if each.held_up_seconds), None)
     yield Stalled(
         "stalled", cost, account.share_of_time(share), account.mean(asleep, cost) > 0.7, wait

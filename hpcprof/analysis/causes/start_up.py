@@ -50,7 +50,7 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         default=None,
     )
     runs = _runs(case, command)
-    if brief < case.limits.overhead_share * useful_seconds(case):
+    if command is None or brief < case.limits.overhead_share * useful_seconds(case):
         return
     natives = [node.native for node in account.nodes if node.native]
     loading = sum(

@@ -52,10 +52,12 @@ def single_worker(case: Case, left: Ledger) -> Iterator[Explanation]:
     account = case.account
     pool = [worker.process for worker in case.leaves if is_pool_worker(worker.process)]
     siblings = grouped(filter(is_pool_worker, case.processes), lambda p: (p.node, p.parent_pid))
+    living = {(process.node, process.pid) for process in case.processes}
     alone = [
         process
         for process in pool
-        if ready_seconds(process) >= 0.6 * lifetime(process)
+        if (process.node, process.parent_pid) in living
+        and ready_seconds(process) >= 0.6 * lifetime(process)
         and most_at_once(
             span(p)
             for p in siblings[process.node, process.parent_pid]
