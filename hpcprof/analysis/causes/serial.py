@@ -43,12 +43,9 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     starved = [worker for worker in case.leaves if _is_starved_by_one_thread(worker)]
     threads = account.alive((w.process for w in starved), (w.threads for w in starved))
     when |= account.engaged < 0.8 * np.minimum(threads, case.judged)
-    # A job's first moments are always serial, and on a crowded node they take seconds.
-    begun = np.minimum(
-        START_UP_CPU_SECONDS * ratio(account.useful, account.cores) / np.maximum(account.end, 1e-9),
-        1,
-    )
-    left.take_share(IDLE, when * begun * (account.start == 0) * (not when.all()))
+    # Any job's first moments are serial.
+    if not when.all() and account.cores @ (account.seconds * when) < 2 * START_UP_CPU_SECONDS:
+        left.excuse(IDLE, left.of(*IDLE) * when)
     spins = account.cores_in("spinning")
     all_others_spin = spins >= 0.8 * np.maximum(spins + account.useful - case.lanes, 1)
     cost = left.take_share(IDLE, when) + left.take_share(["spinning"], when & all_others_spin)
