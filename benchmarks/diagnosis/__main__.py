@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import shutil
+import signal
 import sys
 import tempfile
 from dataclasses import replace
@@ -109,6 +110,8 @@ def benchmark(options: argparse.Namespace) -> int:
 
 def main() -> int:
     parser = build_parser()
+    # An exit, unlike death by the signal, stops the Slurm or the node that was started.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         return benchmark(parser.parse_args())
     except HpcprofError as error:
