@@ -11,6 +11,7 @@ import numpy as np
 from hpcprof.analysis import usage
 from hpcprof.analysis.array_lines import add_lines, sum_known
 from hpcprof.analysis.array_model import ArrayFinding, ArraySummary, ArrayTask, Outlier, Spread
+from hpcprof.analysis.array_tail import Pace, long_tail, pace_of
 from hpcprof.analysis.code import summarize_code
 from hpcprof.analysis.code_model import Line, Region
 from hpcprof.analysis.model import Finding, Recommendation
@@ -37,6 +38,7 @@ class Digest:
     need: Need | None
     regions: tuple[Region, ...]
     lines: tuple[Line, ...]
+    pace: Pace
 
 
 def summarize_array(
@@ -54,6 +56,11 @@ def summarize_array(
     busy = sum(task.cpu_seconds or 0.0 for task in tasks if task.cpu_efficiency is not None)
     idle = sum_known(task.idle_core_seconds for task in tasks)
     advice = _advice(digests, missing or 0, limits)
+    findings = _findings(digests, advice)
+    if tail := long_tail([digest.pace for digest in digests], not missing, limits):
+        findings = (ArrayFinding(tail.finding, tail.tasks[0].job_id, len(tail.tasks)), *findings)
+        long = {t.task_id: replace(t, finding=t.finding or tail.finding.id) for t in tail.tasks}
+        tasks = tuple(long.get(task.task_id, task) for task in tasks)
     summary = ArraySummary(
         array_job_id=array_job_id,
         name=digests[0].job.name,
@@ -76,7 +83,7 @@ def summarize_array(
         efficiency_spread=_spread(typical, "cpu_efficiency"),
         memory_spread=_spread(typical, "peak_memory_bytes"),
         outliers=_outliers(typical),
-        findings=_findings(digests, advice),
+        findings=findings,
         recommendation=advice,
         notes=(),
         regions=add_regions(region for digest in digests for region in digest.regions),
@@ -105,7 +112,9 @@ def digest_task(run: Run, limits: Thresholds, remedies: Remedies | None = None) 
         finding=next((f.id for f in assessment.findings if f.severity != "info"), None),
     )
     findings, need = assessment.findings, assessment.need
-    return Digest(task, run.job, run.request, findings, need, code.regions, code.lines)
+    return Digest(
+        task, run.job, run.request, findings, need, code.regions, code.lines, pace_of(run, task)
+    )
 
 
 def _missing_ids(ids: list[int], missing: int) -> tuple[int, ...]:
@@ -196,8 +205,9 @@ def _with_verdict(array: ArraySummary, limits: Thresholds) -> ArraySummary:
             f"{len(failed):,} of {plural(count, 'task')} did not complete: {listed(failed)}."
         )
     warnings = [found for found in array.findings if found.finding.severity != "info"]
-    if warnings:
-        first = warnings[0]
+    # The tail is the array's own fault, so the commonest one within its tasks is told as well.
+    said += [found.finding.message for found in warnings if found.finding.id == "long-tail"]
+    if first := next((found for found in warnings if found.finding.id != "long-tail"), None):
         verb = "has" if first.tasks == 1 else "have"
         share = f"{first.tasks:,} of {plural(count, 'task')} {verb}"
         if first.tasks == count > 1:
@@ -205,7 +215,7 @@ def _with_verdict(array: ArraySummary, limits: Thresholds) -> ArraySummary:
         said.append(
             f"{share} the finding `{first.finding.id}`. In {first.job_id}: {first.finding.message}"
         )
-    elif array.efficiency is not None:
+    elif array.efficiency is not None and not warnings:
         healthy = array.efficiency >= limits.cpu_warning and not said
         used = f"{plural(count, 'task')} used {array.efficiency:.0%} of the CPU time allocated."
         said.append(f"{'Healthy: the' if healthy else 'The'} {used}")

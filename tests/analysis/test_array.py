@@ -48,7 +48,9 @@ def test_the_advice_covers_the_most_demanding_task():
     assert not any("--cpus-per-task=1" in found.finding.fix for found in summary.findings)
     alone = summarize(task(3)).findings[0]
     assert ", or request --cpus-per-task=1" in alone.fix
-    assert summary.findings[0].finding.fix == alone.fix.partition(", or request")[0] + "."
+    tail, shared, *_ = (found.finding for found in summary.findings)
+    assert summary.verdict.startswith(f"{tail.message} ") and shared.id in summary.verdict
+    assert shared.fix == alone.fix.partition(", or request")[0] + "."
 
 
 @pytest.mark.parametrize(
