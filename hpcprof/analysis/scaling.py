@@ -19,12 +19,13 @@ from hpcprof.analysis.scaling_model import (
     ScalePoint,
     Study,
     StudyRun,
+    fastest_at_each_scale,
 )
 from hpcprof.analysis.summary import summarize
 from hpcprof.analysis.thresholds import thresholds_from
 from hpcprof.analysis.usage import elapsed_seconds
 from hpcprof.collect.model import Run
-from hpcprof.collect.study import StudyRecord, Trial
+from hpcprof.collect.study import Size, StudyRecord, Trial
 from hpcprof.groups import grouped
 
 
@@ -35,16 +36,17 @@ def summarize_study(
 ) -> Study:
     limits = thresholds_from(thresholds)
     runs = tuple(_study_run(trial, run) for trial, run in record.trials)
-    completed: dict[int, list[Summary]] = {cpus: [] for cpus in sorted({r.cpus for r in runs})}
+    sizes = sorted({run.size for run in runs}, key=lambda size: size.order)
+    completed: dict[Size, list[Summary]] = {size: [] for size in sizes}
     for trial, run in record.trials:
         if run and run.job.state == "COMPLETED" and elapsed_seconds(run):
-            completed[trial.cpus].append(summarize(run, thresholds, remedies))
-    points = [_point(cpus, summaries, runs) for cpus, summaries in completed.items()]
-    amdahl = fit_amdahl({p.cpus: p.elapsed_seconds for p in points if p.elapsed_seconds})
+            completed[trial.size].append(summarize(run, thresholds, remedies))
+    points = [_point(size, summaries, runs) for size, summaries in completed.items()]
+    amdahl = fit_amdahl({p.scale: p.elapsed_seconds or 0.0 for p in fastest_at_each_scale(points)})
     points = _with_speedups(points, amdahl)
-    measured = [point for point in points if point.speedup]
+    measured = fastest_at_each_scale(points)
     efficient = None
-    if len(measured) > 1:
+    if sum(bool(point.speedup) for point in points) > 1:
         floor = limits.scaling_efficiency
         efficient = [p for p in measured if (p.parallel_efficiency or 0.0) >= floor][-1]
     study = Study(
@@ -52,15 +54,15 @@ def summarize_study(
         verdict="",
         points=tuple(points),
         runs=runs,
-        baseline_cpus=measured[0].cpus if measured else None,
-        efficient_cpus=efficient.cpus if efficient else None,
+        baseline=measured[0].size if measured else None,
+        efficient=efficient.size if efficient else None,
         efficiency_threshold=limits.scaling_efficiency,
         amdahl=amdahl,
-        lines=_lines(completed, measured) if efficient else (),
+        lines=_lines(completed, measured) if len(measured) > 1 else (),
         findings=(),
         recommendation=Recommendation(),
         notes=(),
-        regions=tuple(_regions(completed)),
+        regions=tuple(_regions(completed, measured)),
     )
     return with_advice(study, record, completed, limits)
 
@@ -93,9 +95,20 @@ def fit_amdahl(times: Mapping[int, float]) -> AmdahlFit | None:
 def _study_run(trial: Trial, run: Run | None) -> StudyRun:
     if run is None:
         state = "NOT_RUN" if trial.problem else "PENDING"
-        return StudyRun(trial.cpus, trial.repeat, trial.job_id, state, None, None)
+        return StudyRun(
+            trial.cpus, trial.repeat, trial.job_id, state, None, None, trial.tasks, trial.nodes
+        )
     state, folder = run.job.state or "INTERRUPTED", str(run.path) if run.path else None
-    return StudyRun(trial.cpus, trial.repeat, run.job.id, state, elapsed_seconds(run), folder)
+    return StudyRun(
+        trial.cpus,
+        trial.repeat,
+        run.job.id,
+        state,
+        elapsed_seconds(run),
+        folder,
+        trial.tasks,
+        trial.nodes,
+    )
 
 
 def _median(values: Iterable[float | None]) -> float | None:
@@ -103,13 +116,17 @@ def _median(values: Iterable[float | None]) -> float | None:
     return median(known) if known else None
 
 
-def _point(cpus: int, summaries: Sequence[Summary], runs: Sequence[StudyRun]) -> ScalePoint:
+def _point(size: Size, summaries: Sequence[Summary], runs: Sequence[StudyRun]) -> ScalePoint:
     if not summaries:
-        return ScalePoint(cpus, next(run.state for run in runs if run.cpus == cpus), 0)
+        state = next(run.state for run in runs if run.size == size)
+        return ScalePoint(size.cpus, state, 0, tasks=size.tasks, nodes=size.nodes)
     times = [elapsed_seconds(summary.run) or 0.0 for summary in summaries]
     memory = _median(summary.memory.peak_bytes for summary in summaries)
     return ScalePoint(
-        cpus=cpus,
+        cpus=size.cpus,
+        tasks=size.tasks,
+        nodes=size.nodes,
+        total_cpus=summaries[0].run.request.cpus or summaries[0].cpu.allocated or size.order[0],
         state="COMPLETED",
         completed_runs=len(summaries),
         elapsed_seconds=median(times),
@@ -123,14 +140,17 @@ def _point(cpus: int, summaries: Sequence[Summary], runs: Sequence[StudyRun]) ->
 
 
 def _with_speedups(points: list[ScalePoint], fit: AmdahlFit | None) -> list[ScalePoint]:
-    base = next((point for point in points if point.elapsed_seconds), None)
+    base = next(iter(fastest_at_each_scale(points)), None)
     if base is None or base.elapsed_seconds is None:
         return points
     rated = []
     for point in points:
-        ideal = point.cpus / base.cpus
+        if not point.scale:
+            rated.append(point)
+            continue
+        ideal = point.scale / base.scale
         speedup = base.elapsed_seconds / point.elapsed_seconds if point.elapsed_seconds else None
-        fitted = fit.serial_seconds + fit.parallel_seconds / point.cpus if fit else None
+        fitted = fit.serial_seconds + fit.parallel_seconds / point.scale if fit else None
         rated.append(
             replace(
                 point,
@@ -144,42 +164,44 @@ def _with_speedups(points: list[ScalePoint], fit: AmdahlFit | None) -> list[Scal
 
 
 def _lines(
-    completed: Mapping[int, Sequence[Summary]], measured: Sequence[ScalePoint]
+    completed: Mapping[Size, Sequence[Summary]], measured: Sequence[ScalePoint]
 ) -> tuple[LineScaling, ...]:
     """Each line's own wall time at every size. A line is known by its text as well as its number,
     since the file may have been edited while some sizes were queued."""
     lines: dict[tuple[str, int, str | None], Line] = {}
-    seconds: dict[tuple[str, int, str | None], dict[int, list[float]]] = {}
-    for cpus, summaries in completed.items():
+    seconds: dict[tuple[str, int, str | None], dict[Size, list[float]]] = {}
+    for size, summaries in completed.items():
         for line in (line for summary in summaries for line in summary.code.lines):
             if line.own_wall_seconds:
                 key = (line.file, line.line, line.source)
                 lines.setdefault(key, line)
-                seconds.setdefault(key, {}).setdefault(cpus, []).append(line.own_wall_seconds)
+                seconds.setdefault(key, {}).setdefault(size, []).append(line.own_wall_seconds)
     smallest, largest = measured[0], measured[-1]
     scaled = []
     for key, line in lines.items():
-        at_size = {cpus: _median(seconds[key].get(cpus, ())) for cpus in completed}
-        first, last = at_size[smallest.cpus], at_size[largest.cpus]
+        at_size = {size: _median(seconds[key].get(size, ())) for size in completed}
+        first, last = at_size[smallest.size], at_size[largest.size]
         share = (last or 0.0) / (largest.elapsed_seconds or 1.0)
         if max(share, (first or 0.0) / (smallest.elapsed_seconds or 1.0)) < 0.04:
             continue
         speedup = first / last if first and last else None
         # A line scales if its speed-up reaches the square root of the ideal. One that ran at only
         # one of the two sizes is not blamed, since it may be the branch for a single worker.
-        scales = speedup is None or speedup >= (largest.cpus / smallest.cpus) ** 0.5
+        scales = speedup is None or speedup >= (largest.scale / smallest.scale) ** 0.5
         times = tuple(at_size.values())
         where = (line.file, line.line, line.function, line.source)
         scaled.append(LineScaling(*where, times, speedup, min(share, 1.0), scales))
     return tuple(sorted(scaled, key=lambda line: -line.share))
 
 
-def _regions(completed: Mapping[int, Sequence[Summary]]) -> Iterator[RegionScaling]:
+def _regions(
+    completed: Mapping[Size, Sequence[Summary]], curve: Sequence[ScalePoint]
+) -> Iterator[RegionScaling]:
     sizes = [
         grouped((r for summary in summaries for r in summary.code.regions), lambda r: r.name)
         for summaries in completed.values()
     ]
-    measured = [at for at, summaries in enumerate(completed.values()) if summaries]
+    measured = [list(completed).index(point.size) for point in curve]
     for name in dict.fromkeys(name for size in sizes for name in size):
         repeats = [size.get(name, []) for size in sizes]
         seconds = tuple(_median(region.seconds for region in same) for same in repeats)

@@ -10,14 +10,16 @@ from hpcprof.analysis.scaling_model import ScalePoint, Study
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.usage import fullest_node, peak_memory
 from hpcprof.analysis.wording import sbatch_memory, sbatch_time, where
-from hpcprof.collect.study import StudyRecord
+from hpcprof.collect.model import Run
+from hpcprof.collect.study import Size, StudyRecord
 from hpcprof.text import listed, plural
 from hpcprof.units import format_core_hours, format_duration
 
-Completed = Mapping[int, Sequence[Summary]]
+Completed = Mapping[Size, Sequence[Summary]]
 
 # Shared caches and memory make any parallel run cost a little more CPU time.
 _SPINNING_GROWTH = 1.35
+_NOTICEABLE_GAIN = 1.05
 # These bend the curve for a reason that has nothing to do with how the code scales.
 _DISTORTING_FINDINGS = {
     "pinned": "was held to some of its CPUs",
@@ -30,17 +32,21 @@ _DISTORTING_FINDINGS = {
 def with_advice(
     study: Study, record: StudyRecord, completed: Completed, limits: Thresholds
 ) -> Study:
-    measured = [point for point in study.points if point.speedup]
+    measured = study.curve
     notes = (*_missing(study, record), *_doubts(study, completed, limits))
-    best = next((point for point in measured if point.cpus == study.efficient_cpus), None)
+    best = next((point for point in measured if point.size == study.efficient), None)
     if best is None:
         done = "No run has completed"
         if measured:
-            done = f"The job has completed on {plural(measured[0].cpus, 'CPU')} only"
+            done = f"The job has completed on {measured[0].size.label} only"
         return replace(study, verdict=f"{done}, and a speed-up needs two sizes.", notes=notes)
     findings = [_poor_scaling(study, best, measured), _line(study, measured), _spinning(measured)]
     scales_well = f"The job scales well to the largest size measured: {_gain(best, measured[0])}."
-    verdict = findings[0].message if findings[0] else scales_well
+    if len(measured) > 1:
+        verdict = f"{findings[0].message if findings[0] else scales_well} {_layouts(study, best)}"
+    else:
+        verdict = _layouts(study, best)
+    verdict = verdict.strip()
     if _sizes_with("contention", completed):
         verdict += " But some runs did not get all their CPUs, so this may not be the code's doing."
     return replace(
@@ -48,16 +54,39 @@ def with_advice(
         verdict=verdict,
         lead=findings[0],
         findings=tuple(filter(None, findings)),
-        recommendation=_advice(best, measured[-1], completed, limits),
+        recommendation=_advice(study, best, completed, limits),
         notes=notes,
     )
 
 
 def _gain(point: ScalePoint, base: ScalePoint) -> str:
     return (
-        f"{point.cpus} CPUs are {point.speedup:.2f}x as fast as {base.cpus} "
+        f"{point.size.label} are {point.speedup:.2f}x as fast as {base.size.short} "
         f"({point.parallel_efficiency:.0%} parallel efficiency)"
     )
+
+
+def _layouts(study: Study, best: ScalePoint) -> str:
+    """How the efficient size compares with the other ways of dividing as many CPUs."""
+    others = [p for p in study.points if p.speedup and p.scale == best.scale and p is not best]
+    if not others:
+        return ""
+    slowest = min(others, key=lambda point: point.speedup or 0.0)
+    gain, cpus = (best.speedup or 0.0) / (slowest.speedup or 1.0), plural(best.scale, "CPU")
+    if gain < _NOTICEABLE_GAIN:
+        return f"How the {cpus} are divided makes little difference."
+    return (
+        f"On {cpus} the fastest layout is {best.size.label}: {gain:.2f}x as fast as "
+        f"{slowest.size.label}."
+    )
+
+
+def _varied_options(study: Study, size: Size) -> dict[str, int]:
+    """A count of CPUs that the study left alone is the user's own, and needs no advice."""
+    options = size.options
+    if not size.is_cpus_only and len({point.cpus for point in study.points}) == 1:
+        del options["cpus-per-task"]
+    return options
 
 
 def _poor_scaling(study: Study, best: ScalePoint, measured: list[ScalePoint]) -> Finding | None:
@@ -65,24 +94,25 @@ def _poor_scaling(study: Study, best: ScalePoint, measured: list[ScalePoint]) ->
     if best is largest or fit is None:
         return None
     if best is base:
-        reach = f"does not scale beyond {plural(base.cpus, 'CPU')}"
+        reach = f"does not scale beyond {base.size.label}"
     else:
-        reach = f"scales to {best.cpus} CPUs and no further"
+        reach = f"scales to {best.size.label} and no further"
     evidence = (
-        f"It took {format_duration(best.elapsed_seconds)} on {plural(best.cpus, 'CPU')} and "
-        f"{format_duration(largest.elapsed_seconds)} on {largest.cpus}."
+        f"It took {format_duration(best.elapsed_seconds)} on {best.size.label} and "
+        f"{format_duration(largest.elapsed_seconds)} on {largest.size.short}."
     )
     if fit.max_speedup and fit.holds:
         evidence += (
             f" By Amdahl's law {fit.serial_fraction:.0%} of the work is serial, so no number of "
             f"CPUs makes it more than {fit.max_speedup:.1f}x as fast as one."
         )
+    options = " ".join(f"--{name}={n}" for name, n in _varied_options(study, best.size).items())
     return Finding(
         "poor-scaling",
         "warning",
         f"The job {reach}: {_gain(largest, base)}.",
         evidence,
-        f"Request --cpus-per-task={best.cpus}, and use more cores by running more jobs at once.",
+        f"Request {options}, and use more cores by running more jobs at once.",
     )
 
 
@@ -91,17 +121,19 @@ def _line(study: Study, measured: list[ScalePoint]) -> Finding | None:
     if not stuck:
         return None
     line, base, largest = stuck[0], measured[0], measured[-1]
-    seconds = dict(zip((point.cpus for point in study.points), line.seconds, strict=True))
+    seconds = dict(zip((point.size for point in study.points), line.seconds, strict=True))
     others = f" Also not scaling: {listed([where(o) for o in stuck[1:]])}." if stuck[1:] else ""
+    check = "its worker count follows $SLURM_CPUS_PER_TASK"
+    if base.cpus == largest.cpus:
+        check = "each task does only its own share of the work"
     return Finding(
         "line-does-not-scale",
-        "info" if study.efficient_cpus == largest.cpus else "warning",
+        "info" if study.efficient == largest.size else "warning",
         f"{where(line)} does not speed up with the CPUs, and is {line.share:.0%} of the job on "
-        f"{largest.cpus}.",
-        f"It took {format_duration(seconds[base.cpus])} on {plural(base.cpus, 'CPU')} and "
-        f"{format_duration(seconds[largest.cpus])} on {largest.cpus}.{others}",
-        "Parallelise it or make it cheaper. If it is parallel already, check that its worker count "
-        "follows $SLURM_CPUS_PER_TASK.",
+        f"{largest.size.short}.",
+        f"It took {format_duration(seconds[base.size])} on {base.size.label} and "
+        f"{format_duration(seconds[largest.size])} on {largest.size.short}.{others}",
+        f"Parallelise it or make it cheaper. If it is parallel already, check that {check}.",
         line.file,
         line.line,
         line.source,
@@ -117,22 +149,26 @@ def _spinning(measured: list[ScalePoint]) -> Finding | None:
         growth = largest.cpu_seconds / smaller.cpu_seconds
         gain = (largest.speedup or 1.0) / (smaller.speedup or 1.0)
         if growth >= _SPINNING_GROWTH and gain < growth:
+            most = (
+                plural(smaller.cpus, "thread") if smaller.size.is_cpus_only else smaller.size.label
+            )
+            openmp = " OMP_WAIT_POLICY=passive stops OpenMP's spinning." * (largest.cpus > 1)
             return Finding(
                 "spinning",
                 "warning",
-                f"From {smaller.cpus} to {largest.cpus} CPUs the job burns {growth:.1f}x the CPU "
-                f"time for {gain:.2f}x the speed: the extra cores look busy but do little.",
+                f"From {smaller.size.short} to {largest.size.label} the job burns {growth:.1f}x "
+                f"the CPU time for {gain:.2f}x the speed: the extra cores look busy but do little.",
                 f"CPU time rose from {format_duration(smaller.cpu_seconds)} to "
                 f"{format_duration(largest.cpu_seconds)} for the same work. Threads that spin "
                 "while they wait (OpenMP, BLAS, MPI) or that compete for memory do this.",
-                f"Use no more than {plural(smaller.cpus, 'thread')} for a problem of this size, "
-                "whatever CPU efficiency says. OMP_WAIT_POLICY=passive stops OpenMP's spinning.",
+                f"Use no more than {most} for a problem of this size, "
+                f"whatever CPU efficiency says.{openmp}",
             )
     return None
 
 
 def _advice(
-    best: ScalePoint, largest: ScalePoint, completed: Completed, limits: Thresholds
+    study: Study, best: ScalePoint, completed: Completed, limits: Thresholds
 ) -> Recommendation:
     summaries = [summary for at_size in completed.values() for summary in at_size]
     if any(summary.code.distorted for summary in summaries):
@@ -140,16 +176,21 @@ def _advice(
         return Recommendation(explanation=f"No size is advised, because {reason}.")
     if _sizes_with("pinned", completed):
         return Recommendation(explanation="No size is advised until the pinning is fixed.")
-    peak = max(peak_memory(fullest_node(summary.run)) or 0 for summary in completed[best.cpus])
+    peak = max(peak_memory(fullest_node(summary.run)) or 0 for summary in completed[best.size])
     mem = sbatch_memory(limits.memory_for(peak)) if peak else None
     time = sbatch_time(limits.time_headroom * (best.elapsed_max_seconds or 0.0))
-    options = {"cpus-per-task": best.cpus, "mem": mem, "time": time}
+    counts, largest = _varied_options(study, best.size), study.curve[-1]
+    if not best.size.is_cpus_only:
+        counts = _placement(completed[best.size][0].run, best.tasks) | counts
+    options = {**counts, "mem": mem, "time": time}
     saved = (largest.core_hours or 0.0) - (best.core_hours or 0.0)
-    explanation = f"Measured: {format_duration(best.elapsed_seconds)} on {plural(best.cpus, 'CPU')}"
+    explanation = f"Measured: {format_duration(best.elapsed_seconds)} on {best.size.label}"
     if saved > 0:
-        explanation += f", for {format_core_hours(saved)} less than on {largest.cpus}"
+        explanation += f", for {format_core_hours(saved)} less than on {largest.size.short}"
+    if mem and completed[best.size][0].run.request.memory_per_cpu_bytes:
+        explanation += ". --mem takes the place of any --mem-per-cpu"
     return Recommendation(
-        cpus_per_task=best.cpus,
+        cpus_per_task=counts.get("cpus-per-task"),
         mem=mem,
         time=time,
         directives=tuple(f"#SBATCH --{name}={value}" for name, value in options.items() if value),
@@ -158,9 +199,18 @@ def _advice(
     )
 
 
+def _placement(run: Run, tasks: int | None) -> dict[str, int]:
+    """--mem is for each node, so it is enough only if the tasks are spread as they were."""
+    nodes = len(run.nodes)
+    is_even = len({node.allocated_cpus for node in run.nodes}) == 1
+    if tasks and nodes > 1 and is_even and tasks % nodes == 0:
+        return {"nodes": nodes, "ntasks": tasks, "ntasks-per-node": tasks // nodes}
+    return {"nodes": nodes}
+
+
 def _missing(study: Study, record: StudyRecord) -> Iterator[str]:
     for run, (trial, _) in zip(study.runs, record.trials, strict=True):
-        name = f"The run on {plural(run.cpus, 'CPU')}" + f" (job {run.job_id})" * bool(run.job_id)
+        name = f"The run on {run.size.label}" + f" (job {run.job_id})" * bool(run.job_id)
         if run.state == "NOT_RUN":
             yield f"{name} is left out: {trial.problem}"
         elif run.state == "PENDING":
@@ -169,10 +219,10 @@ def _missing(study: Study, record: StudyRecord) -> Iterator[str]:
             yield f"{name} is {run.state}, so it is left out. Its record is in {run.folder}."
 
 
-def _sizes_with(cause: str, completed: Completed) -> list[int]:
+def _sizes_with(cause: str, completed: Completed) -> list[str]:
     return [
-        cpus
-        for cpus, summaries in completed.items()
+        size.short
+        for size, summaries in completed.items()
         if any(finding.id == cause for summary in summaries for finding in summary.findings)
     ]
 
@@ -185,7 +235,7 @@ def _doubts(study: Study, completed: Completed, limits: Thresholds) -> Iterator[
         fastest, slowest = point.elapsed_min_seconds, point.elapsed_max_seconds
         if fastest and slowest and slowest > 1.15 * fastest:
             yield (
-                f"Repeats on {plural(point.cpus, 'CPU')} took from {format_duration(fastest)} to "
+                f"Repeats on {point.size.label} took from {format_duration(fastest)} to "
                 f"{format_duration(slowest)}, so small differences between sizes are noise."
             )
     if study.amdahl and not study.amdahl.holds:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from hpcprof.analysis.model import Finding, Recommendation
+from hpcprof.collect.study import Size
+from hpcprof.groups import grouped
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,12 @@ class StudyRun:
     state: str  # a job's state, PENDING with no record yet, or NOT_RUN
     elapsed_seconds: float | None
     folder: str | None  # what `hpcprof report` takes to show this run
+    tasks: int | None = None
+    nodes: int | None = None
+
+    @property
+    def size(self) -> Size:
+        return Size(self.cpus, self.tasks, self.nodes)
 
 
 @dataclass(frozen=True)
@@ -27,7 +36,7 @@ class ScalePoint:
     elapsed_seconds: float | None = None
     elapsed_min_seconds: float | None = None
     elapsed_max_seconds: float | None = None
-    speedup: float | None = None  # over Study.baseline_cpus
+    speedup: float | None = None  # over Study.baseline
     ideal_speedup: float | None = None
     amdahl_speedup: float | None = None  # what the fit gives at this size
     parallel_efficiency: float | None = None  # speedup over ideal_speedup
@@ -35,6 +44,18 @@ class ScalePoint:
     cpu_efficiency: float | None = None
     core_hours: float | None = None
     peak_memory_bytes: int | None = None
+    tasks: int | None = None
+    nodes: int | None = None
+    total_cpus: int | None = None  # over all tasks, as its runs recorded
+
+    @property
+    def size(self) -> Size:
+        return Size(self.cpus, self.tasks, self.nodes)
+
+    @property
+    def scale(self) -> int:
+        """What the ideal speed-up is in proportion to; 0 while that is unknown."""
+        return self.cpus if self.size.is_cpus_only else self.total_cpus or 0
 
 
 @dataclass(frozen=True)
@@ -80,8 +101,8 @@ class Study:
     verdict: str
     points: tuple[ScalePoint, ...]  # smallest first
     runs: tuple[StudyRun, ...]
-    baseline_cpus: int | None  # the smallest size that completed
-    efficient_cpus: int | None  # the largest size that is still efficient
+    baseline: Size | None  # the smallest that completed
+    efficient: Size | None  # the largest that is still efficient
     efficiency_threshold: float  # the parallel efficiency that counts as efficient
     amdahl: AmdahlFit | None
     lines: tuple[LineScaling, ...]  # the longest at the largest size first
@@ -90,3 +111,15 @@ class Study:
     notes: tuple[str, ...]
     regions: tuple[RegionScaling, ...] = ()
     lead: Finding | None = None  # the finding that the verdict states
+
+    @property
+    def curve(self) -> list[ScalePoint]:
+        return fastest_at_each_scale(self.points)
+
+
+def fastest_at_each_scale(points: Iterable[ScalePoint]) -> list[ScalePoint]:
+    """Several sizes may divide the same number of CPUs in different ways."""
+    done = grouped((point for point in points if point.elapsed_seconds), lambda point: point.scale)
+    return [
+        min(done[scale], key=lambda point: point.elapsed_seconds or 0) for scale in sorted(done)
+    ]

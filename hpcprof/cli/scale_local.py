@@ -13,6 +13,7 @@ from pathlib import Path
 
 from hpcprof.agent.cpus import usable_cpus
 from hpcprof.cli.messages import tell
+from hpcprof.collect.study import Size
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.render import render
@@ -30,8 +31,8 @@ def warn_local(job: JobSpec) -> None:
         )
 
 
-def run_local(job: JobSpec, cpus: int) -> None:
-    available = len(usable_cpus())
+def run_local(job: JobSpec, size: Size) -> None:
+    cpus, available = size.cpus, len(usable_cpus())
     if cpus > available:
         raise HpcprofError(f"this machine gives you only {plural(available, 'CPU')}.")
     tell(f"running on {plural(cpus, 'CPU')}")

@@ -70,10 +70,13 @@ class End(Row):
 
 
 class TrialRow(Row):
-    cpus: int
+    cpus: int  # per task
     repeat: int = 1
     job_id: str | None = None
     problem: str | None = None  # why it did not run, or cannot be read
+    # Each is None unless the study varies it.
+    tasks: int | None = None
+    nodes: int | None = None
 
 
 class StudyFile(Row):

@@ -35,9 +35,10 @@ def run_name(job_id: str, attempt: int = 1, repeat: int = 1) -> str:
     return name if repeat == 1 else f"{name}.run{repeat}"
 
 
-def trial_name(cpus: int, repeat: int) -> str:
+def trial_name(cpus: int, repeat: int, tasks: int | None, nodes: int | None) -> str:
     """The name of the results folder of one run in a scaling study."""
-    return f"cpus{cpus}-run{repeat}"
+    parts = {"nodes": nodes, "tasks": tasks, "cpus": cpus, "run": repeat}
+    return "-".join(f"{name}{count}" for name, count in parts.items() if count is not None)
 
 
 def node_folder(run: str, node: str) -> str:

@@ -6,7 +6,7 @@ import pytest
 
 from hpcprof.analysis.scaling import fit_amdahl, summarize_study
 from hpcprof.collect.study import StudyRecord, Trial
-from tests.analysis.builders import Phase, make_run
+from tests.analysis.builders import Phase, make_node, make_run
 from tests.analysis.real import HALF_SERIAL, number_of, skip_if_crowded, summary_of
 from tests.support import hpcprof, report_json, two_cpus, wait_until, write
 
@@ -30,7 +30,7 @@ def test_speed_up_the_fit_and_the_largest_efficient_size():
     assert [point.speedup for point in found.points] == pytest.approx(speedups)
     assert found.points[-1].parallel_efficiency == pytest.approx(0.4)
     assert (found.amdahl.serial_fraction, found.amdahl.max_speedup) == pytest.approx((0.1, 10))
-    assert found.efficient_cpus == found.recommendation.cpus_per_task == 4
+    assert found.efficient.cpus == found.recommendation.cpus_per_task == 4
     assert found.recommendation.core_hours_saved == pytest.approx(1200 / 3600)
     assert [finding.id for finding in found.findings] == ["poor-scaling"]
     assert found.verdict.startswith("The job scales to 4 CPUs and no further")
@@ -38,7 +38,7 @@ def test_speed_up_the_fit_and_the_largest_efficient_size():
 
 def test_a_job_that_scales_is_told_so():
     found = study(*(amdahl_run(cpus, serial=5) for cpus in (2, 4, 8)))
-    assert (found.baseline_cpus, found.efficient_cpus, found.findings) == (2, 8, ())
+    assert (found.baseline.cpus, found.efficient.cpus, found.findings) == (2, 8, ())
     assert "scales well" in found.verdict
 
 
@@ -74,6 +74,56 @@ def test_runs_that_lost_their_cpus_put_the_verdict_in_doubt():
 
 def test_a_job_that_slows_down_is_not_said_to_fit_amdahls_law():
     assert fit_amdahl({1: 10, 2: 20}).error > 0.15
+
+
+def mpi_trial(seconds, tasks, cpus=1, nodes=1, **varied):
+    each = tasks * cpus // nodes
+    machines = [make_node(Phase(seconds, each), cpus=each, name=f"n{n}") for n in range(nodes)]
+    run = make_run(nodes=machines, request={"tasks": tasks, "cpus_per_task": cpus})
+    return Trial(cpus, 1, "1", **varied.get("size", {"tasks": tasks})), run
+
+
+def counts_advised(found):
+    lines = [line.removeprefix("#SBATCH ") for line in found.recommendation.directives]
+    return " ".join(line for line in lines if not line.startswith(("--mem", "--time")))
+
+
+def test_a_study_of_tasks_advises_them_as_they_were_placed():
+    trials = [mpi_trial(1000, 4), mpi_trial(520, 8, nodes=2), mpi_trial(500, 16, nodes=4)]
+    found = summarize_study(StudyRecord("mpi", (*trials, (Trial(1, 1, "2", tasks=32), None))))
+    assert found.verdict.startswith("The job scales to 8 tasks and no further: 16 tasks are 2.00x")
+    assert [point.ideal_speedup for point in found.points] == [1, 2, 4, None]
+    assert counts_advised(found) == "--nodes=2 --ntasks=8 --ntasks-per-node=4"
+    assert found.recommendation.cpus_per_task is None
+    assert not any("thread" in finding.fix or "OMP" in finding.fix for finding in found.findings)
+
+
+def test_a_hybrid_study_goes_by_the_fastest_layout_of_each_total():
+    times = {(2, 1): 800, (2, 2): 400, (4, 1): 600, (4, 2): 390}
+    found = summarize_study(StudyRecord("mpi", tuple(mpi_trial(t, *n) for n, t in times.items())))
+    assert [point.total_cpus for point in found.points] == [2, 4, 4, 8]
+    assert found.verdict.endswith("is 2 tasks of 2 CPUs: 1.50x as fast as 4 tasks.")
+    assert counts_advised(found) == "--nodes=1 --ntasks=2 --cpus-per-task=2"
+
+
+def test_the_same_tasks_over_more_nodes_are_not_expected_to_speed_up():
+    trials = [mpi_trial(t, 8, nodes=n, size={"nodes": n}) for n, t in ((1, 600), (2, 400))]
+    found = summarize_study(StudyRecord("mpi", tuple(trials)))
+    assert found.verdict == "On 8 CPUs the fastest layout is 2 nodes: 1.50x as fast as 1 node."
+    assert (found.amdahl, found.findings, counts_advised(found)) == (None, (), "--nodes=2")
+
+
+def test_a_study_on_slurm_varies_tasks_and_nodes_and_its_advice_is_accepted(slurm):
+    write("job.sh", "#!/bin/sh\n#SBATCH -c 2 -p wide\necho $SLURM_NTASKS $SLURM_NNODES > $1\n")
+    done = hpcprof("scale", "--tasks=1,2", "-N", "1,2", "-W", "--from", "job.sh", "{tasks}+{nodes}")
+    seen = {path.name: path.read_text() for path in Path().glob("?+?")}
+    assert seen == {"1+1": "1 1\n", "2+1": "2 1\n", "2+2": "2 2\n"}
+    report = report_json(done.stdout.strip())
+    sizes = [(p["nodes"], p["tasks"], p["cpus"], p["total_cpus"]) for p in report["points"]]
+    assert sizes == [(1, 1, 2, 2), (1, 2, 2, 4), (2, 2, 2, 4)]
+    advised = [line.split()[1] for line in report["recommendation"]["directives"]]
+    assert f"--ntasks={report['study']['efficient_tasks']}" in advised
+    slurm.call("sbatch", "--test-only", *advised, "job.sh")
 
 
 @two_cpus
@@ -129,6 +179,11 @@ def test_a_study_on_slurm_reports_each_size_as_it_gets_there(slurm):
         ("--cpus 4 -- true", "at least two sizes"),
         ("--cpus 1,x -- true", "not a list of CPU counts"),
         ("--cpus 1,2 -c 2 -- true", "leave out -c"),
+        ("-n 4 -- true", "give the sizes to try"),
+        ("--tasks 1,0 -- true", "not a list of task counts"),
+        ("--tasks 1,2 -n4 -- true", "leave out -n"),
+        ("--tasks 1,2 --local -- true", "leave out --local"),
+        ("--tasks 1,2 -N 2 -- true", "a task for each node"),
         ("--cpus 1,2 --array 1-3 -- true", "Leave out --array"),
         ("--cpus 1,2 --local missing.py", "missing.py does not exist"),
         ("--cpus 99998,99999 --local -- true", "gives you only"),

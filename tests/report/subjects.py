@@ -39,6 +39,7 @@ from hpcprof.analysis.scaling_model import (
     StudyRun,
 )
 from hpcprof.collect.model import Gpu, Job, Node, Process, Request, Run
+from hpcprof.collect.study import Size
 from hpcprof.ml import model
 from hpcprof.record import native_files
 from hpcprof.record.native_files import NativeFile
@@ -180,7 +181,15 @@ def study(text=""):
     )
     where = (f"/w/train{text}.py", 41, "main", SLOW_SOURCE + text)
     return Study(
-        *("train.py" + text, "It scales well to 2 CPUs." + text, points, runs, 1, 2, 0.7),
+        *(
+            "train.py" + text,
+            "It scales well to 2 CPUs." + text,
+            points,
+            runs,
+            Size(1),
+            Size(2),
+            0.7,
+        ),
         AmdahlFit(25.0, 75.0, 0.25, 4.0, None),
         (LineScaling(*where, (25.0, 25.0, None), 1.0, 0.4, False),),
         *((finding(text),), recommendation(), ()),
