@@ -70,13 +70,21 @@ class Awaited(SerialCode):
         line, account = blame.leading_place(case, self.cost).line, case.account
         fix = "Submit all the tasks first, then collect their results in a second loop"
         if line and line.shell and self.in_source:
-            fix = "Move the wait to after the loop, and limit how many run at once with xargs -P or wait -n"
+            fix = (
+                "Move the wait to after the loop, and limit how many run at once with xargs -P or"
+                " wait -n"
+            )
         elif line and ".apply(" in (line.source or ""):
-            fix = "Submit all the tasks first with map or apply_async, since apply waits for its result"
+            fix = (
+                "Submit all the tasks first with map or apply_async, since apply waits for its"
+                " result"
+            )
         return Words(
-            f"{where(line) if line else 'The job'} waits for each task before it starts the next, so one "
-            f"worker runs at a time for {account.share_of_time(self.when):.0%} of the job: {idle(self.core_seconds)}.",
-            f"Meanwhile {account.total(account.cores, self.when):.1f} of {case.cpus} cores were busy. "
+            f"{where(line) if line else 'The job'} waits for each task before it starts the next,"
+            f" so one worker runs at a time for {account.share_of_time(self.when):.0%} of the job:"
+            f" {idle(self.core_seconds)}.",
+            f"Meanwhile {account.total(account.cores, self.when):.1f} of {case.cpus} cores were"
+            " busy. "
             + (
                 "The result is awaited inside the loop that submits it."
                 if self.in_source

@@ -94,14 +94,17 @@ class BlockedSteps(Explanation):
         return Words(
             f"The job starts {self.started} srun steps side by side{at(line)}, but Slurm runs only "
             f"{max(self.running, 1)} at a time: {idle(self.core_seconds)}.",
-            f"For {case.account.share_of_time(self.cost > 0):.0%} of the job, cores stood idle for it. "
+            f"For {case.account.share_of_time(self.cost > 0):.0%} of the job, cores stood idle for"
+            " it. "
             + (
                 f"A step takes all of the job's {listed(holds)} unless it is told otherwise."
                 if holds
                 else "Each step asks for so much that the next does not fit."
             ),
-            f"Give each srun only its share: add {' '.join(options)}"
-            if options
-            else f"Lower each srun's --mem and --cpus-per-task until {at_once} fit in the job's",
+            (
+                f"Give each srun only its share: add {' '.join(options)}"
+                if options
+                else f"Lower each srun's --mem and --cpus-per-task until {at_once} fit in the job's"
+            ),
             line or blame.leading_place(case, self.cost).line,
         )

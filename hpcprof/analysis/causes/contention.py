@@ -80,8 +80,9 @@ class Contention(Explanation):
             cause = f"only {plural(usable, 'CPU')} of the {case.cpus} allocated could be used"
         return Words(
             f"The job had work for {wanted:.1f} cores but got {got:.1f}: {cause}.",
-            f"Its threads waited for a CPU for {1 - got / wanted:.0%} of the time that they were "
-            f"ready to run. With those that waited for them, that cost {idle(self.core_seconds, 'lost')}.",
+            f"Its threads waited for a CPU for {1 - got / wanted:.0%} of the time that they were"
+            " ready to run. With those that waited for them, that cost"
+            f" {idle(self.core_seconds, 'lost')}.",
             "That loss is not the code's doing. Measure again on a quiet machine, or tell the "
             "cluster's staff if jobs are not meant to share CPUs",
         )

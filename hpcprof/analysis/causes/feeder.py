@@ -55,15 +55,18 @@ class Feeder(SerialCode):
         busy = sum(map(ready_seconds, pool.workers)) / (sum(map(lifetime, pool.workers)) or 1.0)
         fix = f"Move the parent's work{at(line)} into the tasks, so that the workers do it"
         if own is not None and own < 0.3 * pool.parent.cpu_seconds:
-            fix = "Hand out fewer, larger tasks, such as with chunksize: each costs the parent more than a worker"
+            fix = (
+                "Hand out fewer, larger tasks, such as with chunksize: each costs the parent more"
+                " than a worker"
+            )
         elif blame.line_matching(case, r"DataLoader\("):
             fix = case.remedies.more_cores(blame.suspect(case, place, [pool.parent])).text
         return Words(
             f"The parent works alone{at(line)} and feeds its {pool.size} workers too slowly, for "
             f"{case.account.share_of_time(self.when):.0%} of the job: {idle(self.core_seconds)}.",
             sentences(
-                f"The parent, {label(pool.parent)}, was busy {min(pool.parent_cores, 1):.0%} of that "
-                f"time, and the workers {busy:.0%}.",
+                f"The parent, {label(pool.parent)}, was busy {min(pool.parent_cores, 1):.0%} of"
+                f" that time, and the workers {busy:.0%}.",
                 _caller(place),
             ),
             fix,

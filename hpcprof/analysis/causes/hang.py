@@ -33,7 +33,9 @@ _SILENT_CORES = 0.08
 _AWAKE_CORES = 0.3
 _DYING_SECONDS = 0.5  # a job uses some CPU as it is killed, which is not a sign of life
 _FIXES = {
-    kinds.PIPE_OPEN: "Start the program for the named pipe's other end first, in the background",
+    kinds.PIPE_OPEN: (
+        "Start the program that writes or reads the pipe's other end first, in the background"
+    ),
     kinds.PIPE_READ: "Give it its input: nothing writes to that pipe or closes it",
     kinds.FILE_LOCK: "Find what holds the lock, or give each job a file of its own",
     kinds.NETWORK: "Set a timeout, and check that compute nodes can reach that server",

@@ -91,13 +91,15 @@ class Straggler(Explanation):
             f"The job waits for a straggler: {name}{at(busy)} has {load} {rest}, at a cost of "
             f"{(wasted if spins else idle)(self.core_seconds)}.",
             sentences(
-                f"The {len(works)} {noun}s were seen to work for between {format_duration(works[-1])} "
-                f"and {format_duration(works[0])}.",
-                f"The job waits at {where(handed_out)}."
-                if handed_out and handed_out != busy
-                else "",
-                f"The others wait in {'MPI' if team.kind == 'ranks' else 'their runtime'}, which spins and so looks busy."
-                * spins,
+                f"The {len(works)} {noun}s were seen to work for between"
+                f" {format_duration(works[-1])} and {format_duration(works[0])}.",
+                (
+                    f"The job waits at {where(handed_out)}."
+                    if handed_out and handed_out != busy
+                    else ""
+                ),
+                f"The others wait in {'MPI' if team.kind == 'ranks' else 'their runtime'}, which"
+                " spins and so looks busy." * spins,
             ),
             _fix(team, node, handed_out),
             busy,
@@ -120,13 +122,19 @@ def _fix(team: Team, node: str | None, line: Line | None) -> str:
             "tell the cluster's staff. Otherwise divide the work by its cost"
         )
     if team.kind == "ranks":
-        return "Divide the work between the ranks by its cost, not by its count, or deal it out in turn"
+        return (
+            "Divide the work between the ranks by its cost, not by its count, or deal it out in"
+            " turn"
+        )
     if (
         team.kind == "threads"
         and not OPENMP.isdisjoint(process.loaded_libraries or ())
         and not is_python(process)
     ):
-        return "Share out the loop's iterations as threads come free, with schedule(dynamic) or schedule(guided)"
+        return (
+            "Share out the loop's iterations as threads come free, with schedule(dynamic) or"
+            " schedule(guided)"
+        )
     return _smaller_pieces(process, line)
 
 
@@ -140,7 +148,10 @@ def _smaller_pieces(process: Process, line: Line | None) -> str:
         how = " (chunksize=1)"
     elif process.name == "R":
         how = " (mc.preschedule = FALSE, or parLapplyLB)"
-    return f"Split the work into smaller pieces and hand them out as workers come free{how}, the longest first"
+    return (
+        f"Split the work into smaller pieces and hand them out as workers come free{how}, the"
+        " longest first"
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,10 +161,10 @@ class Rounds(Explanation):
     def words(self, case: Case) -> Words:
         account, line = case.account, blame.leading_place(case, self.cost).line
         return Words(
-            f"The pool's {self.pool.size} workers keep running out of tasks{at(line)}, and wait for the "
-            f"last to finish: {idle(self.core_seconds)}.",
-            f"On average {account.total(account.engaged, self.cost):.1f} had work, while their parent "
-            "waited for them.",
+            f"The pool's {self.pool.size} workers keep running out of tasks{at(line)}, and wait for"
+            f" the last to finish: {idle(self.core_seconds)}.",
+            f"On average {account.total(account.engaged, self.cost):.1f} had work, while their"
+            " parent waited for them.",
             f"{_smaller_pieces(self.pool.workers[0], line)}, and submit more of them at once",
             line,
         )

@@ -81,9 +81,9 @@ class IoWait(Explanation):
         place = blame.place_of_wait(case, wait, self.cost)
         each = (read + written) / switches if (switches := _switches(case)) else None
         return Words(
-            f"{wait.waiter.name + ' spends' if wait and not wait.waiter.subprocess else 'The workers spend'} "
-            f"{self.share:.0%} of the job's working time waiting for files{at(place.line, ', most of all at')}: "
-            f"{idle(self.core_seconds)}.",
+            f"{wait.waiter.name + ' spends' if wait and not wait.waiter.subprocess else 'The workers spend'}"
+            f" {self.share:.0%} of the job's working time waiting for"
+            f" files{at(place.line, ', most of all at')}: {idle(self.core_seconds)}.",
             f"The waits came to {format_duration(self.seconds)}. The job read {format_bytes(read)} "
             f"and wrote {format_bytes(written)}"
             + (f", about {format_bytes(each)} for each wait." if each else "."),
@@ -105,4 +105,7 @@ def _fix(case: Case, place: Place, writes: bool, in_small_pieces: bool) -> str:
         )
     if writes:
         return f"Write fewer, larger pieces to fewer files, and drop any fsync after each{local}"
-    return f"Pack the many small files into a few large ones (tar, HDF5), and read in large pieces{local}"
+    return (
+        "Pack the many small files into a few large ones (tar, HDF5), and read in large"
+        f" pieces{local}"
+    )

@@ -50,10 +50,13 @@ class KernelTime(Explanation):
             fix = "Read and write in larger blocks, through a buffer, and open each file once"
         else:
             cause = "It moved little data, which leaves fresh memory and other system calls."
-            fix = "Allocate large arrays once and reuse them, and batch any system call made for each item"
+            fix = (
+                "Allocate large arrays once and reuse them, and batch any system call made for each"
+                " item"
+            )
         return Words(
-            f"{min(self.seconds / whole, 1.0):.0%} of the job's CPU time goes to the kernel{at(line)}, not to "
-            f"the program: {wasted(self.core_seconds)}.",
+            f"{min(self.seconds / whole, 1.0):.0%} of the job's CPU time goes to the"
+            f" kernel{at(line)}, not to the program: {wasted(self.core_seconds)}.",
             sentences(
                 f"System time was {format_duration(self.seconds)} of {format_duration(whole)}"
                 + (f", mostly in {program[0].name}." if program else "."),

@@ -88,21 +88,33 @@ class LockWait(Explanation):
             else False
         )
         if self.is_database:
-            fix = "Do the work outside the transaction and write the results in one batch, or give each worker a database of its own"
+            fix = (
+                "Do the work outside the transaction and write the results in one batch, or give"
+                " each worker a database of its own"
+            )
         elif wait.kind == kinds.FILE_LOCK:
-            fix = "Hold the lock only while writing, not while computing, or give each worker a file of its own and merge them"
+            fix = (
+                "Hold the lock only while writing, not while computing, or give each worker a file"
+                " of its own and merge them"
+            )
         elif in_openmp and (line is None or line.shell):
             what = "a lock or a barrier"
-            fix = "Move the work out of critical sections, with a reduction or a private copy for each thread"
+            fix = (
+                "Move the work out of critical sections, with a reduction or a private copy for"
+                " each thread"
+            )
         else:
-            fix = "Do the work outside the lock and hold it only for the update, or give each worker its own result and merge them"
+            fix = (
+                "Do the work outside the lock and hold it only for the update, or give each worker"
+                " its own result and merge them"
+            )
         held = blame.busy_place(case, self.processes).line
         return Words(
             f"The workers of {wait.waiter.name} wait for {what}{at(line)} for "
             f"{format_percent(wait.held_up_share or 0)} of their time: {idle(self.core_seconds)}.",
             sentences(
-                f"On average {account.total(account.cores_in('waiting'), self.cost):.1f} waited while "
-                f"{account.total(account.cores, self.cost):.1f} ran.",
+                f"On average {account.total(account.cores_in('waiting'), self.cost):.1f} waited"
+                f" while {account.total(account.cores, self.cost):.1f} ran.",
                 f"The one that runs is mostly at {where(held)}." if held and held != line else "",
             ),
             fix,

@@ -97,7 +97,10 @@ class Oversubscribed(Explanation):
             if len(case.run.nodes) > 1
             else "The job"
         )
-        evidence = f"For {self.share:.0%} of the job there were {self.threads / cpus:.1f} runnable threads a core."
+        evidence = (
+            f"For {self.share:.0%} of the job there were {self.threads / cpus:.1f} runnable threads"
+            " a core."
+        )
         if case.cpu.beyond_allocation:
             effect = " and takes CPUs that were not allocated to it"
             evidence = f"It kept {case.cpu.cores_busy_mean:.1f} cores busy, since nothing binds it."
@@ -130,7 +133,10 @@ class Oversubscribed(Explanation):
             each = math.ceil(case.launched_tasks / len(case.run.nodes))
             fix = f"Start no more than {plural(cpus, 'rank')} on a node"
             if each <= cpus:
-                fix = f"Spread the ranks evenly: pass --ntasks-per-node={each} to srun, and drop any host file"
+                fix = (
+                    f"Spread the ranks evenly: pass --ntasks-per-node={each} to srun, and drop any"
+                    " host file"
+                )
             return f"{ranks} ranks ran there.", fix, blame.origin_of(case, "srun")
         if threads > 1 and (processes > 1 or has_spinning_threads(workers[0].process)):
             each = max(cpus // processes, 1)
@@ -147,7 +153,10 @@ class Oversubscribed(Explanation):
             ):
                 fix = f"give each {plural(each, 'thread')}"
             return (
-                f"{plural(processes, 'process', 'processes')} ran {threads} threads{' each' * (processes > 1)}.{whole}",
+                (
+                    f"{plural(processes, 'process', 'processes')} ran {threads}"
+                    f" threads{' each' * (processes > 1)}.{whole}"
+                ),
                 f"Keep processes times threads at {cpus}: {fix}"
                 + f", and start {cpus} workers" * (processes > cpus),
                 blame.line_matching(case, r"_NUM_THREADS\b.*=|set_num_threads\("),

@@ -101,8 +101,9 @@ class Pinned(Explanation):
         waited = account.total(np.maximum(account.runnable - account.cores, 0), self.cost > 0)
         share = account.share_of_time(self.cost > 0)
         return Words(
-            f"The job is pinned to {self.reach} of its {plural(case.cpus, 'CPU')} and cannot use the "
-            f"rest{f' for {share:.0%} of its time' * (share < 0.8)}: {idle(self.core_seconds)}.",
+            f"The job is pinned to {self.reach} of its {plural(case.cpus, 'CPU')} and cannot use"
+            f" the rest{f' for {share:.0%} of its time' * (share < 0.8)}:"
+            f" {idle(self.core_seconds)}.",
             sentences(
                 f"The busiest process, {label(self.process)}, may run only on "
                 f"{'CPU' if len(allowed) == 1 else 'CPUs'} {listed(allowed or ['?'], 8)}.",
@@ -134,7 +135,10 @@ class Pinned(Explanation):
             )
         if "OMPI_COMM_WORLD_RANK" in variables:
             each = case.cpus // max(case.launched_tasks, 1)
-            return f"mpirun binds each rank to one core: add --bind-to none, or --map-by slot:PE={each}"
+            return (
+                "mpirun binds each rank to one core: add --bind-to none, or --map-by"
+                f" slot:PE={each}"
+            )
         if process.step is not None and len(process.affinity) == 1:
             count = '"$SLURM_CPUS_PER_TASK"'
             if case.launched_tasks < (request.tasks or 1) or not request.cpus_per_task:

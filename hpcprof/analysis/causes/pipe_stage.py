@@ -79,7 +79,8 @@ class PipeStage(SerialCode):
         return Words(
             self.runs_on(case, place, None if is_python(process) else process.name, alone=True),
             sentences(
-                f"{wait.waiter.name} waits for {waited_for(wait)} {format_percent(self.share)} of its time.",
+                f"{wait.waiter.name} waits for {waited_for(wait)} {format_percent(self.share)} of"
+                " its time.",
                 f"It is held to one core by {remedy.setting}." if remedy.setting else "",
                 self.the_rest(case),
             ),

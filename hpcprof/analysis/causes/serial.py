@@ -80,13 +80,18 @@ class Serial(SerialCode):
         if process and threads:
             fix = _fix_for_threads(process)
         elif process and process.mpi and case.tasks > 1 and self.id == "serial":
-            fix = f"Run a rank on each core, with --ntasks={case.cpus} --cpus-per-task=1, or turn on the ranks' threads"
+            fix = (
+                f"Run a rank on each core, with --ntasks={case.cpus} --cpus-per-task=1, or turn on"
+                " the ranks' threads"
+            )
         return Words(
             self.runs_on(case, place, name),
             sentences(
-                f"The longest line in that time is {where(line)}."
-                if line and not place.dominates
-                else "",
+                (
+                    f"The longest line in that time is {where(line)}."
+                    if line and not place.dominates
+                    else ""
+                ),
                 _caller(place),
                 self.the_rest(case)
                 or f"On average {case.account.total(case.account.cores):.1f} cores were busy.",
@@ -117,7 +122,10 @@ def _fix_for_threads(process: Process) -> str:
             "Parallelise the code between its OpenMP loops, and use schedule(dynamic) where a "
             "loop's iterations are uneven"
         )
-    return "Move that thread's work, such as reading or parsing, into the other threads, or run several copies on parts of the input"
+    return (
+        "Move that thread's work, such as reading or parsing, into the other threads, or run"
+        " several copies on parts of the input"
+    )
 
 
 def _caller(place: Place) -> str:

@@ -58,4 +58,7 @@ class SerialCode(Explanation):
         account = case.account
         if account.share_of_time(self.when) > 0.95:
             return ""
-        return f"The rest of the job keeps {account.total(account.cores, 1 - self.when):.1f} cores busy."
+        return (
+            f"The rest of the job keeps {account.total(account.cores, 1 - self.when):.1f} cores"
+            " busy."
+        )

@@ -60,15 +60,16 @@ class Serializing(Explanation):
             )
         elif in_python:
             fix = (
-                "Pass less with each task: give the workers large data once, as a global or through "
-                "an initializer, return less, and send small tasks in chunks"
+                "Pass less with each task: give the workers large data once, as a global or through"
+                " an initializer, return less, and send small tasks in chunks"
             )
         else:
             fix = "Send the workers large data once, or let each load its own part, and return less"
         return Words(
-            f"{min(self.seconds / useful_seconds(case), 1.0):.0%} of the job's CPU time goes to "
-            f"{'pickling' if in_python else 'serializing'} data"
-            f"{'' if self.own_line else ' between its processes'}{at(line)}: {wasted(self.core_seconds)}.",
+            f"{min(self.seconds / useful_seconds(case), 1.0):.0%} of the job's CPU time goes to"
+            f" {'pickling' if in_python else 'serializing'}"
+            f" data{'' if self.own_line else ' between its processes'}{at(line)}:"
+            f" {wasted(self.core_seconds)}.",
             f"Packing and unpacking took {format_duration(self.seconds)}."
             + f" About {format_bytes(moved)} passed between them."
             * (moved > MIB and not self.own_line),

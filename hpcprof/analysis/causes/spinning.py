@@ -73,13 +73,19 @@ class Polling(Explanation):
     def words(self, case: Case) -> Words:
         in_shell = self.line is not None and self.line.shell
         return Words(
-            f"{where(self.line) if self.line else 'A loop'} polls without sleeping, and burns a core "
-            f"while it waits: {wasted(self.core_seconds)}.",
-            f"The loop used {format_duration(self.seconds)} of the job's "
-            f"{format_duration(case.cpu.seconds)} of CPU time only to ask whether something had happened.",
-            "Block with wait, or put a sleep in the loop, and give the freed core to a worker"
-            if in_shell
-            else "Block on the event (get(), wait() or join()) or put a sleep in the loop, and give the freed core to a worker",
+            f"{where(self.line) if self.line else 'A loop'} polls without sleeping, and burns a"
+            f" core while it waits: {wasted(self.core_seconds)}.",
+            f"The loop used {format_duration(self.seconds)} of the job's"
+            f" {format_duration(case.cpu.seconds)} of CPU time only to ask whether something had"
+            " happened.",
+            (
+                "Block with wait, or put a sleep in the loop, and give the freed core to a worker"
+                if in_shell
+                else (
+                    "Block on the event (get(), wait() or join()) or put a sleep in the loop, and"
+                    " give the freed core to a worker"
+                )
+            ),
             self.line,
         )
 
@@ -97,13 +103,22 @@ class Spinning(Explanation):
         each = max(round(useful / case.tasks), 1)
         if runtime == "MPI":
             who = "The ranks spin in MPI, waiting for messages or for each other,"
-            fix = "Send fewer, larger messages and synchronise less often, or run fewer ranks so that each has more to compute"
+            fix = (
+                "Send fewer, larger messages and synchronise less often, or run fewer ranks so that"
+                " each has more to compute"
+            )
         elif runtime:
-            who = f"{runtime} threads spin with nothing to do{at(line, ', while one thread works at')},"
+            who = (
+                f"{runtime} threads spin with nothing to"
+                f" do{at(line, ', while one thread works at')},"
+            )
             variable = "OPENBLAS" if "openblas" in library else "MKL" if "mkl" in library else "OMP"
             fix = f"Set {variable}_NUM_THREADS={each}, since more threads only wait"
             if runtime == "OpenMP" and process and not is_python(process):
-                fix = f"Parallelise the code between its OpenMP loops, or make each loop larger. Until then set OMP_NUM_THREADS={each}"
+                fix = (
+                    "Parallelise the code between its OpenMP loops, or make each loop larger."
+                    f" Until then set OMP_NUM_THREADS={each}"
+                )
         else:
             who = "Threads spin while they wait"
             fix = (

@@ -70,18 +70,30 @@ class Stalled(Explanation):
         line = blame.place_of_wait(case, wait, self.cost).line
         kind = wait.kind if wait else None
         if kind == kinds.TIMER or re.search(r"\bsleep\b", (line and line.source) or ""):
-            fix = "Remove or shorten the sleep. To wait for something, block on it or start this job after it (--dependency)"
+            fix = (
+                "Remove or shorten the sleep. To wait for something, block on it or start this job"
+                " after it (--dependency)"
+            )
         elif kind == kinds.NETWORK:
-            fix = "Fetch the data before the cores are allocated, or keep many requests in flight at once"
+            fix = (
+                "Fetch the data before the cores are allocated, or keep many requests in flight at"
+                " once"
+            )
         else:
-            fix = "Do the waiting (a download, a database, another job) before the cores are allocated"
+            fix = (
+                "Do the waiting (a download, a database, another job) before the cores are"
+                " allocated"
+            )
         return Words(
             f"{where(line) if line else 'The job'} sleeps or waits for {self.share:.0%} of "
             f"{'the job' if line else 'its time'}: {idle(self.core_seconds)}.",
             sentences(
-                f"For {format_duration(seconds)} no thread ran, and there is no sign of a wait for a disk."
-                if self.is_whole_job
-                else f"The workers slept for {format_duration(seconds)} each.",
+                (
+                    f"For {format_duration(seconds)} no thread ran, and there is no sign of a wait"
+                    " for a disk."
+                    if self.is_whole_job
+                    else f"The workers slept for {format_duration(seconds)} each."
+                ),
                 f"{wait.waiter.name} waited for {waited_for(wait)}." if wait else "",
             ),
             fix,

@@ -142,14 +142,18 @@ class Starting(Explanation):
             )
         count = self.command.count if self.command and not is_pool else None
         return Words(
-            f"About {min(self.seconds / useful_seconds(case), 1.0):.0%} of the job's CPU time goes to "
-            f"starting {name} again and again{at(line)}: {wasted(self.core_seconds)}.",
+            f"About {min(self.seconds / useful_seconds(case), 1.0):.0%} of the job's CPU time goes"
+            f" to starting {name} again and again{at(line)}: {wasted(self.core_seconds)}.",
             sentences(
-                f"It ran {count:,} times, for {format_duration(self.command.cpu_seconds / count)} of CPU time each."
-                if count and self.command
-                else "",
-                f"Starting processes and loading {'and importing ' * (is_pool or name.startswith('python'))}their libraries took about "
-                f"{format_duration(self.seconds)}.",
+                (
+                    f"It ran {count:,} times, for"
+                    f" {format_duration(self.command.cpu_seconds / count)} of CPU time each."
+                    if count and self.command
+                    else ""
+                ),
+                "Starting processes and loading"
+                f" {'and importing ' * (is_pool or name.startswith('python'))}their libraries took"
+                f" about {format_duration(self.seconds)}.",
             ),
             fix,
             line,
@@ -169,7 +173,9 @@ class Compiling(Explanation):
             f"{min(self.seconds / useful_seconds(case), 1.0):.0%} of the job's CPU time goes to "
             f"JIT compilation{at(self.line)}: {wasted(self.core_seconds)}.",
             f"{'Numba' if is_numba else 'The compiler'} ran for {format_duration(self.seconds)}.",
-            "Compile once: define the function outside any loop, and pass it what varies as arguments"
-            + ", with cache=True to keep it between processes" * (is_numba and not cached),
+            "Compile once: define the function outside any loop, and pass it what varies as"
+            " arguments"
+            + ", with cache=True to keep it between processes"
+            * (is_numba and not cached),
             self.line,
         )

@@ -38,11 +38,14 @@ class Timeout(Explanation):
         limit, line = case.run.request.time_limit_seconds or case.job_seconds, blame.last_line(case)
         longer = sbatch_time(GROWTH * max(limit, case.job_seconds))
         return Words(
-            f"The job was killed at its time limit of {format_duration(limit)}, before it finished.",
+            f"The job was killed at its time limit of {format_duration(limit)}, before it"
+            " finished.",
             f"It ran for {format_duration(case.job_seconds)}{at(line, ' and was at')}; the record "
             "cannot say how much was left to do.",
-            "Fix the stall first: with a longer limit the job would only wait longer"
-            if self.had_hung
-            else f"Request --time={longer}, and save checkpoints so that a job can resume",
+            (
+                "Fix the stall first: with a longer limit the job would only wait longer"
+                if self.had_hung
+                else f"Request --time={longer}, and save checkpoints so that a job can resume"
+            ),
             line,
         )

@@ -93,13 +93,17 @@ class TooFew(Explanation):
         if process and process.mpi and each == 1:
             fix = f"Run a rank on each core, with --ntasks={case.cpus}"
         return Words(
-            f"The job runs {plural(count, 'worker')}{name} on {case.cpus} cores{at(place.line)}, so "
-            f"{plural(case.cpus - count, 'core has', 'cores have')} nothing to do: {idle(self.core_seconds)}.",
+            f"The job runs {plural(count, 'worker')}{name} on {case.cpus} cores{at(place.line)}, so"
+            f" {plural(case.cpus - count, 'core has', 'cores have')} nothing to do:"
+            f" {idle(self.core_seconds)}.",
             sentences(
-                f"For {share:.0%} of the job {'it was' if count == 1 else 'they were all'} busy, and there were no more.",
-                f"The count comes from {remedy.setting}{at(remedy.line)}."
-                if remedy.setting
-                else "",
+                f"For {share:.0%} of the job {'it was' if count == 1 else 'they were all'} busy,"
+                " and there were no more.",
+                (
+                    f"The count comes from {remedy.setting}{at(remedy.line)}."
+                    if remedy.setting
+                    else ""
+                ),
             ),
             fix,
             remedy.line or place.line,

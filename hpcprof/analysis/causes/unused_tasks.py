@@ -44,8 +44,8 @@ class UnusedTasks(Explanation):
             f"The job requested {self.tasks} tasks but ran {self.ran}: {idle(self.core_seconds)}.",
             f"--ntasks only reserves CPUs for a launcher to fill, and {launcher}. The job kept "
             f"{case.cpu.cores_busy_mean:.1f} of {plural(case.cpus, 'core')} busy.",
-            f"If the program uses MPI, start all {self.tasks} tasks with srun. If it has threads or "
-            "workers, ask for their cores with --cpus-per-task",
+            f"If the program uses MPI, start all {self.tasks} tasks with srun. If it has threads or"
+            " workers, ask for their cores with --cpus-per-task",
             blame.leading_place(case, self.cost).line,
             request=f"--ntasks={self.ran}",
         )

@@ -40,8 +40,9 @@ def _sentence(wait: Wait, places: Places) -> str:
     where = f" ({place})" if (place := _where(wait, places)) else ""
     verb, whose = ("wait", "their") if wait.waiter.subprocess else ("waits", "its")
     return (
-        f"{_who(wait)}{where} {verb} for {waited_for(wait)} {format_percent(wait.held_up_share or 0)} "
-        f"of {whose} time: {format_duration(wait.held_up_seconds)} in all."
+        f"{_who(wait)}{where} {verb} for {waited_for(wait)}"
+        f" {format_percent(wait.held_up_share or 0)} of {whose} time:"
+        f" {format_duration(wait.held_up_seconds)} in all."
     )
 
 
