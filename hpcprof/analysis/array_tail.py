@@ -19,7 +19,8 @@ from hpcprof.text import listed
 from hpcprof.units import format_duration
 
 _FAR_LONGER = 2.0
-_START_UP_SECONDS = 2.0  # a cold cache alone can delay a task by this much
+# Starting up varies by this much, and with a cold cache a task can wait for longer still.
+_START_UP_SECONDS, _COLD_CACHE_SECONDS = 1.0, 10.0
 _FEWEST_USUAL_TASKS = 3
 _MOST_RANGES = 40
 _SIZE_VARIABLES = ("SLURM_ARRAY_TASK_COUNT", "SLURM_ARRAY_TASK_MIN", "SLURM_ARRAY_TASK_MAX")
@@ -57,6 +58,11 @@ class _Typical(NamedTuple):
     def worked_more(self, pace: Pace) -> bool:
         """Its CPU time grew by at least half as much as its time did."""
         return (self.cpu_ratio(pace) or 0.0) - 1 >= (pace.own_seconds / self.seconds - 1) / 2
+
+    def waited_more(self, pace: Pace) -> bool:
+        """With its queueing unknown, others' load cannot be ruled out."""
+        is_known = pace.delay_seconds is not None
+        return is_known and pace.own_seconds - self.seconds >= _COLD_CACHE_SECONDS
 
 
 class LongTail(NamedTuple):
@@ -135,9 +141,7 @@ def _divided(paces: Sequence[Pace]) -> tuple[list[Pace], list[Pace]]:
     tail = [
         pace
         for pace in sorted(known, key=lambda pace: -pace.own_seconds)
-        # With its queueing unknown, only its CPU time can show that load is not the cause.
-        if pace.own_seconds > fence
-        and (pace.delay_seconds is not None or typical.worked_more(pace))
+        if pace.own_seconds > fence and (typical.worked_more(pace) or typical.waited_more(pace))
     ]
     stands_out = tail and tail[0].own_seconds >= _FAR_LONGER * max(p.own_seconds for p in rest)
     return (tail, rest) if stands_out and len(rest) >= _FEWEST_USUAL_TASKS else ([], [])

@@ -143,6 +143,8 @@ def _line(study: Study, measured: list[ScalePoint]) -> Finding | None:
 def _spinning(measured: list[ScalePoint]) -> Finding | None:
     """Finds CPU time that grew with the size much more than the speed did."""
     largest = measured[-1]
+    if (largest.cpu_efficiency or 0.0) < 0.5:
+        return None  # Cores that are mostly idle do not look busy.
     for smaller in reversed(measured[:-1]):
         if not (largest.cpu_seconds and smaller.cpu_seconds):
             continue

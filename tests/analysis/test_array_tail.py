@@ -77,6 +77,12 @@ def test_ordinary_scatter_is_no_tail(count, seed):
         assert tail_of(make_array("77", runs)) is None
 
 
+def test_a_brief_wait_among_brief_tasks_is_no_tail():
+    usual = [task(number, Phase(1, 1), 8) for number in range(1, 8)]
+    assert tail_of(make_array("77", [task(0, Phase(4, 0.25), 8), *usual])) is None
+    assert tail_of(make_array("77", [task(0, Phase(4, 1), 8), *usual]))
+
+
 def test_two_kinds_of_task_are_no_tail():
     assert tail_of(array(*(task(number, Phase(3600, 1)) for number in range(10)))) is None
 

@@ -180,6 +180,10 @@ def test_it_never_proposes_what_is_there(method, script, command, proposal):
     assert remedy.setting is None
 
 
+def test_an_import_that_runs_the_users_own_loop_is_not_blamed():
+    assert "process pool" in BUILT_IN.more_cores(suspect("import mine  # on\nf(x)  # slow")).text
+
+
 def test_more_threads_are_no_help_to_a_program_that_uses_one_of_its_four():
     assert "despite -T4" in BUILT_IN.more_cores(suspect("xz -T4 a", "xz -T4 a")).text
 

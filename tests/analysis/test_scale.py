@@ -50,6 +50,11 @@ def test_threads_that_spin_are_caught_although_every_core_is_busy():
     assert "no more than 2 threads" in found.findings[1].fix
 
 
+def test_a_job_that_sleeps_is_not_said_to_spin():
+    found = study(*(make_run(Phase(100, 0.001 * n), cpus=n) for n in (1, 4)))
+    assert [finding.id for finding in found.findings] == ["poor-scaling"]
+
+
 def test_repeats_give_the_median_and_own_up_to_their_scatter():
     found = study(amdahl_run(1), *(amdahl_run(2, serial=serial) for serial in (100, 110, 400)))
     point = found.points[1]

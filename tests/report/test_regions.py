@@ -54,7 +54,7 @@ def test_an_array_sums_its_tasks_and_weighs_them_by_time():
 
 
 def test_a_study_has_the_median_at_each_size_that_ran():
-    assert rows(study()) == [
+    assert [row[:5] for row in rows(study())] == [
         ("ingest", 1, 30, 1, 1),
         ("ingest", 4, 30, 0.25, 1),
         ("ingest", 8, None, None, 1),

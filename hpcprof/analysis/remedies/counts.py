@@ -77,7 +77,7 @@ def in_code(
 ) -> list[Count]:
     found = []
     for statement in statements:
-        for spelling in spellings:
+        for spelling in (each for each in spellings if each[:-1] in statement.text):
             name, is_call = re.escape(spelling[:-1]), spelling.endswith("(")
             start = rf"\b{name}\(" if is_call else rf"""\b{name}\s*=(?!=) *|["']{name}["']: *"""
             for match in () if spelling[0] == "-" else re.finditer(start, statement.text):
@@ -98,7 +98,7 @@ def in_variables(names: Sequence[str], suspect: Suspect, code: Code) -> Count | 
         # An indented assignment may never have run.
         inside = rf"""^os\.environ(\[|\.setdefault\()["']{name}["'][]=, ]+["'](\d+)["']"""
         for file in code.files if suspect.is_python else ():
-            if match := re.search(inside, file.text, re.MULTILINE):
+            if match := name in file.text and re.search(inside, file.text, re.MULTILINE):
                 line = file.line_at(match.start())
                 return Count(f"{name}=", match[2], "", int(match[2]), line, "other")
         if (number := _number(suspect.variables.get(name, "").split(",")[0])) is None:

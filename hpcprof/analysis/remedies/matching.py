@@ -39,7 +39,9 @@ class Matcher:
         """The nearer the evidence is to the culprit, the better. The table's order breaks ties."""
         entries = [entry for entry in self.possible if entry.advises]
         path, libraries = self.code.path, self.libraries
-        rounds = [(path[:1], libraries[:1]), *(([each], []) for each in path[1:])]
+        # An import further out led into the user's own code, and that is what is slow.
+        callers = [each for each in path[1:] if not re.match(r"\s*(import|from) ", each.text)]
+        rounds = [(path[:1], libraries[:1]), *(([each], []) for each in callers)]
         for statements, files in [*rounds, ([], libraries[1:])]:
             for entry in entries:
                 if match := self._match(entry, statements, files):

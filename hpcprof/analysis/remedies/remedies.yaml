@@ -163,7 +163,7 @@ numba-prange:
   made-by: '@.*jit\b[\s\S]*\bprange\('
   fix: Add parallel=True to the decorator at {where}, without which prange is only range
 numba:
-  source: &numba '^\s*(import|from) numba'
+  source: &numba '^ *(import|from) numba'
   made-by: '@(numba\.|nb\.)?n?jit\b'
   fix: Add parallel=True to the numba decorator at {where}, and use numba.prange for the outer loop
   threads: '(?P<setting>@(numba\.|nb\.)?n?jit\b)(?!.*nogil\s*=\s*True)'
@@ -223,7 +223,7 @@ joblib:
   threads: '(?P<setting>(prefer|backend|require)\s*=\s*.(threads|threading|sharedmem).|(?<=parallel_backend\().threading.)'
   past-the-gil: Remove the choice of threads at {where}, so that joblib uses processes
 dask-distributed:
-  source: '^\s*(import|from) (dask\.)?distributed\b|^\s*from dask import .*distributed'
+  source: '^ *(import|from) (dask\.)?distributed\b|^ *from dask import .*distributed'
   made-by: &cluster '\bLocalCluster\(|\bClient\((?=\s*(\)|\w+=))'
   count: n_workers=
   then: &chunks Split the data into at least {number} chunks or partitions, so that Dask has a task for each core
@@ -236,7 +236,7 @@ dask-synchronous:
   libraries: /dask/
   fix: Take Dask off its synchronous scheduler, with scheduler="threads" or scheduler="processes"
 dask:
-  source: '\A(?![\s\S]*\bClient\()[\s\S]*^\s*(import|from) dask'
+  source: '\A(?![\s\S]*\bClient\()[\s\S]*^ *(import|from) dask'
   line: *compute
   libraries: /dask/
   count: num_workers=
@@ -276,7 +276,7 @@ pandas-rows:
   fix: Rewrite {where} with whole-column operations, which are far faster than a call for each row
 pandas-apply:
   programs: python
-  source: &pandas '^\s*(import|from) pandas'
+  source: &pandas '^ *(import|from) pandas'
   line: '(?<!pool)\.(progress_)?apply\('
   fix: Rewrite {where} with pandas' own column or group operations, which are far faster than apply
 polars:
