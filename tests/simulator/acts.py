@@ -92,15 +92,16 @@ def asleep(kind, *places, **details):
 
 
 def importing(lines, seconds):
-    """The bodies of modules run in the interpreter's loop, as the program's own work does."""
+    """The shares are those measured of pandas. Modules' bodies run as any other code does."""
     frames = library(
         "<frozen importlib._bootstrap>:1165 _find_and_load",
         "<frozen importlib._bootstrap_external>:934 _LoaderBasics.exec_module",
         "<frozen importlib._bootstrap>:241 _call_with_frames_removed",
     )
-    loading = Act(STARTING, lines, frames, (LIBPYTHON, "r_object"), kernel=0.4, read_bytes=4e7)
+    loading = Act(STARTING, lines, frames, (LIBPYTHON, "r_object"), kernel=0.75, read_bytes=1e8)
+    collecting = Act(COLLECTING, lines, frames, (LIBPYTHON, "gc_collect_main"))
     bodies = Act(STARTING, lines, frames, looks_like_work=True)
-    return {loading: 0.5 * seconds, bodies: 0.5 * seconds}
+    return {loading: 0.2 * seconds, collecting: 0.23 * seconds, bodies: 0.57 * seconds}
 
 
 FOR_CHILD = asleep(waits.CHILD, idle=True, switches=0.0)

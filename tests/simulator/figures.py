@@ -19,7 +19,7 @@ def figures(run):
         key = process.name, names.get(process.parent_pid), process.forked, process.outside
         life = (process.end_seconds - process.start_seconds) / elapsed
         if life > 0.2:
-            found["processes"][*key, process.rank, process.max_threads] += 1
+            found["processes"][(*key, process.rank, process.max_threads)] += 1
             found["process cpu"][key] += process.cpu_seconds / whole
             found["process queue"][key] += (process.wait_seconds or 0.0) / whole
     for waiter in node.waits.waiters if node.waits else ():

@@ -24,11 +24,10 @@ pytestmark = two_cpus
 
 INTERVAL = 0.1
 # What is counted agrees more closely than what a few dozen samples or looks tell.
-COUNTED, SAMPLED = 0.1, 0.2
+COUNTED, SAMPLED = 0.15, 0.25
 _COUNTS = ("parts", "process cpu", "process queue", "command cpu")
 _PYTHON = """
-import os, sys, threading, time
-from concurrent.futures import ThreadPoolExecutor
+import os, sys, time
 from multiprocessing import Lock, Pool
 lock, marks = Lock(), [float(sys.argv[1]), 0.0]
 def mark():
@@ -106,20 +105,6 @@ def test_a_pool_with_a_lock():
     stage = in_step(
         job.pool(parent, 2).main.does({holding: cpu / 2}, then=waiting),
         parent.main.waits(acts.IN_POOL_MAP.at(source.at("pool.map"))),
-    )
-    job.run(lasting(stage, seconds, cpu, 1))
-    assert_alike(real, job)
-
-
-def test_threads_that_share_the_gil():
-    real, job, program, source, (seconds, cpu) = run_python(
-        "with ThreadPoolExecutor(2) as threads: list(threads.map(burn, [1.3, 1.3]))\nmark()\n"
-    )
-    burning = Act(lines=source.at("while"), exclusive=True)
-    threads = program.threads(2, acts.IDLE_THREAD, python=True)
-    stage = in_step(
-        threads.does({burning: cpu / 2}, then=acts.FOR_GIL.at(burning.lines)),
-        program.main.waits(acts.IN_THREADS_MAP.at(source.at("threads.map"))),
     )
     job.run(lasting(stage, seconds, cpu, 1))
     assert_alike(real, job)

@@ -5,8 +5,8 @@ import numpy as np
 from hpcprof.record import wait_files as waits
 
 # The threads that the logger's budgets let it inspect in a second, in processes with one thread
-# and with several, and how many it may do in a burst.
-_INSPECTED_A_SECOND, _BURST = {False: 5.0, True: 40.0}, 250
+# and with several, and how many it may do in a burst. They were measured with 128 of each.
+_INSPECTED_A_SECOND, _BURST = {False: 3.0, True: 40.0}, 200
 
 
 def over(seconds, rates):

@@ -131,24 +131,26 @@ def large_argument_for_each_task(cores, nodes):
         """,
     )
     pool, feeder = job.pool(parent, cores), parent.teams[1]
-    dumping = acts.library(
-        *acts.POOL_FEEDER,
-        "multiprocessing/connection.py:202 _ConnectionBase.send",
-        "multiprocessing/reduction.py:51 ForkingPickler.dumps",
-    )
+    sending = (*acts.POOL_FEEDER, "multiprocessing/connection.py:202 _ConnectionBase.send")
+    dumping = acts.library(*sending, "multiprocessing/reduction.py:51 ForkingPickler.dumps")
+    sending += ("multiprocessing/connection.py:384 Connection._send",)
     loading = acts.library(*acts.POOL_WORKER, "multiprocessing/queues.py:367 SimpleQueue.get")
-    pickling = Act(SERIALIZING, (), dumping, (LIBPYTHON, "save"), kernel=0.1, write_bytes=6e7)
-    # Most of unpickling is making objects, in the functions that any other code would use.
-    unpickling = Act(SERIALIZING, (), loading, (LIBPYTHON, "_pickle_loads"), read_bytes=4e8)
-    allocating = Act(
-        SERIALIZING, (), loading, (LIBPYTHON, "_PyObject_Malloc"), looks_like_work=True
-    )
-    seconds = {unpickling: 40, allocating: 40, Act(lines=source.at("len(")): 10}
+    # The shares are those measured of a dict of lists. Much of unpickling it is making objects, in
+    # the functions that any code would use, and the collections that so many new objects set off.
+    pickling = Act(SERIALIZING, (), dumping, (LIBPYTHON, "save"), kernel=0.3, write_bytes=6e7)
+    unpickling = Act(SERIALIZING, (), loading, (LIBPYTHON, "load"), kernel=0.7, read_bytes=1e8)
+    allocating = Act(SERIALIZING, (), loading, (LIBPYTHON, "_PyObject_Malloc"))
+    seconds = {
+        unpickling: 180,
+        allocating.but(looks_like_work=True): 200,
+        Act(COLLECTING, (), loading, (LIBPYTHON, "visit_decref")): 290,
+        Act(lines=source.at("len(")): 10,
+    }
     mapping = acts.IN_POOL_MAP.at(source.at("starmap"))
     starmap = acts.library("multiprocessing/pool.py:369 Pool.starmap")
     job.run(
         in_step(
-            feeder.does({pickling: 300}),
+            feeder.does({pickling: 300}, then=asleep(waits.PIPE_WRITE, *sending, peer="python")),
             parent.main.waits(mapping.but(library=(*starmap, *mapping.library[1:]))),
             pool.main.does({act: each / cores for act, each in seconds.items()}),
         )
