@@ -9,15 +9,17 @@ from functools import cached_property
 
 import numpy as np
 
-from hpcprof.analysis.account import Account, Mask, build_account
+from hpcprof.analysis.account import Account, Mask
 from hpcprof.analysis.code_model import CodeSummary, Line
 from hpcprof.analysis.commands import build_commands
 from hpcprof.analysis.gaps import gap_in
 from hpcprof.analysis.model import Command, CpuUsage
 from hpcprof.analysis.remedies import Remedies
+from hpcprof.analysis.slicing import build_account
 from hpcprof.analysis.teams import Team, find_teams
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.usage import elapsed_seconds, observed
+from hpcprof.analysis.waits import Wait, waits
 from hpcprof.analysis.workers import (
     Task,
     Worker,
@@ -110,7 +112,8 @@ class Case:
     def watched_share(self) -> float:
         """Of the CPU time, that which came before the processes were last read."""
         seen = sum(process.cpu_seconds for process in self.processes)
-        return min(seen / (self.share_of_work(seen) or 1.0) / (self.cpu.seconds or 1.0), 1.0)
+        watched = seen / (self.share_of_work(seen) or 1.0)
+        return min(max(watched / (self.cpu.seconds or 1.0), 0.5), 1.0)
 
     @cached_property
     def is_whole(self) -> bool:
@@ -132,6 +135,11 @@ class Case:
             [(team.start, team.end + self.account.last_moments)]
         )
         return places
+
+    def unused_places(self, team: Team) -> Floats:
+        """In each slice, the core-seconds that a team had and did no work in."""
+        places = np.minimum(self.places_in(team), self.judged)
+        return np.maximum(places - self.account.useful, 0) * self.account.seconds
 
     @property
     def starved(self) -> bool:
@@ -207,6 +215,11 @@ class Case:
     @cached_property
     def teams(self) -> list[Team]:
         return find_teams(self.run, self.code, self.workers, self.ranks)
+
+    @cached_property
+    def waits(self) -> list[Wait]:
+        """Those that held workers up for longest come first."""
+        return waits(self.run)
 
     @cached_property
     def commands(self) -> tuple[Command, ...]:

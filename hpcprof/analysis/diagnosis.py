@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hpcprof.analysis.account import sums
+from hpcprof.analysis.account import ratio
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.causes import CAUSES, ENDINGS
 from hpcprof.analysis.explanation import Explanation
@@ -19,6 +19,8 @@ from hpcprof.text import listed
 
 # A shorter job is all start-up, so its use of the cores is not judged.
 TOO_SHORT_SECONDS = 0.5
+# Of the loss. A cause that has less is only information beside the costliest.
+_SECOND_CAUSE_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -36,30 +38,19 @@ def diagnose(case: Case) -> list[Ranked]:
     capacity = max(float(case.account.cpus @ case.account.seconds) - left.excused, 1e-9)
     faults = [each for each in found if each.kind in ("idle", "waste")]
     faults.sort(key=lambda each: -each.core_seconds)
-    ranked = [
-        *(
-            Ranked(each, own)
-            for each in found
-            if each.kind == "ending" and (own := each.severity(case))
-        ),
-        *(_with_doubt(case, each) for each in _rank_faults(case, faults, capacity)),
-        *(
-            Ranked(each, "info")
-            for each in found
-            if each.kind == "excuse" and each.is_notable(case)
-        ),
-    ]
+    ranked = [Ranked(e, e.severity(case) or "critical") for e in found if e.kind == "ending"]
+    ranked += [_with_doubt(case, each) for each in _rank_faults(case, faults, capacity)]
+    ranked += [Ranked(e, "info") for e in found if e.kind == "excuse" and e.is_notable(case)]
     return sorted(ranked, key=lambda each: each.severity == "info")
 
 
 def _merged(explanations: Sequence[Explanation]) -> list[Explanation]:
     """One of each id, with the cost of them all and the facts of the costliest."""
-    return [
-        replace(
-            max(same, key=lambda e: e.core_seconds), cost=np.sum([e.cost for e in same], axis=0)
-        )
-        for same in grouped(explanations, lambda each: each.id).values()
-    ]
+    merged = []
+    for same in grouped(explanations, lambda each: each.id).values():
+        costliest = max(same, key=lambda each: each.core_seconds)
+        merged.append(replace(costliest, cost=np.sum([each.cost for each in same], axis=0)))
+    return merged
 
 
 def _rank_faults(case: Case, faults: Sequence[Explanation], capacity: float) -> Iterator[Ranked]:
@@ -68,14 +59,13 @@ def _rank_faults(case: Case, faults: Sequence[Explanation], capacity: float) -> 
     usual: Severity = "info"
     if efficiency < limits.cpu_warning:
         usual = "critical" if efficiency < limits.cpu_critical else "warning"
+    least = _SECOND_CAUSE_SHARE * (1 - efficiency)
     for each in faults:
         share = each.core_seconds / capacity
         is_large = share >= 1 - limits.cpu_target and each.is_notable(case)
         if own := each.severity(case):
             yield Ranked(each, own)
-        elif usual != "info" and (
-            each is faults[0] or (is_large and share >= 0.25 * (1 - efficiency))
-        ):
+        elif usual != "info" and (each is faults[0] or (is_large and share >= least)):
             yield Ranked(each, usual)
         elif is_large and each.id != "low-efficiency":
             yield Ranked(each, "info")
@@ -86,9 +76,7 @@ def _rank_faults(case: Case, faults: Sequence[Explanation], capacity: float) -> 
 def _wasted_nodes(case: Case, explanation: Explanation) -> list[str]:
     """Those on which it alone is critical, which the mean over many nodes would hide."""
     account = case.account
-    shares = sums(account.node, explanation.cost) / sums(
-        account.node, account.cpus * account.seconds
-    )
+    shares = account.by_node(ratio(explanation.cost, account.cpus * account.seconds))
     least = 1 - case.limits.cpu_critical
     return [node.name for node, share in zip(account.nodes, shares, strict=True) if share > least]
 

@@ -6,6 +6,7 @@ A moment in which d threads wanted a CPU takes d/k times as long on k CPUs, and 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -23,11 +24,10 @@ _LEAST_SAVING = 0.15
 def predict(case: Case, sizes: list[int]) -> list[Prediction]:
     """One prediction for each count of CPUs per task."""
     account, per_task = case.account, _need_of_a_task(case)
-    # Threads that work in step all run at once or all wait for one, too briefly for a slice to show.
-    in_step = [team for team in case.teams if team.kind == "threads" and team.in_step]
-    threads = np.max(
-        [per_task, *(np.minimum(case.places_in(t), case.cpus_per_task) for t in in_step)], axis=0
-    )
+    # Threads that work in step all run or all wait for one, too briefly for a slice to show.
+    teams = (team for team in case.teams if team.kind == "threads" and team.in_step)
+    threads = reduce(np.maximum, map(case.places_in, teams), per_task)
+    threads = np.minimum(threads, case.cpus_per_task)
     together = np.where(threads > per_task, np.clip(ratio(per_task - 1, threads - 1), 0, 1), 1)
     slowed = together * account.seconds
     delays = [np.maximum(np.round(threads / size - 1, 6), 0) * slowed for size in sizes]

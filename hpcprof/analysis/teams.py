@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,6 +15,7 @@ from hpcprof.analysis.workers import (
     has_spinning_threads,
     interpreter_share,
     is_python,
+    is_service,
     label,
     lifetime,
     ready_seconds,
@@ -25,7 +24,6 @@ from hpcprof.collect.model import Node, Process, Run
 from hpcprof.groups import grouped
 from hpcprof.record.native_files import ThreadRow
 
-_SERVICES = re.compile(r"resource_tracker|semaphore_tracker")
 # A thread with less than this share of the busiest one's work never had a share of it.
 _LEAST_SHARE = 0.01
 
@@ -99,9 +97,8 @@ def _spinning_shares(run: Run, code: CodeSummary) -> _Shares:
         by_pid = grouped(node.native.threads if node.native else (), lambda row: row.pid)
         for process in node.processes:
             if rows := by_pid.get(process.pid):
-                share = sum(r.spinning_seconds for r in rows) / (
-                    sum(r.cpu_seconds for r in rows) or 1
-                )
+                spun = sum(row.spinning_seconds for row in rows)
+                share = spun / (sum(row.cpu_seconds for row in rows) or 1.0)
                 shares[node.name, process.pid] = min(share, 1.0)
     return shares
 
@@ -138,11 +135,11 @@ def _of_processes(node: Node, spun: _Shares) -> Iterator[Team]:
         process
         for process in node.processes
         if (process.pid, process.name) not in parents
-        and not _SERVICES.search(process.command)
+        and not is_service(process)
         and (ready_seconds(process) > 0.02 or lifetime(process) > 0.1)
     )
     # Steps that each have one task are a team, and the ranks of one step are one already.
-    alike = grouped(leaves, lambda p: (p.rank, os.path.basename(p.name), p.forked))
+    alike = grouped(leaves, lambda p: (p.rank, p.name, p.forked))
     for group in alike.values():
         for wave in _last_waves(group):
             start = max(process.start_seconds for process in wave)

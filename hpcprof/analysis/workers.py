@@ -187,6 +187,11 @@ def is_pool_worker(process: Process) -> bool:
     return is_python(process) and (process.forked or any(m in process.command for m in marks))
 
 
+def is_service(process: Process) -> bool:
+    """A pool starts these beside its workers."""
+    return "resource_tracker" in process.command or "semaphore_tracker" in process.command
+
+
 def label(process: Process) -> str:
     if process.rank is not None:
         return f"rank {process.rank} ({process.name}, pid {process.pid} on {process.node})"

@@ -213,7 +213,7 @@ def test_openmp(threads, loaded, advice, setting):
     script, variables = f"export OMP_NUM_THREADS={threads}\n./a", {"OMP_NUM_THREADS": threads}
     found = suspect(script, "./a", variables=variables, loaded_libraries=loaded)
     remedy = BUILT_IN.more_cores(found)
-    assert re.search(advice, remedy.text)
+    assert re.search(advice, f"{remedy.text} {remedy.reason}")
     assert remedy.setting == setting
 
 

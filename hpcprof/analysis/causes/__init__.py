@@ -12,6 +12,7 @@ from hpcprof.analysis.case import Case
 from hpcprof.analysis.causes import (
     awaited,
     blocked_steps,
+    compiling,
     contention,
     duplicate_tasks,
     feeder,
@@ -27,6 +28,7 @@ from hpcprof.analysis.causes import (
     oversubscribed,
     pinned,
     pipe_stage,
+    polling,
     serial,
     serialization,
     smt,
@@ -47,19 +49,42 @@ Cause = Callable[[Case, Ledger], Iterable[Explanation]]
 ENDINGS: tuple[Cause, ...] = (out_of_memory.explain, timeout.explain)
 CAUSES: tuple[Cause, ...] = (
     # How the job ended.
-    *(out_of_memory.explain, hang.explain, timeout.explain),
+    out_of_memory.explain,
+    hang.explain,
+    timeout.explain,
     # What it was given, and how it was launched.
-    *(unused_nodes.explain, smt.explain, gpu_idle.explain, blocked_steps.explain),
-    *(unused_tasks.explain, duplicate_tasks.explain, pinned.explain, oversubscribed.explain),
+    unused_nodes.explain,
+    smt.explain,
+    gpu_idle.explain,
+    blocked_steps.explain,
+    unused_tasks.explain,
+    duplicate_tasks.explain,
+    pinned.explain,
+    oversubscribed.explain,
     # What others' load did to its teams, which must not be taken for any of the rest.
     contention.knock_on,
     # What held its workers up.
-    *(io_wait.explain, start_up.explain, serialization.explain, garbage_collection.explain),
-    *(kernel_time.explain, pipe_stage.explain, lock_wait.explain, stalled.explain),
+    polling.explain,
+    io_wait.explain,
+    compiling.explain,
+    start_up.explain,
+    serialization.explain,
+    garbage_collection.explain,
+    kernel_time.explain,
+    pipe_stage.explain,
+    lock_wait.explain,
+    stalled.explain,
     gil_bound.explain,
     # Why they had nothing to do.
-    *(feeder.explain, awaited.explain, imbalance.explain),
-    *(too_few_workers.single_worker, spinning.explain, imbalance.in_rounds),
-    *(serial.explain, too_few_workers.explain),
-    *(contention.explain, unexplained.explain),
+    feeder.explain,
+    awaited.explain,
+    imbalance.explain,
+    too_few_workers.single_worker,
+    spinning.explain,
+    imbalance.in_rounds,
+    serial.explain,
+    too_few_workers.explain,
+    # The rest.
+    contention.explain,
+    unexplained.explain,
 )

@@ -16,10 +16,7 @@ from hpcprof.analysis.causes.serial_code import SerialCode, serial_id
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
 from hpcprof.analysis.python_loops import awaits_in_its_loop
-from hpcprof.analysis.wording import (
-    idle,
-    where,
-)
+from hpcprof.analysis.wording import idle, where
 
 _SHELL_LOOP = re.compile(r"\bdo\b(?:(?!\bdone\b).)*[^&]&\s(?:(?!\bdone\b).)*\bwait\b", re.DOTALL)
 
@@ -35,7 +32,7 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     when = np.array([*awaits, False])[account.stack] & case.is_serial
     in_source = bool(when.any())
     if not in_source:
-        # Without the source: all of a pool's workers get work, never two at once, and none is held up.
+        # Without the source: all the workers get work, never two at once, and none is held up.
         even = [
             process
             for pool in pools(case)

@@ -11,60 +11,39 @@ import numpy as np
 
 from hpcprof.analysis import blame
 from hpcprof.analysis.account import IDLE
-from hpcprof.analysis.case import ONE_CORE, Case
+from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
-from hpcprof.analysis.wording import (
-    at,
-    idle,
-)
-from hpcprof.analysis.workers import (
-    span,
-)
-from hpcprof.collect.model import Floats
+from hpcprof.analysis.wording import at, idle
+from hpcprof.analysis.workers import span
 from hpcprof.groups import grouped
 from hpcprof.text import listed
 from hpcprof.units import MIB
 
 
-def pending_steps(case: Case) -> tuple[Floats, Floats]:
-    """In each slice, the mean number of steps that were running, and of sruns that had none."""
+def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     # Each srun forks a helper of the same name.
     sruns = [p for p in case.processes if p.name == "srun" and not p.forked]
-    if not sruns or any(node.omitted_processes for node in case.run.nodes):
-        return 0 * case.account.seconds, 0 * case.account.seconds
+    if len(sruns) < 2 or not case.is_whole or any(n.omitted_processes for n in case.run.nodes):
+        return
+    account = case.account
     tasks = (p for p in case.processes if p.step is not None and p.name != "srun")
     steps = [
         (min(p.start_seconds for p in step), max(p.end_seconds for p in step))
         for step in grouped(tasks, lambda process: process.step).values()
     ]
-    running = case.account.covered(steps)
-    return running, np.maximum(case.account.covered(list(map(span, sruns))) - running, 0)
-
-
-def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
-    if case.cpu.observed != case.cpu.allocated:
-        return
-    account = case.account
-    running, pending = pending_steps(case)
-    # The first step's srun ends with it, and the last has no other left to hold up.
-    blocked = (pending >= 0.5) & (running >= 0.5)
-    if account.share_of_time(blocked) < 0.1:
-        return
-    after = account.start >= account.end[blocked].max()
-    last = float(account.mean(account.engaged, blocked))
-    is_same = (
-        after
-        & (running > 0)
-        & (running <= running[blocked].max())
-        & (account.engaged <= ONE_CORE * last)
-    )
+    running, started = account.covered(steps), account.covered(list(map(span, sruns)))
+    blocked = (started - running >= 0.5) & (running >= 0.5)
     # A step that waits while there is no room for one more is in an ordinary queue.
     has_room = case.judged - account.engaged >= 0.5 * account.engaged / np.maximum(running, 1)
-    if account.mean(has_room, blocked) > 0.5:
-        cost = left.take_share(IDLE, blocked | is_same)
-        most = round(float((running + pending)[blocked].max()))
-        yield BlockedSteps("blocked-steps", cost, most, round(account.mean(running, blocked)))
+    if account.share_of_time(blocked) < 0.1 or account.mean(has_room, blocked) <= 0.5:
+        return
+    # The last of the steps holds up no other, but runs late for having been held up itself.
+    first, last = account.start[blocked].min(), account.end[blocked].max()
+    end = max(p.end_seconds for p in sruns if p.start_seconds < last) + account.last_moments
+    cost = left.take_share(IDLE, account.covered([(first, end)]))
+    counts = round(float(started[blocked].max())), round(account.mean(running, blocked))
+    yield BlockedSteps("blocked-steps", cost, *counts, sruns[0].command)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,39 +51,38 @@ class BlockedSteps(Explanation):
     kind = "waste"
     started: int
     running: int
+    command: str
 
     def words(self, case: Case) -> Words:
-        srun = next(p for p in case.processes if p.name == "srun" and not p.forked)
-        request, at_once = case.run.request, min(self.started, case.cpus)
-        holds, options = [], []
-        if not re.search(r"\s--ex(act|clusive)\b", srun.command):
-            holds.append("CPUs")
-            options.append("--exact")
-        if not re.search(r"\s(-n|--ntasks)", srun.command):
-            options.append("--ntasks=1")
-        if not re.search(r"\s--mem", srun.command) and request.memory_per_node_bytes:
-            holds.append("memory")
-            each = math.ceil(at_once / len(case.run.nodes))
-            options.append(f"--mem={request.memory_per_node_bytes // MIB // each}M")
-        if request.gpus and not re.search(r"\s(--gres|--gpus|-G)", srun.command):
-            holds.append("GPUs")
-            options.append(f"--gres={f'gpu:{n}' if (n := request.gpus // at_once) else 'none'}")
-        started = (c for c in case.commands if c.name == "srun")
-        line = blame.origin_of(case, "srun") if any(started) else None
+        at_once, line = min(self.started, case.cpus), blame.origin_of(case, "srun")
+        lacking = _options_for_a_share(case, self.command, at_once)
+        reason = "Each step asks for so much that the next does not fit."
+        fix = f"Lower each srun's --mem and --cpus-per-task until {at_once} fit in the job's"
+        if lacking:
+            held = listed(list(dict.fromkeys(lacking.values())))
+            reason = f"A step takes all of the job's {held} unless it is told otherwise."
+            fix = f"Give each srun only its share: add {' '.join(lacking)}"
+        share = case.account.share_of_time(self.cost > 0)
         return Words(
             f"The job starts {self.started} srun steps side by side{at(line)}, but Slurm runs only "
             f"{max(self.running, 1)} at a time: {idle(self.core_seconds)}.",
-            f"For {case.account.share_of_time(self.cost > 0):.0%} of the job, cores stood idle for"
-            " it. "
-            + (
-                f"A step takes all of the job's {listed(holds)} unless it is told otherwise."
-                if holds
-                else "Each step asks for so much that the next does not fit."
-            ),
-            (
-                f"Give each srun only its share: add {' '.join(options)}"
-                if options
-                else f"Lower each srun's --mem and --cpus-per-task until {at_once} fit in the job's"
-            ),
+            f"Cores stood idle for it during {share:.0%} of the job. {reason}",
+            fix,
             line or blame.leading_place(case, self.cost).line,
         )
+
+
+def _options_for_a_share(case: Case, command: str, at_once: int) -> dict[str, str]:
+    """Those that the command lacks, each with what a step takes all of without it."""
+    request, options = case.run.request, {}
+    on_a_node = math.ceil(at_once / len(case.run.nodes))
+    if not re.search(r"\s--ex(act|clusive)\b", command):
+        options["--exact"] = "CPUs"
+    if not re.search(r"\s(-n|--ntasks)", command):
+        options["--ntasks=1"] = "CPUs"
+    if request.memory_per_node_bytes and not re.search(r"\s--mem", command):
+        options[f"--mem={request.memory_per_node_bytes // MIB // on_a_node}M"] = "memory"
+    if request.gpus and not re.search(r"\s(--gres|--gpus|-G)", command):
+        each = request.gpus // on_a_node
+        options[f"--gres=gpu:{each}" if each else "--gres=none"] = "GPUs"
+    return options

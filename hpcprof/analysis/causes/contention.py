@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,46 +12,36 @@ from hpcprof.analysis.account import IDLE
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger, spread
-from hpcprof.analysis.teams import shortfall
-from hpcprof.analysis.wording import (
-    idle,
-)
+from hpcprof.analysis.teams import Team, shortfall
+from hpcprof.analysis.wording import idle
 from hpcprof.text import plural
 
 
 def knock_on(case: Case, left: Ledger) -> Iterator[Explanation]:
     """A team waits for the member that was kept from its CPU."""
-    account, cost = case.account, 0 * case.account.seconds
-    if not left.of("queued").any():
-        return
-    for team in case.teams:
-        stretch = max(member.stretch for member in team.members)
-        work = [member.work for member in team.members]
-        slowed = [member.work * member.stretch for member in team.members]
-        seconds = len(work) * max(slowed) * (shortfall(slowed) - team.unevenness)
-        if team.in_step:
-            # Each moment that one member loses is lost to all who work beside it, at the next barrier.
-            at_once = sum(work) / (max(work) or 1.0)
-            queued = sum(slowed) - sum(work)
-            seconds = max(seconds, queued * (at_once - 1))
-            if team.kind == "ranks":
-                seconds = min(seconds, 2 * sum(work) * (stretch - 1) * stretch)
-            elif (
-                stretch > 1 + case.limits.contention_share
-                and team.unevenness < case.limits.imbalance_share
-            ):
-                seconds = max(
-                    seconds, (stretch - 1) * sum(p.cpu_seconds for p in team.processes) * at_once
-                )
-        if seconds > 0.01 * case.elapsed:
-            places = np.minimum(case.places_in(team), case.judged)
-            unused = np.maximum(places - account.useful, 0) * account.seconds
-            room = np.minimum(left.of("spinning", *IDLE), unused)
+    cost = 0 * case.account.seconds
+    for team in case.teams if left.of("queued").any() else ():
+        if (seconds := _most_lost_to_the_slowest(case, team)) > 0.01 * case.elapsed:
+            room = np.minimum(left.of("spinning", *IDLE), case.unused_places(team))
             # What the team would lose on a quiet node too is left for the cause of that.
-            own = team.own_loss * team.members[0].stretch / max(case.watched_share, 0.5)
+            own = team.own_loss * team.members[0].stretch / case.watched_share
             seconds = max(min(seconds, float(room.sum()) - own), 0.0)
             cost += left.take(("spinning", *IDLE), spread(seconds, room, room))
     yield Contention("contention", cost)
+
+
+def _most_lost_to_the_slowest(case: Case, team: Team) -> float:
+    work = [member.work for member in team.members]
+    slowed = [member.work * member.stretch for member in team.members]
+    at_the_end = len(work) * max(slowed) * (shortfall(slowed) - team.unevenness)
+    if not team.in_step:
+        return at_the_end / case.watched_share
+    stretch = max(member.stretch for member in team.members)
+    if team.kind == "threads" and stretch > 1 + case.limits.contention_share:
+        return math.inf  # one preempted thread can hold up a great many brief loops
+    # Each moment that one member loses is lost to all who work beside it, at the next barrier.
+    at_barriers = (sum(slowed) - sum(work)) * (sum(work) / (max(work) or 1.0) - 1)
+    return max(at_the_end, min(at_barriers, 2 * sum(work) * (stretch - 1) * stretch))
 
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
@@ -63,9 +54,7 @@ class Contention(Explanation):
 
     def _wanted_and_got(self, case: Case) -> tuple[float, float]:
         account = case.account
-        return account.total(account.useful + account.cores_in("spinning")), account.total(
-            account.cores
-        )
+        return account.total(account.busy), account.total(account.cores)
 
     def is_notable(self, case: Case) -> bool:
         wanted, _ = self._wanted_and_got(case)

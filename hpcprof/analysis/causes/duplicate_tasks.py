@@ -11,13 +11,8 @@ from hpcprof.analysis.case import Case
 from hpcprof.analysis.copies import Copies, copies
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
-from hpcprof.analysis.wording import (
-    program_and_script,
-    wasted,
-)
-from hpcprof.analysis.workers import (
-    Task,
-)
+from hpcprof.analysis.wording import program_and_script, wasted
+from hpcprof.analysis.workers import Task
 from hpcprof.groups import grouped
 from hpcprof.units import format_duration
 

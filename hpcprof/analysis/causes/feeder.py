@@ -9,23 +9,13 @@ import numpy as np
 
 from hpcprof.analysis import blame
 from hpcprof.analysis.account import IDLE
-from hpcprof.analysis.blame import Place
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.causes.pools import Pool, pools
-from hpcprof.analysis.causes.serial_code import SerialCode, serial_id
+from hpcprof.analysis.causes.serial_code import SerialCode, called_from, serial_id
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
-from hpcprof.analysis.wording import (
-    at,
-    idle,
-    sentences,
-    where,
-)
-from hpcprof.analysis.workers import (
-    label,
-    lifetime,
-    ready_seconds,
-)
+from hpcprof.analysis.wording import at, idle, sentences
+from hpcprof.analysis.workers import label, lifetime, ready_seconds
 
 _SATURATED = 0.65
 
@@ -67,17 +57,8 @@ class Feeder(SerialCode):
             sentences(
                 f"The parent, {label(pool.parent)}, was busy {min(pool.parent_cores, 1):.0%} of"
                 f" that time, and the workers {busy:.0%}.",
-                _caller(place),
+                called_from(place),
             ),
             fix,
             line,
         )
-
-
-def _caller(place: Place) -> str:
-    callers = [each for each in place.path if each.function != place.path[-1].function]
-    return (
-        f"That line is in {place.path[-1].function}, called from {where(callers[-1])}."
-        if callers
-        else ""
-    )

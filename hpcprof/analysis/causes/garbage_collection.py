@@ -8,22 +8,12 @@ from dataclasses import dataclass
 
 from hpcprof.analysis import blame
 from hpcprof.analysis.case import Case
-from hpcprof.analysis.causes.overhead import (
-    seconds_on,
-    take_overhead,
-    useful_seconds,
-)
+from hpcprof.analysis.causes.overhead import seconds_on, share_of_cpu, take_overhead
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
-from hpcprof.analysis.wording import (
-    at,
-    wasted,
-    where,
-)
-from hpcprof.analysis.workers import (
-    is_python,
-)
+from hpcprof.analysis.wording import at, wasted, where
+from hpcprof.analysis.workers import is_python
 from hpcprof.collect.model import Process
 from hpcprof.units import format_duration
 
@@ -70,7 +60,6 @@ class Collecting(Explanation):
     def words(self, case: Case) -> Words:
         program = blame.busiest_program(case, self.cost)
         line = self.forced_at or blame.working_place(case, program, self.cost).line
-        share = min(self.seconds / useful_seconds(case), 1.0)
         who = (
             "The JVM's collector"
             if self.in_jvm
@@ -79,7 +68,7 @@ class Collecting(Explanation):
             else "The collector"
         )
         return Words(
-            f"{share:.0%} of the job's CPU time goes to collecting garbage{at(line)}: "
+            f"{share_of_cpu(case, self.seconds)} goes to collecting garbage{at(line)}: "
             f"{wasted(self.core_seconds)}.",
             f"{who} ran for {format_duration(self.seconds)}"
             + (f" in {program[0].name}" if program else "")

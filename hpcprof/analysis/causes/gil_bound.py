@@ -12,14 +12,8 @@ from hpcprof.analysis.account import IDLE
 from hpcprof.analysis.case import ONE_CORE, Case
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
-from hpcprof.analysis.wording import (
-    at,
-    idle,
-)
-from hpcprof.analysis.workers import (
-    Worker,
-    label,
-)
+from hpcprof.analysis.wording import at, idle
+from hpcprof.analysis.workers import Worker, label
 
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:

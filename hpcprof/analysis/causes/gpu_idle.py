@@ -14,18 +14,9 @@ from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
 from hpcprof.analysis.model import Severity
-from hpcprof.analysis.wording import (
-    at,
-    sentences,
-)
-from hpcprof.analysis.workers import (
-    is_pool_worker,
-    lifetime,
-    most_at_once,
-    ready_seconds,
-    span,
-)
-from hpcprof.collect.model import Process
+from hpcprof.analysis.wording import at, sentences
+from hpcprof.analysis.workers import is_pool_worker, lifetime, most_at_once, ready_seconds, span
+from hpcprof.collect.model import Node, Process
 from hpcprof.text import plural
 from hpcprof.units import format_bytes, format_percent
 
@@ -34,22 +25,23 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     if not case.has_gpu or not case.run.gpus_busy:
         return
     account, limits, busy = case.account, case.limits, case.run.gpus_busy
-    means = [[gpu.busy_mean or 0.0 for gpu in node.gpus] for node in account.nodes]
-    in_use = np.array([sum(each >= limits.gpu_warning for each in node) for node in means])
-    shares = np.array([min(sum(node) / limits.cpu_critical, len(node)) for node in means])
-    allowed = np.minimum(
-        in_use * limits.cpus_per_gpu, [node.allocated_cpus for node in account.nodes]
-    )
-    excused = (allowed * np.minimum(shares / np.maximum(in_use, 1), 1))[account.node]
-    left.excuse((*IDLE, "spinning"), excused * account.seconds)
+    excused = np.array([_cores_excused(case, node) for node in account.nodes])
+    left.excuse((*IDLE, "spinning"), excused[account.node] * account.seconds)
     loaders = _busy_loaders(case)
     is_starved = bool(loaders) and 0.01 <= max(busy) < limits.cpu_critical
     if is_starved or (case.run.request.gpus and min(busy) < limits.gpu_warning):
         yield IdleGpu("gpu-idle", 0 * account.seconds, loaders)
 
 
+def _cores_excused(case: Case, node: Node) -> float:
+    limits = case.limits
+    means = [gpu.busy_mean or 0.0 for gpu in node.gpus]
+    fed = [min(mean / limits.cpu_critical, 1.0) for mean in means if mean >= limits.gpu_warning]
+    return sum(fed) * min(limits.cpus_per_gpu, node.allocated_cpus / (len(fed) or 1))
+
+
 def _busy_loaders(case: Case) -> list[Process]:
-    """A pool whose workers never rest, while their parent does."""
+    """A pool whose workers never rest."""
     pool = [worker.process for worker in case.leaves if is_pool_worker(worker.process)]
     working = sum(map(ready_seconds, pool)) >= 0.6 * sum(map(lifetime, pool))
     return pool if pool and working else []
@@ -72,9 +64,8 @@ class IdleGpu(Explanation):
             f"Mean use of each GPU: {shown}. The most memory on one was {format_bytes(memory)}."
         )
         if max(busy) < 0.01:
-            check = " (torch.cuda.is_available())" * any(
-                "torch" in t for t in case.run.sources.values()
-            )
+            has_torch = blame.line_matching(case, r"import torch")
+            check = " (torch.cuda.is_available())" if has_torch else ""
             return Words(
                 f"The job held {plural(len(busy), 'GPU')} and did not compute there.",
                 evidence,

@@ -5,26 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import IDLE, ratio, sums
+from hpcprof.analysis.account import IDLE, ratio
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.causes.io_wait import waits_for_files
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
 from hpcprof.analysis.model import Severity
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import (
-    at,
-    idle,
-    sentences,
-)
-from hpcprof.analysis.workers import (
-    is_pool_worker,
-    label,
-)
+from hpcprof.analysis.waits import Wait, waited_for
+from hpcprof.analysis.wording import at, idle, sentences
+from hpcprof.analysis.workers import is_pool_worker, label
 from hpcprof.record import wait_files as kinds
 from hpcprof.units import format_duration
 
@@ -47,9 +38,8 @@ def silent_since(case: Case) -> float | None:
     if case.run.job.state == "COMPLETED":
         return None
     active = account.useful + ratio(waits_for_files(case), account.seconds) - case.sampler_cores
-    # One sample of a line may catch a sleeping job at a busy instant, so intervals are judged whole.
-    _, interval = np.unique(account.end + 2 * end * account.node, return_inverse=True)
-    active = ratio(sums(interval, active * account.seconds)[interval], account.end - account.start)
+    # One sample of a line may catch a sleeper at a busy instant, so intervals are judged whole.
+    active = account.by_interval(active)
     awake = (account.start < end - _DYING_SECONDS) & (active >= _AWAKE_CORES * case.lanes)
     since = float(account.end[awake].max(initial=0.0))
     is_long = end - since >= max(case.limits.stalled_share * end, 1.0)
@@ -64,7 +54,7 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     living = {p.name for p in case.processes if p.end_seconds > since + silence / 2}
     long = [
         wait
-        for wait in waits(case.run)
+        for wait in case.waits
         if wait.waiter.name in living and wait.held_up_seconds >= silence / 3
     ]
     # A reader that is starved is the victim of a writer that is stuck.

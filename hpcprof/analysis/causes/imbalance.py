@@ -16,18 +16,8 @@ from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger, spread
 from hpcprof.analysis.teams import Team, shortfall
-from hpcprof.analysis.wording import (
-    at,
-    idle,
-    sentences,
-    wasted,
-    where,
-)
-from hpcprof.analysis.workers import (
-    OPENMP,
-    is_pool_worker,
-    is_python,
-)
+from hpcprof.analysis.wording import at, idle, sentences, wasted, where
+from hpcprof.analysis.workers import OPENMP, is_pool_worker, is_python
 from hpcprof.collect.model import Process
 from hpcprof.units import format_duration
 
@@ -40,11 +30,11 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         members, busiest = team.members, team.members[0]
         # Workers that run for a set time do unequal work on a crowded node, and lose nothing by it.
         share = min(team.unevenness, shortfall([m.work * m.stretch for m in members]))
-        seconds = busiest.work * busiest.stretch / max(case.watched_share, 0.5)
+        seconds = busiest.work * busiest.stretch / case.watched_share
         if share < case.limits.imbalance_share / 2 or seconds < 0.02 * case.elapsed:
             continue
         places = np.minimum(case.places_in(team), case.judged)
-        room = np.minimum(left.of(*_LOST), np.maximum(places - account.useful, 0) * account.seconds)
+        room = np.minimum(left.of(*_LOST), case.unused_places(team))
         at_once = min(len(members), account.total(places, places > 0))
         lost = spread(share * at_once * seconds, room, room)
         # Had the work been even, the job would have ended sooner, and its spare cores with it.

@@ -9,17 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import ratio
 from hpcprof.analysis.blame import Place
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
 from hpcprof.analysis.usage import observed, total
-from hpcprof.analysis.waits import waits
-from hpcprof.analysis.wording import (
-    at,
-    idle,
-)
+from hpcprof.analysis.wording import at, idle
 from hpcprof.collect.model import Floats
 from hpcprof.record import wait_files as kinds
 from hpcprof.units import MIB, format_bytes, format_duration
@@ -41,7 +36,7 @@ def _switches(case: Case) -> int:
 def waits_for_files(case: Case) -> Floats:
     """Core-seconds in each slice."""
     account = case.account
-    longest = next((wait.kind for wait in waits(case.run) if wait.held_up_seconds), "")
+    longest = next((wait.kind for wait in case.waits if wait.held_up_seconds), "")
     if longest in _NOT_FOR_FILES or longest.startswith(kinds.PIPE):
         return account.parts["storage"]
     waits_often = _switches(case) > _WAITS_A_SECOND * case.elapsed
@@ -56,18 +51,18 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     account, waited = case.account, waits_for_files(case)
     if not waited.any():
         return
-    shares = ratio(waited, waited + account.useful * account.seconds)
-    # The kernel's work on the files goes when they do.
-    in_kernel = account.kernel * (shares >= case.limits.io_share)
+    seconds, working = float(waited.sum()), float(account.parts["working"].sum())
+    share = seconds / (seconds + working)
     cost = left.take_delay(("storage", "waiting", "unknown", "no-work"), waited)
-    cost += left.take_delay(["overhead"], in_kernel)
-    share = float(waited.sum() / (waited.sum() + account.useful @ account.seconds))
-    yield IoWait("io-wait", cost, share, float(waited.sum()))
+    if share >= case.limits.io_share:
+        # The kernel's work on the files goes when they do.
+        cost += left.take_delay(["overhead"], account.kernel * (waited > 0))
+    yield IoWait("io-wait", cost, share, seconds)
 
 
 @dataclass(frozen=True, eq=False)
 class IoWait(Explanation):
-    share: float  # of the workers' time
+    share: float  # of the workers' time outside the kernel
     seconds: float
 
     def is_notable(self, case: Case) -> bool:
@@ -77,13 +72,17 @@ class IoWait(Explanation):
         logs = [samples for _, samples in observed(case.run)]
         read = sum(total(log.read_bytes) or 0.0 for log in logs)
         written = sum(total(log.write_bytes) or 0.0 for log in logs)
-        wait = next((each for each in waits(case.run) if each.kind == kinds.STORAGE), None)
+        wait = next((each for each in case.waits if each.kind == kinds.STORAGE), None)
         place = blame.place_of_wait(case, wait, self.cost)
         each = (read + written) / switches if (switches := _switches(case)) else None
+        who = (
+            f"{wait.waiter.name} spends"
+            if wait and not wait.waiter.subprocess
+            else "The workers spend"
+        )
         return Words(
-            f"{wait.waiter.name + ' spends' if wait and not wait.waiter.subprocess else 'The workers spend'}"
-            f" {self.share:.0%} of the job's working time waiting for"
-            f" files{at(place.line, ', most of all at')}: {idle(self.core_seconds)}.",
+            f"{who} {self.share:.0%} of the time waiting for files"
+            f"{at(place.line, ', most of all at')}: {idle(self.core_seconds, 'lost')}.",
             f"The waits came to {format_duration(self.seconds)}. The job read {format_bytes(read)} "
             f"and wrote {format_bytes(written)}"
             + (f", about {format_bytes(each)} for each wait." if each else "."),

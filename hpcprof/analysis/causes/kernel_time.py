@@ -12,11 +12,7 @@ from hpcprof.analysis.account import USEFUL
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
-from hpcprof.analysis.wording import (
-    at,
-    sentences,
-    wasted,
-)
+from hpcprof.analysis.wording import at, sentences, wasted
 from hpcprof.units import MIB, format_bytes, format_duration
 
 

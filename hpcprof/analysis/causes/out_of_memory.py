@@ -14,9 +14,7 @@ from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
 from hpcprof.analysis.model import Severity
 from hpcprof.analysis.usage import fullest_node, peak_memory, requested_memory
-from hpcprof.analysis.wording import (
-    sbatch_memory,
-)
+from hpcprof.analysis.wording import sbatch_memory
 from hpcprof.collect.model import Node
 from hpcprof.text import plural
 from hpcprof.units import format_bytes

@@ -61,3 +61,8 @@ def seconds_on(case: Case, pattern: str) -> tuple[float, Line | None]:
         return stack.sampled.cpu_seconds * (stack.innermost[:2] in matching and not stack.is_shell)
 
     return sum(map(seconds, case.account.stacks)), blame.place_by(case, seconds).line
+
+
+def share_of_cpu(case: Case, seconds: float) -> str:
+    """``63% of the job's CPU time``"""
+    return f"{min(seconds / useful_seconds(case), 1.0):.0%} of the job's CPU time"

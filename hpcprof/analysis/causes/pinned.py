@@ -16,18 +16,8 @@ from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.core_time import reach_at
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
-from hpcprof.analysis.wording import (
-    idle,
-    sentences,
-    where,
-)
-from hpcprof.analysis.workers import (
-    Worker,
-    is_python,
-    label,
-    most_at_once,
-    span,
-)
+from hpcprof.analysis.wording import idle, sentences, where
+from hpcprof.analysis.workers import Worker, is_python, label, most_at_once, span
 from hpcprof.collect.model import Process
 from hpcprof.groups import grouped
 from hpcprof.text import listed, plural

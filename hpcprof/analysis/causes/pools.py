@@ -9,6 +9,7 @@ import numpy as np
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.workers import (
     is_python,
+    is_service,
     lifetime,
     most_at_once,
     ready_seconds,
@@ -27,33 +28,24 @@ class Pool:
     parent_cores: float  # that it wanted while they were there
 
 
-def pools(case: Case) -> list[Pool]:
-    """Those of two workers or more, which did a part of the job's work."""
+def pools(case: Case, least: int = 2) -> list[Pool]:
     by_pid = {(process.node, process.pid): process for process in case.processes}
+    children = (process for process in case.processes if not is_service(process))
     found = []
-    children = grouped(case.processes, lambda p: (p.node, p.parent_pid, p.name))
-    for (node, pid, _), workers in children.items():
+    for (node, pid, _), workers in grouped(
+        children, lambda p: (p.node, p.parent_pid, p.name)
+    ).items():
         parent = by_pid.get((node, pid))
-        while (
-            parent
-            and "forkserver" in parent.command
-            and (above := by_pid.get((node, parent.parent_pid)))
-        ):
-            parent = above
-        workers = [p for p in workers if "resource_tracker" not in p.command]
-        if not (
-            parent
-            and len(workers) > 1
-            and (workers[0].forked or (is_python(parent) and is_python(workers[0])))
-        ):
+        if parent and "multiprocessing.forkserver" in parent.command:
+            parent = by_pid.get((node, parent.parent_pid))
+        if parent is None or not (workers[0].forked or all(map(is_python, (parent, workers[0])))):
             continue
-        if (size := most_at_once(map(span, workers))) > 1:
+        if (size := most_at_once(map(span, workers))) >= least:
             together = covered_seconds(map(span, workers)) or 1e-9
             # Before and after them, the parent is taken to have been busy.
             alone = max(lifetime(parent) - together, 0.0)
-            found.append(
-                Pool(parent, workers, size, max(ready_seconds(parent) - alone, 0.0) / together)
-            )
+            cores = max(ready_seconds(parent) - alone, 0.0) / together
+            found.append(Pool(parent, workers, size, cores))
     return found
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,13 +12,11 @@ from hpcprof.analysis.account import IDLE, ratio
 from hpcprof.analysis.blame import Place
 from hpcprof.analysis.case import ONE_CORE, Case
 from hpcprof.analysis.causes.pools import waiting_for_workers
-from hpcprof.analysis.causes.serial_code import SerialCode, serial_id
+from hpcprof.analysis.causes.serial_code import SerialCode, called_from, held_by, serial_id
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
-from hpcprof.analysis.wording import (
-    sentences,
-    where,
-)
+from hpcprof.analysis.remedies import Remedy
+from hpcprof.analysis.wording import sentences, where
 from hpcprof.analysis.workers import (
     OPENMP,
     START_UP_CPU_SECONDS,
@@ -66,72 +64,54 @@ def _is_starved_by_one_thread(worker: Worker) -> bool:
 @dataclass(frozen=True, eq=False)
 class Serial(SerialCode):
     def words(self, case: Case) -> Words:
-        place = blame.leading_place(case, self.cost)
-        program = blame.busiest_program(case, self.cost)
-        line, process = place.line, program[0] if program else None
-        runs_itself = line is not None and not line.shell and (line.running_share or 1) > 0.5
-        if runs_itself:
+        account, place = case.account, blame.leading_place(case, self.cost)
+        line, program = place.line, blame.busiest_program(case, self.cost)
+        if line and not line.shell and (line.running_share or 1) > 0.5:
             program = [p for p in case.processes if is_python(p) and not is_pool_worker(p)][:1]
-            process = program[0] if program else None
-        name = process.name if process and not is_python(process) else None
-        remedy = case.remedies.more_cores(blame.suspect(case, place, program))
-        threads = _threads(case, process) if name else ""
-        fix = remedy.text
-        if process and threads:
-            fix = _fix_for_threads(process)
-        elif process and process.mpi and case.tasks > 1 and self.id == "serial":
-            fix = (
-                f"Run a rank on each core, with --ntasks={case.cpus} --cpus-per-task=1, or turn on"
-                " the ranks' threads"
-            )
+        name = program[0].name if program and not is_python(program[0]) else None
+        remedy = _remedy(case, place, program, self.id == "serial")
+        working = self.when * (account.useful >= 0.3)
+        cores = account.total(np.minimum(case.lanes, account.useful / 0.8), working)
         return Words(
-            self.runs_on(case, place, name),
+            self.runs_on(case, place, cores, name),
             sentences(
-                (
-                    f"The longest line in that time is {where(line)}."
-                    if line and not place.dominates
-                    else ""
-                ),
-                _caller(place),
-                self.the_rest(case)
-                or f"On average {case.account.total(case.account.cores):.1f} cores were busy.",
-                threads,
-                f"It is held to that by {remedy.setting}." if remedy.setting else "",
+                f"The longest line in that time is {where(line)}."
+                if line and not place.dominates
+                else "",
+                called_from(place),
+                self.the_rest(case),
+                held_by(remedy),
             ),
-            fix,
+            remedy.text,
             line,
         )
 
 
-def _threads(case: Case, process: Process | None) -> str:
-    worker = next((each for each in case.workers if each.process is process), None)
-    if worker is None or process is None or not _is_starved_by_one_thread(worker):
-        return ""
-    seconds = process.thread_cpu_seconds
+def _remedy(case: Case, place: Place, program: Sequence[Process], throughout: bool) -> Remedy:
+    worker = next((each for each in case.workers if each.process in program[:1]), None)
+    if worker and not is_python(worker.process) and _is_starved_by_one_thread(worker):
+        return _for_one_thread(worker)
+    if worker and worker.process.mpi and case.tasks > 1 and throughout and worker.threads == 1:
+        options = f"--ntasks={case.cpus} --cpus-per-task=1"
+        return Remedy(f"Turn on each rank's threads, or run a rank on each core with {options}")
+    return case.remedies.more_cores(blame.suspect(case, place, program))
+
+
+def _for_one_thread(worker: Worker) -> Remedy:
+    process, seconds = worker.process, worker.process.thread_cpu_seconds
     row = max(process.named_threads, key=lambda each: each.busiest_cpu_seconds, default=None)
     name = f" ({row.name})" if row and row.name and row.name != process.name else ""
-    return (
-        f"Its threads are on, but one{name} does {seconds[0] / sum(seconds):.0%} of the work and "
-        f"the other {worker.threads - 1} wait for it."
+    reason = (
+        f"Its threads are on, but one thread{name} does {seconds[0] / sum(seconds):.0%} of the "
+        "work, and the others wait for it."
     )
-
-
-def _fix_for_threads(process: Process) -> str:
+    fix = (
+        "Move that thread's work, such as reading or parsing, into the other threads, or run "
+        "several copies on parts of the input"
+    )
     if not OPENMP.isdisjoint(process.loaded_libraries or ()):
-        return (
-            "Parallelise the code between its OpenMP loops, and use schedule(dynamic) where a "
-            "loop's iterations are uneven"
+        fix = (
+            "Parallelise the serial code between its OpenMP loops, and use schedule(dynamic) "
+            "where a loop's iterations are uneven"
         )
-    return (
-        "Move that thread's work, such as reading or parsing, into the other threads, or run"
-        " several copies on parts of the input"
-    )
-
-
-def _caller(place: Place) -> str:
-    """The loop to spread over the cores is often in the function that calls the slow line."""
-    callers = [each for each in place.path if each.function != place.path[-1].function]
-    # A bare call such as main() would not help the reader to find the loop.
-    if not callers or (callers[-1].source or "").endswith("()"):
-        return ""
-    return f"It is called from {where(callers[-1])}."
+    return Remedy(fix, reason=reason)

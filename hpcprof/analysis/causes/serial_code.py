@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from hpcprof.analysis.account import Mask
 from hpcprof.analysis.blame import Place
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation
-from hpcprof.analysis.wording import (
-    idle,
-    where,
-)
+from hpcprof.analysis.remedies import Remedy
+from hpcprof.analysis.wording import idle, sentences, where
 from hpcprof.collect.model import Floats
 
 # Libraries that start a thread for each core on import make any job look parallel for a moment.
@@ -35,30 +31,38 @@ class SerialCode(Explanation):
         share = case.account.share_of_time(self.when)
         return share >= case.limits.serial_share
 
-    def runs_on(
-        self, case: Case, place: Place, program: str | None = None, alone: bool = False
-    ) -> str:
+    def runs_on(self, case: Case, place: Place, cores: float, program: str | None) -> str:
         """``train.py:41 runs on 1 of 16 cores for 77% of the job: 8.1 idle core-hours.``"""
-        account, line = case.account, place.line if place.dominates else None
-        part = place.share if line else 1.0
-        working = self.when * (account.useful >= 0.3)
-        count = (
-            1.0 if alone else account.total(np.minimum(case.lanes, account.useful / 0.8), working)
-        )
-        count = max(round(count), 1)
-        who = where(line) if line else "The job"
-        who += ", with what it calls," * (place.with_callees and line is not None)
-        return (
-            f"{who} runs {f'{program} ' if program else ''}on {count} of {case.cpus} cores"
-            f"{', one a task,' * (count > 1)} for {part * account.share_of_time(self.when):.0%} of "
-            f"{'the job' if line else 'its time'}: {idle(part * self.core_seconds)}."
+        who, whose, part = "The job", "its time", 1.0
+        if place.line and place.dominates:
+            who = where(place.line) + ", with what it calls," * place.with_callees
+            whose, part = "the job", place.share
+        count = max(round(cores), 1)
+        each = ", one a task," * (count == case.tasks > 1)
+        share = part * case.account.share_of_time(self.when)
+        return sentences(
+            f"{who} runs",
+            program or "",
+            f"on {count} of {case.cpus} cores{each} for {share:.0%} of {whose}:",
+            f"{idle(part * self.core_seconds)}.",
         )
 
     def the_rest(self, case: Case) -> str:
         account = case.account
         if account.share_of_time(self.when) > 0.95:
-            return ""
-        return (
-            f"The rest of the job keeps {account.total(account.cores, 1 - self.when):.1f} cores"
-            " busy."
-        )
+            return f"On average {account.total(account.cores):.1f} cores were busy."
+        rest = account.total(account.cores, 1 - self.when)
+        return f"The rest of the job keeps {rest:.1f} cores busy."
+
+
+def called_from(place: Place) -> str:
+    """The loop to spread over the cores is often in the function that calls the slow line."""
+    callers = [each for each in place.path if each.function != place.path[-1].function]
+    # A bare call such as main() would not help the reader to find the loop.
+    if not callers or (callers[-1].source or "").endswith("()"):
+        return ""
+    return f"The line is in {place.path[-1].function}, which is called from {where(callers[-1])}."
+
+
+def held_by(remedy: Remedy) -> str:
+    return remedy.reason or (f"{remedy.setting} holds it to that." if remedy.setting else "")

@@ -10,20 +10,15 @@ from hpcprof.analysis.case import Case
 from hpcprof.analysis.causes.overhead import (
     cpu_seconds,
     seconds_on,
+    share_of_cpu,
     stacks_in,
     take_overhead,
-    useful_seconds,
 )
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
-from hpcprof.analysis.wording import (
-    at,
-    wasted,
-)
-from hpcprof.analysis.workers import (
-    is_python,
-)
+from hpcprof.analysis.wording import at, wasted
+from hpcprof.analysis.workers import is_python
 from hpcprof.units import MIB, format_bytes, format_duration
 
 _PICKLERS = r"/(pickle|copyreg|numpy_pickle\w*|reductions?)\.py|cloudpickle|/dill/|/serializ\w+\.py"
@@ -65,14 +60,15 @@ class Serializing(Explanation):
             )
         else:
             fix = "Send the workers large data once, or let each load its own part, and return less"
+        doing = f"{'pickling' if in_python else 'serializing'} data"
+        evidence = f"Packing and unpacking took {format_duration(self.seconds)}."
+        if not self.own_line:
+            doing += " between its processes"
+            evidence += f" About {format_bytes(moved)} passed between them." * (moved > MIB)
         return Words(
-            f"{min(self.seconds / useful_seconds(case), 1.0):.0%} of the job's CPU time goes to"
-            f" {'pickling' if in_python else 'serializing'}"
-            f" data{'' if self.own_line else ' between its processes'}{at(line)}:"
-            f" {wasted(self.core_seconds)}.",
-            f"Packing and unpacking took {format_duration(self.seconds)}."
-            + f" About {format_bytes(moved)} passed between them."
-            * (moved > MIB and not self.own_line),
+            f"{share_of_cpu(case, self.seconds)} goes to {doing}{at(line)}: "
+            f"{wasted(self.core_seconds)}.",
+            evidence,
             fix,
             line,
         )

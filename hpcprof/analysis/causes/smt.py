@@ -15,7 +15,7 @@ from hpcprof.text import plural
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     account, physical = case.account, case.physical_cores
     each = account.cpus * physical / case.allocated
-    busy = account.useful + account.cores_in("spinning")
+    busy = account.busy
     fills_them = account.mean(busy / each) >= case.limits.cpu_warning
     one_a_core = physical > 1 and account.mean(busy > 1.15 * each, busy) < 0.1
     theirs = each if fills_them and one_a_core else case.judged

@@ -13,12 +13,8 @@ from hpcprof.analysis.account import IDLE, USEFUL, ratio
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
-from hpcprof.analysis.waits import Wait, waited_for, waits
-from hpcprof.analysis.wording import (
-    idle,
-    sentences,
-    where,
-)
+from hpcprof.analysis.waits import Wait, waited_for
+from hpcprof.analysis.wording import idle, sentences, where
 from hpcprof.record import wait_files as kinds
 from hpcprof.units import format_duration
 
@@ -33,7 +29,7 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     active = account.useful + account.cores_in("storage", "spinning") + account.elsewhere
     asleep = np.where(active < case.sampler_cores + _LEAST_SHARE, 1, 1 - active)
     asleep = np.where(asleep >= _LEAST_SHARE, np.minimum(asleep, 1), 0)
-    held = [wait for wait in waits(case.run) if wait.kind != kinds.STORAGE]
+    held = [wait for wait in case.waits if wait.kind != kinds.STORAGE]
     outside = sum(wait.held_up_seconds for wait in held if wait.kind in _FOR_NO_WORKER)
     sleeping = left.of("waiting") * outside / (sum(wait.held_up_seconds for wait in held) or 1.0)
     share = np.maximum(asleep, ratio(sleeping, sleeping + left.of(*USEFUL, "queued")))

@@ -1,16 +1,16 @@
-"""The CPU time goes to starting: programs, imports, pools or compilation, again and again."""
+"""The CPU time goes to starting programs or pools, again and again."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hpcprof.analysis import blame
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.causes.overhead import (
-    caller_of,
     cpu_seconds,
+    seconds_on,
+    share_of_cpu,
     stacks_in,
     take_overhead,
     useful_seconds,
@@ -19,54 +19,36 @@ from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
 from hpcprof.analysis.model import Command
-from hpcprof.analysis.wording import (
-    at,
-    sentences,
-    wasted,
-)
-from hpcprof.analysis.workers import (
-    is_pool_worker,
-    lifetime,
-)
+from hpcprof.analysis.wording import at, wasted
+from hpcprof.analysis.workers import is_pool_worker, lifetime
 from hpcprof.groups import grouped
 from hpcprof.units import format_duration
 
 _IMPORTING = r"importlib\._bootstrap|multiprocessing/spawn\.py|/site\.py"
-_COMPILERS = r"numba/core/|llvmlite/|jax/_src/(compiler|interpreters)|torch/_(dynamo|inductor)"
 # Workers that were started this many times over are not one pool.
 _REPEATED = 3
+_RUNS_A_PROGRAM = r"\b(subprocess\.(run|Popen|call|check_\w+)|os\.system)\("
+# What makes the workers, and how to keep them.
+_POOL_FIXES = {
+    r"maxtasksperchild|max_tasks_per_child": "Let each worker do more tasks before it is replaced",
+    r"DataLoader\(": "Pass persistent_workers=True to the DataLoader",
+    r"(Pool|Executor|Parallel)\(": "Make the pool once, outside the loop, and reuse it",
+    r"Process\(": "Start the workers once, as a pool, and reuse them for all the items",
+}
 
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
-    compiling = stacks_in(case, _COMPILERS, r"^(?!<module>)")
-    if (cost := take_overhead(case, left, seconds := cpu_seconds(compiling))) is not None:
-        line = caller_of(case, compiling) or blame.leading_place(case, cost).line
-        yield Compiling("start-up", cost, seconds, line)
-    account = case.account
-    brief = _brief_seconds(case)
-    command = max(
-        case.commands,
-        key=lambda each: each.cpu_seconds * ((each.count or _REPEATED) >= _REPEATED),
-        default=None,
-    )
-    runs = _runs(case, command)
-    if command is None or brief < case.limits.overhead_share * useful_seconds(case):
+    if not case.commands:
         return
-    natives = [node.native for node in account.nodes if node.native]
-    loading = sum(
-        sum(row.overhead_seconds for row in each.libraries)
-        - (each.collecting_seconds or 0.0)
-        - (each.serializing_seconds or 0.0)
-        for each in natives
+    command = max(
+        case.commands, key=lambda c: (c.count != 1 or c.name.startswith("py")) * c.cpu_seconds
     )
-    in_kernel = float(account.kernel.sum()) * min(brief / useful_seconds(case), 1.0)
-    usual = runs * (case.remedies.start_up_seconds(command.name) or 0.0) if command else 0.0
-    importing = cpu_seconds(stacks_in(case, _IMPORTING))
-    seconds = min(
-        max(loading + in_kernel, importing, usual, _before_own_code(case, brief, command)), brief
-    )
+    brief = _brief_seconds(case)
+    # Each of these sees only a part of a start, so the largest is the nearest.
+    estimates = (_loading(case, brief), _importing(case, brief), _usual(case, command))
+    seconds = min(max(estimates), brief)
     if (cost := take_overhead(case, left, seconds)) is not None:
-        yield Starting("start-up", cost, seconds, command, runs)
+        yield Starting("start-up", cost, seconds, command)
 
 
 def _brief_seconds(case: Case) -> float:
@@ -74,108 +56,61 @@ def _brief_seconds(case: Case) -> float:
     lasting = 0.0
     for alike in grouped(case.processes, lambda p: (p.node, p.name, p.forked)).values():
         whole = max(p.end_seconds for p in alike) - min(p.start_seconds for p in alike)
-        lasting += sum(
-            p.cpu_seconds for p in alike if lifetime(p) >= whole / _REPEATED and lifetime(p) > 0.5
-        )
+        lasting += sum(p.cpu_seconds for p in alike if lifetime(p) >= max(whole / _REPEATED, 0.5))
     return (1 - case.share_of_work(lasting)) * (case.cpu.seconds or 0.0)
 
 
-def _runs(case: Case, command: Command | None) -> int:
-    if command is None:
-        return 0
-    seen = sum(process.name == command.name and not process.forked for process in case.processes)
-    return max(command.count or 0, seen)
+def _loading(case: Case, brief: float) -> float:
+    """The brief processes' share of the time in the kernel, the loader and the compilers."""
+    seconds = float(case.account.kernel.sum())
+    for native in (node.native for node in case.account.nodes if node.native):
+        seconds += sum(row.overhead_seconds for row in native.libraries)
+        seconds -= (native.collecting_seconds or 0.0) + (native.serializing_seconds or 0.0)
+    return seconds * min(brief / useful_seconds(case), 1.0)
 
 
-def _before_own_code(case: Case, brief: float, command: Command | None) -> float:
-    """What brief Pythons used outside the user's lines. Most of a start is over before a sample."""
-    if command is None or not command.name.startswith("python") or not case.library_stacks:
-        return 0.0
-    imports = {
-        k for k, line in case.lines.items() if re.match(r"\s*(import|from) ", line.source or "")
-    }
-    stacks = (s for s in case.account.stacks if not s.is_shell and s.innermost[:2] not in imports)
-    own = sum(stack.sampled.cpu_seconds for stack in stacks)
-    # What was sampled, and was not importing, says how much of the rest to believe.
+def _importing(case: Case, brief: float) -> float:
+    """A brief Python is sampled only in part, so the share of its samples stands for the whole."""
     importing = cpu_seconds(stacks_in(case, _IMPORTING))
-    return brief * importing / (importing + own or 1.0)
+    on_imports, _ = seconds_on(case, r"^\s*(import|from) ")
+    on_lines, _ = seconds_on(case, "")
+    return brief * importing / (importing + on_lines - on_imports or 1.0)
+
+
+def _usual(case: Case, command: Command) -> float:
+    seen = sum(process.name == command.name and not process.forked for process in case.processes)
+    return max(command.count or 0, seen) * (case.remedies.start_up_seconds(command.name) or 0.0)
 
 
 @dataclass(frozen=True, eq=False)
 class Starting(Explanation):
     kind = "waste"
     seconds: float
-    command: Command | None
-    runs: int
+    command: Command
 
     def words(self, case: Case) -> Words:
-        name = self.command.name if self.command else "a program"
-        pools = [p for p in case.processes if is_pool_worker(p)]
-        is_pool = len(pools) > self.runs / 2 and name.startswith("python")
-        line = blame.leading_place(case, self.cost).line
-        if is_pool:
-            line = (
-                blame.line_matching(case, r"(Pool|Executor|Process|Parallel|DataLoader)\(") or line
-            )
-            name, fix = "new workers", "Make the pool once, outside the loop, and reuse it"
-            if line and "DataLoader" in (line.source or ""):
-                fix = "Pass persistent_workers=True to the DataLoader"
-            elif line and "maxtasksperchild" in (line.source or ""):
-                fix = "Remove maxtasksperchild, so that each worker is started once"
-            elif line and "Process(" in (line.source or ""):
-                fix = "Start the workers once, as a pool, and reuse them for all the items"
+        name, count = self.command.name, self.command.count or 0
+        evidence = f"Starting and loading libraries took about {format_duration(self.seconds)}."
+        if sum(map(is_pool_worker, case.processes)) > count / 2 and name.startswith("python"):
+            name, (fix, line) = "new workers", self._for_a_pool(case)
         else:
-            origin = blame.origin_of(case, name)
-            line = (
-                origin
-                if origin
-                and (
-                    line is None
-                    or line.shell
-                    or (origin.file != line.file and "import" in (line.source or ""))
-                )
-                else line
-            )
+            line = blame.line_matching(case, _RUNS_A_PROGRAM) or blame.origin_of(case, name)
             fix = (
                 f"Start {name} once for many items, not once for each: pass it a batch, or move "
                 "the loop inside it"
             )
-        count = self.command.count if self.command and not is_pool else None
+            if count > 1:
+                each = format_duration(self.command.cpu_seconds / count)
+                evidence = f"It ran {count:,} times, for {each} of CPU time each. {evidence}"
+        line = line or blame.leading_place(case, self.cost).line
         return Words(
-            f"About {min(self.seconds / useful_seconds(case), 1.0):.0%} of the job's CPU time goes"
-            f" to starting {name} again and again{at(line)}: {wasted(self.core_seconds)}.",
-            sentences(
-                (
-                    f"It ran {count:,} times, for"
-                    f" {format_duration(self.command.cpu_seconds / count)} of CPU time each."
-                    if count and self.command
-                    else ""
-                ),
-                "Starting processes and loading"
-                f" {'and importing ' * (is_pool or name.startswith('python'))}their libraries took"
-                f" about {format_duration(self.seconds)}.",
-            ),
+            f"About {share_of_cpu(case, self.seconds)} goes to starting {name} again and "
+            f"again{at(line)}: {wasted(self.core_seconds)}.",
+            evidence,
             fix,
             line,
         )
 
-
-@dataclass(frozen=True, eq=False)
-class Compiling(Explanation):
-    kind = "waste"
-    seconds: float
-    line: Line | None
-
-    def words(self, case: Case) -> Words:
-        cached = any("cache=True" in text for text in case.run.sources.values())
-        is_numba = bool(stacks_in(case, "numba/"))
-        return Words(
-            f"{min(self.seconds / useful_seconds(case), 1.0):.0%} of the job's CPU time goes to "
-            f"JIT compilation{at(self.line)}: {wasted(self.core_seconds)}.",
-            f"{'Numba' if is_numba else 'The compiler'} ran for {format_duration(self.seconds)}.",
-            "Compile once: define the function outside any loop, and pass it what varies as"
-            " arguments"
-            + ", with cache=True to keep it between processes"
-            * (is_numba and not cached),
-            self.line,
-        )
+    def _for_a_pool(self, case: Case) -> tuple[str, Line | None]:
+        found = ((fix, blame.line_matching(case, maker)) for maker, fix in _POOL_FIXES.items())
+        return next((each for each in found if each[1]), ("Start the workers only once", None))

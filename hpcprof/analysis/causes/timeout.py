@@ -11,10 +11,7 @@ from hpcprof.analysis.causes.hang import silent_since
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
 from hpcprof.analysis.model import Severity
-from hpcprof.analysis.wording import (
-    at,
-    sbatch_time,
-)
+from hpcprof.analysis.wording import at, sbatch_time
 from hpcprof.units import format_duration
 
 # A killed job's record cannot say how long it would have taken.

@@ -10,23 +10,12 @@ import numpy as np
 from hpcprof.analysis import blame
 from hpcprof.analysis.account import IDLE
 from hpcprof.analysis.case import Case
+from hpcprof.analysis.causes.pools import pools
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
-from hpcprof.analysis.wording import (
-    at,
-    idle,
-    sentences,
-)
-from hpcprof.analysis.workers import (
-    is_pool_worker,
-    is_python,
-    lifetime,
-    most_at_once,
-    ready_seconds,
-    span,
-)
+from hpcprof.analysis.wording import at, idle, sentences
+from hpcprof.analysis.workers import is_pool_worker, is_python, lifetime, ready_seconds
 from hpcprof.collect.model import Process
-from hpcprof.groups import grouped
 from hpcprof.text import plural
 
 
@@ -41,49 +30,32 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     if (cost := left.take(IDLE, spare * account.seconds)).any():
         order = np.argsort(count)
         median = count[order][np.searchsorted(np.cumsum(cost[order]), cost.sum() / 2)]
-        nodes = len(np.unique(account.node[cost > 0]))
-        yield TooFew(
-            "too-few-workers", cost, round(float(median)), nodes, blame.busiest_program(case, cost)
-        )
+        program = blame.busiest_program(case, cost)
+        yield TooFew("too-few-workers", cost, round(float(median)), program)
 
 
 def single_worker(case: Case, left: Ledger) -> Iterator[Explanation]:
     """A pool of one looks serial, but it needs only more workers, and no rewrite."""
     account = case.account
-    pool = [worker.process for worker in case.leaves if is_pool_worker(worker.process)]
-    siblings = grouped(filter(is_pool_worker, case.processes), lambda p: (p.node, p.parent_pid))
-    living = {(process.node, process.pid) for process in case.processes}
     alone = [
         process
-        for process in pool
-        if (process.node, process.parent_pid) in living
-        and ready_seconds(process) >= 0.6 * lifetime(process)
-        and most_at_once(
-            span(p)
-            for p in siblings[process.node, process.parent_pid]
-            if "resource_tracker" not in p.command
-        )
-        == 1
+        for pool in pools(case, least=1)
+        for process in pool.workers * (pool.size == 1)
+        if is_pool_worker(process) and ready_seconds(process) >= 0.6 * lifetime(process)
     ]
     when = account.during(alone) * (account.useful < 1.7 * case.lanes)
-    if (cost := left.take_share(IDLE, when)).any():
-        yield TooFew(
-            "too-few-workers",
-            cost,
-            round(account.mean(case.lanes, when)),
-            len({p.node for p in alone}),
-            alone,
-        )
+    if (cost := left.take_share((*IDLE, "spinning"), when)).any():
+        yield TooFew("too-few-workers", cost, round(account.mean(case.lanes, when)), alone)
 
 
 @dataclass(frozen=True, eq=False)
 class TooFew(Explanation):
     count: int  # on each node
-    nodes: int
     processes: list[Process]
 
     def words(self, case: Case) -> Words:
-        place, count = blame.leading_place(case, self.cost), self.count * self.nodes
+        place = blame.leading_place(case, self.cost)
+        count = self.count * len(np.unique(case.account.node[self.cost > 0]))
         each = max(round(count / case.tasks), 1)
         remedy = case.remedies.more_workers(blame.suspect(case, place, self.processes, each))
         process = self.processes[0] if self.processes else None

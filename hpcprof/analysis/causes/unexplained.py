@@ -10,12 +10,8 @@ from hpcprof.analysis.account import IDLE
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
-from hpcprof.analysis.waits import waited_for, waits
-from hpcprof.analysis.wording import (
-    idle,
-    sentences,
-    where,
-)
+from hpcprof.analysis.waits import waited_for
+from hpcprof.analysis.wording import idle, sentences, where
 from hpcprof.text import plural
 
 
@@ -41,7 +37,7 @@ class Unexplained(Explanation):
             "storage": "Most of that time workers were waiting for storage.",
             "unknown": "The record does not say what its sleeping threads waited for.",
         }
-        wait = next(iter(waits(case.run)), None) if part == "waiting" else None
+        wait = next(iter(case.waits), None) if part == "waiting" else None
         return Words(
             f"The job keeps only {account.total(account.cores):.1f} of {plural(case.cpus, 'core')} "
             f"busy, and {idle(self.core_seconds)} are unexplained.",

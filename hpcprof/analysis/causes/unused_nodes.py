@@ -12,9 +12,7 @@ from hpcprof.analysis.gaps import uncounted_seconds
 from hpcprof.analysis.ledger import Ledger
 from hpcprof.analysis.model import Severity
 from hpcprof.analysis.usage import observed, total
-from hpcprof.analysis.wording import (
-    idle,
-)
+from hpcprof.analysis.wording import idle
 from hpcprof.collect.model import Node
 from hpcprof.text import listed
 

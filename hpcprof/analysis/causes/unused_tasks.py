@@ -12,9 +12,7 @@ from hpcprof.analysis.account import IDLE
 from hpcprof.analysis.case import ONE_CORE, Case
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
-from hpcprof.analysis.wording import (
-    idle,
-)
+from hpcprof.analysis.wording import idle
 from hpcprof.text import plural
 
 

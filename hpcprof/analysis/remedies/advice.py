@@ -255,10 +255,11 @@ class _Adviser:
         has_openmp = None if loaded is None else bool(_OPENMP_RUNTIMES.intersection(loaded))
         asked = counts.in_variables(["OMP_NUM_THREADS"], suspect, self._code)
         if has_openmp is False and asked and (asked.number or 0) > 1:
-            return self._say(
-                f"Rebuild {{program}} with -fopenmp: it loads no OpenMP runtime, so {asked.text} "
-                "does nothing (unless the runtime is linked statically, or the code has no threads)"
+            reason = (
+                f"It loads no OpenMP runtime, so {asked.text} does nothing, unless the runtime is "
+                "linked statically or the code has no threads."
             )
+            return self._say("Rebuild {program} with -fopenmp")._replace(reason=reason)
         has_blas = any(re.match("lib(openblas|mkl|blis)", name) for name in loaded or ())
         names = [*_OPENMP_VARIABLES * (has_openmp is not False), *_BLAS_VARIABLES * has_blas]
         if held := self._variable(names):

@@ -28,3 +28,4 @@ class Remedy(NamedTuple):
     text: str  # one imperative sentence, without its full stop
     line: Line | None = None  # the line to edit, where that is not the culprit
     setting: str | None = None  # what limits the program, as it is written
+    reason: str | None = None  # a full sentence of evidence, where the setting does not say it
