@@ -14,6 +14,7 @@ from hpcprof.analysis.account import IDLE
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
+from hpcprof.analysis.usage import observed
 from hpcprof.analysis.wording import at, idle
 from hpcprof.analysis.workers import span
 from hpcprof.groups import grouped
@@ -24,7 +25,9 @@ from hpcprof.units import MIB
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     # Each srun forks a helper of the same name.
     sruns = [p for p in case.processes if p.name == "srun" and not p.forked]
-    if len(sruns) < 2 or not case.is_whole or any(n.omitted_processes for n in case.run.nodes):
+    if len(sruns) < 2 or case.cpu.observed != case.cpu.allocated:
+        return
+    if any(node.omitted_processes for node in case.run.nodes):
         return
     account = case.account
     tasks = (p for p in case.processes if p.step is not None and p.name != "srun")
@@ -33,7 +36,9 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         for step in grouped(tasks, lambda process: process.step).values()
     ]
     running, started = account.covered(steps), account.covered(list(map(span, sruns)))
-    blocked = (started - running >= 0.5) & (running >= 0.5)
+    # A step may be running on a node whose log has stopped.
+    is_seen = account.end <= min(log.seconds[-1] for _, log in observed(case.run)) + 1
+    blocked = (started - running >= 0.5) & (running >= 0.5) & is_seen
     # A step that waits while there is no room for one more is in an ordinary queue.
     has_room = case.judged - account.engaged >= 0.5 * account.engaged / np.maximum(running, 1)
     if account.share_of_time(blocked) < 0.1 or account.mean(has_room, blocked) <= 0.5:
