@@ -51,7 +51,7 @@
   run: run -c 2 dataloader_one_worker.py 1
   fixed: run -c 2 dataloader_one_worker.py 2
   needs: ["python:torch"]
-  ids: [too-few-workers, serial]
+  ids: [too-few-workers, serial, serial-phase]
   place: 'DataLoader\(Slides|(\.py:|line )12\b'
   fix: 'num_workers'
   never: &pool 'process pool|multiprocessing\.Pool|ProcessPool'
