@@ -34,8 +34,11 @@ def read_samples(
             return None, (), damaged
     column = {name: index for index, name in enumerate(names)}
     table = _parse(lines, len(names))
+    # A reading that is under way as the job ends has the same time as the final one.
+    is_repeated = len(table) > 1 and table[-1, column["seconds"]] == table[-2, column["seconds"]]
+    table = np.delete(table, -2, axis=0) if is_repeated else table
     table = table[_in_order(table[:, column["seconds"]], table[:, column["cpu_seconds"]])]
-    damaged += len(lines) - len(table)
+    damaged += len(lines) - len(table) - is_repeated
     is_newer = (latest.get("seconds") or 0) > table[:, column["seconds"]].max(initial=0)
     if is_newer and latest.get("cpu_seconds") is not None:
         table = np.vstack([table, np.array([latest.get(name) for name in names], dtype=float)])
