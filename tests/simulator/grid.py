@@ -100,7 +100,7 @@ def _sample(name):
     cores = sorted({each for each, _ in sizes})
     rng.shuffle(cores)
     fewest, most = min(nodes for _, nodes in sizes), max(nodes for _, nodes in sizes)
-    settings = [(fewest, setting) for setting in _ON_ANY]
-    settings += [(most, rng.choice(_ON_ANY)), (most, rng.choice(_LOST if most > 1 else _ON_ANY))]
+    settings = [(fewest, setting) for setting in (*_ON_ANY, rng.choice(_ON_ANY[1:]))]
+    settings.append((most, rng.choice(_LOST if most > 1 else _ON_ANY)))
     chosen = (Case(name, each, *rest) for rest, each in zip(settings, cycle(cores)))
     return list(dict.fromkeys(chosen))
