@@ -12,11 +12,22 @@ from pathlib import Path
 
 import pytest
 
+from hpcprof.record import layout
+
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 DATA = TESTS / "data"
 WORKLOADS = TESTS / "workloads"
 HPCPROF = [sys.executable, "-m", "hpcprof"]
+# All that a node's folder may hold, without a tracer or a function profiler.
+NODE_FILES = {
+    layout.CPU_LOG,
+    layout.NODE_STATE,
+    layout.PROFILE,
+    layout.COMMANDS,
+    layout.WAITS,
+    layout.NATIVE,
+}
 
 two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
 

@@ -64,7 +64,7 @@ class Evidence:
         self._affinity: list[AffinityRow] = []
         self._cpus: frozenset[int] = frozenset()
         self._program: tuple[str, bool] | None = None
-        self._command = ""
+        self._command, self._is_launcher = "", False
         self._step: str | None = None
         self._variables: dict[str, str] = {}
         self._mpi: bool | None = None
@@ -99,6 +99,7 @@ class Evidence:
         process.rank = find_rank(environ, in_step=self._step is not None)
         argv = processes.command_line(process.pid) or ()
         self._command = masked_line(launchers.as_written(argv), 200)
+        self._is_launcher = launchers.is_launcher(argv)
         self.ties = None if process.rank is None else Ties(process.pid, argv, environ)
         self._variables = {n: environ[n][:100] for n in RECORDED_VARIABLES if n in environ}
 
@@ -207,6 +208,7 @@ class Evidence:
             end_seconds=round(max(self.seen_at, process.clocked_at) - self._origin, 2),
             exited=exited or stat.state == "Z",
             forked=stat.forked,
+            launcher=self._is_launcher,
             outside=process.outside,
             unread=self.is_unread,
             rank=process.rank,

@@ -30,6 +30,7 @@ from hpcprof.units import format_duration
 
 _DISTORTING_SHARE = 0.05  # of the job's elapsed time
 _NOTABLE_GAP = 0.25  # of the job's CPU time
+_INTERPRETER = re.compile(r"(\S*/)?python[^\s/]*( |$)")
 
 
 def summarize_code(run: Run) -> CodeSummary:
@@ -181,10 +182,19 @@ def _notes(run: Run, lines: Sequence[Line], distorted: bool) -> Sequence[str]:
 
 def _ran_python(run: Run) -> bool:
     seen = (process.command for node in run.nodes for process in node.processes)
-    return any(re.search(r"python|\.py\b", command) for command in (*run.job.command, *seen))
+    named = any(re.search(r"python|\.py\b", command) for command in (*run.job.command, *seen))
+    return named and not _pythons_only_launch(run)
+
+
+def _pythons_only_launch(run: Run) -> bool:
+    processes = (process for node in run.nodes for process in node.processes)
+    pythons = [each for each in processes if _INTERPRETER.match(each.command)]
+    return bool(pythons) and all(each.launcher for each in pythons)
 
 
 def _why_no_lines(run: Run) -> str:
+    if _pythons_only_launch(run):
+        return "The job's only Python is a launcher, so it has commands and no line data."
     if not _ran_python(run):
         return "No Python was seen in the job, so there is no line data."
     if not all(node.complete for node in run.nodes if node.samples):

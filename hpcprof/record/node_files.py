@@ -116,6 +116,7 @@ class ProcessRow(Row):
     inspected_cpu_seconds: float | None = None
     exited: bool = True  # False when it was alive at the last reading
     forked: bool = False  # a copy of its parent that started no other program
+    launcher: bool = False  # it only starts others, as Snakemake and make do
     outside: bool = False  # started by Slurm or ssh, and not by a process of the job
     unread: bool = False  # the logger's budget had no room for it at the last reading
     step: str | None = None  # the srun step; inherited by a task's children, as rank is

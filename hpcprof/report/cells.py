@@ -15,8 +15,8 @@ Tone = Literal["plain", "faint", "strong", "good", "info", "warning", "critical"
 
 ROUGH_NOTE = f"A ~ marks a figure from fewer than {FEWEST_SURE_SAMPLES} samples."
 _NO_FILE = "~"  # cProfile's word for a built-in
-_BUILT_IN = re.compile(r"<built-in method (?:builtins\.)?(.+)>")
-_METHOD = re.compile(r"<method '(.+)' of '(.+)' objects>")
+_BUILT_IN = re.compile(r"<built-in method (?:builtins\.)?([^>]+)>")
+_METHOD = re.compile(r"<method '([^']+)' of '([^']+)' objects>")
 
 
 class Span(NamedTuple):
@@ -83,12 +83,8 @@ def known(show: Callable[[float], str], figure: float | None) -> str:
 
 
 def function_name(function: str) -> str:
-    """``sum`` and ``list.append``, where cProfile takes half a line for each."""
-    if match := _BUILT_IN.fullmatch(function):
-        return match[1]
-    if match := _METHOD.fullmatch(function):
-        return f"{match[2]}.{match[1]}"
-    return function.replace(".<locals>", "")
+    """``sum`` and ``list.append``, where cProfile takes half a line for each, alone or in text."""
+    return _METHOD.sub(r"\2.\1", _BUILT_IN.sub(r"\1", function)).replace(".<locals>", "")
 
 
 class Places:

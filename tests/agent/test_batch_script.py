@@ -13,16 +13,17 @@ from hpcprof.agent import signals
 from tests.agent.helpers import first_state, is_alive, only_run, put_first, record, submit
 from tests.support import hpcprof, report_json, wait_until, write
 
-# Blocked signals wait their turn, so it can note every one that it is sent.
+# Blocked signals wait their turn, so it can note every one that it is sent. Each note is one write,
+# since an unbuffered print() makes two, and the other process may come between them.
 LISTENER = """
 import os, signal, sys
 everything = signal.valid_signals()
 signal.pthread_sigmask(signal.SIG_BLOCK, everything)
-who = "script" if os.fork() else "child"
-print("ready", flush=True)
+who = b"script" if os.fork() else b"child"
+os.write(1, b"ready\\n")
 while not os.path.exists("stop"):
     if signal.sigpending():
-        print(who + ":%d" % signal.sigwait(everything), flush=True)
+        os.write(1, b"%s:%d\\n" % (who, signal.sigwait(everything)))
     else:
         __import__("time").sleep(0.01)
 """

@@ -6,9 +6,10 @@ import sys
 import pandas as pd
 import pytest
 
+from hpcprof.record import layout
 from hpcprof.units import MIB
 from tests.agent.helpers import TRUTH, confessed, cpu_seconds, only_run, record, started
-from tests.support import hpcprof, write
+from tests.support import NODE_FILES, hpcprof, write
 
 # A process confesses just before it exits, and Python then takes a few milliseconds to do so.
 EXIT_COST = 0.02
@@ -152,4 +153,6 @@ def test_evidence_on_each_process(monkeypatch):
 def test_files_are_few_however_many_processes():
     job = f"for i in $(seq 12); do {sys.executable} -c 'import time; time.sleep(.2)' & done; wait"
     hpcprof("run", "-q", "bash", "-c", job)
-    assert len([path for path in only_run().path.rglob("*") if path.is_file()]) <= 7
+    names = [path.name for path in only_run().path.rglob("*") if path.is_file()]
+    assert len(names) == len(set(names))
+    assert set(names) <= {layout.MANIFEST, layout.END, layout.SOURCES, *NODE_FILES}

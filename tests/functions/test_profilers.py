@@ -12,8 +12,9 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 
+from hpcprof.record import layout
 from tests.functions.helpers import NATIVE_FILES, functions, need, node_folder, notes, record
-from tests.support import HPCPROF, hpcprof, report_json, wait_until, write
+from tests.support import HPCPROF, NODE_FILES, hpcprof, report_json, wait_until, write
 
 each_profiler = pytest.mark.parametrize("profiler", NATIVE_FILES)
 
@@ -82,7 +83,8 @@ def test_a_job_with_workers(profiler):
     else:
         assert compute.calls is None
     assert "compute" in names_in(node_folder() / NATIVE_FILES[profiler])
-    assert len(list(node_folder().iterdir())) == 5
+    others = {path.name for path in node_folder().iterdir()} - NODE_FILES
+    assert others == {layout.FUNCTIONS, NATIVE_FILES[profiler]}
     assert "recorded nothing" not in notes() and "a profiler of its own" not in notes()
 
 

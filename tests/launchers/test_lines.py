@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hpcprof.record import layout
 from tests.probe.helpers import line, newest_run, record
-from tests.support import hpcprof, need_modules, write
+from tests.support import hpcprof, need_modules, report_json, write
 
 SNAKEFILE = '''
 import time
@@ -85,6 +85,8 @@ def test_a_workflow_of_shell_rules_has_no_python_lines():
     write("Snakefile", 'rule only:\n    shell: "sleep 1"\n')
     hpcprof("run", "--quiet", "--", sys.executable, "-m", "snakemake", "--cores", "1")
     assert profiled_files() == set()
+    notes = " ".join(report_json()["notes"])
+    assert "only Python is a launcher" in notes and "--include" not in notes
 
 
 def notebook(name, *sources):

@@ -7,6 +7,7 @@ import select
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -210,10 +211,20 @@ def test_it_gives_way_to_many_forks_and_comes_back(watch, monkeypatch):
 def test_with_no_room_for_events_on_every_cpu_each_thread_has_one(monkeypatch, request):
     program = build("uneven", "-fopenmp")
     monkeypatch.setattr(taps.Taps, "follow_with_offspring", lambda *_: False)
+    follow_alone, unseen = taps.Taps.follow_alone, {}
+
+    def follow_and_note(self, tid):
+        unseen[tid] = int(Path(f"/proc/{tid}/schedstat").read_text().split()[0]) / 1e9
+        return follow_alone(self, tid)
+
+    monkeypatch.setattr(taps.Taps, "follow_alone", follow_and_note)
     watch = request.getfixturevalue("watch")
     before = len(os.listdir("/proc/self/fd"))
-    watch.run(f"OMP_NUM_THREADS=3 OMP_WAIT_POLICY=passive {program} 12 100 100 >/dev/null")
-    assert 2.5 < watch.seconds_in("uneven") < 3.9
+    # In one step, since a thread that sleeps between steps is passed over until a later look.
+    watch.run(f"OMP_NUM_THREADS=3 OMP_WAIT_POLICY=passive {program} 1 1200 1200 >said")
+    worked = float(Path("said").read_text().split()[1])
+    assert len(unseen) == 3
+    assert watch.seconds_in("uneven") == pytest.approx(worked - sum(unseen.values()), rel=0.15)
     assert len(os.listdir("/proc/self/fd")) < before + 4
 
 

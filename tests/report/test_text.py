@@ -2,6 +2,8 @@ import io
 import os
 import pty
 import re
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from tests.html_report import subjects as generated
 from tests.report import subjects
 from tests.report.rendering import document_of, holding, render
 from tests.report.subjects import MAKERS, SLOW_SOURCE, VERDICT, summary
+from tests.support import hpcprof, write
 
 
 def text(subject, **options):
@@ -161,6 +164,12 @@ def test_a_figure_from_a_handful_of_samples_is_marked(format):
 @pytest.mark.parametrize(("sort", "first"), [("own", "featurize"), ("cumulative", "main")])
 def test_functions_sort_by_own_or_cumulative_time(sort, first):
     assert first in section(text(summary(), sort=sort), f"Functions   by {sort} time")[1]
+
+
+def test_a_prof_files_verdict_names_a_method_as_its_table_does():
+    program = "import threading; threading.Event().wait(0.3)"
+    subprocess.run([sys.executable, "-m", "cProfile", "-o", "a.prof", write("a.py", program)])
+    assert "function is _thread.lock.acquire, at" in hpcprof("report", "a.prof").stdout
 
 
 @pytest.mark.parametrize(

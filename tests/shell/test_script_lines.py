@@ -1,5 +1,6 @@
 """Whole jobs, against the times that their scripts measured."""
 
+import os
 import random
 import sys
 import zipfile
@@ -54,11 +55,11 @@ def assert_times_agree(report, path):
         assert got == pytest.approx(seconds, rel=0.1, abs=0.4), number
 
 
-def assert_idle_adds_up(report):
+def assert_idle_adds_up(report, before_the_script=0):
     charged = sum(line["idle_core_seconds"] or 0 for line in report["lines"])
     outside = report["profile"]["idle_outside_python_seconds"]
     assert charged + outside == pytest.approx(report["cpu"]["idle_core_seconds"], rel=0.01)
-    assert outside < 0.25 * charged
+    assert outside - report["cpu"]["allocated"] * before_the_script < 0.25 * charged
 
 
 @two_cpus
@@ -84,7 +85,9 @@ def test_a_submitted_script_has_its_own_path_numbers_and_text(slurm):
     report = submit(slurm, "--from", path, "--time", "2", "--job-name", "other")
     assert {line["file"] for line in report["lines"]} == {str(path)}
     assert_times_agree(report, path)
-    assert_idle_adds_up(report)
+    # A login shell reads its start-up files first, and they are no line of the user's.
+    first_mark = float(Path("marks").read_text().split()[1].replace(",", "."))
+    assert_idle_adds_up(report, before_the_script=first_mark - report["job"]["started_at"])
     lines = lines_of(report, path)
     assert (lines[6]["function"], lines[6]["source"].strip()) == ("stage", 'sleep "$1"')
     assert lines[6]["idle_core_seconds"] > 2 and lines[9]["idle_core_seconds"] < 0.4
@@ -94,6 +97,22 @@ def test_a_submitted_script_has_its_own_path_numbers_and_text(slurm):
         assert archive.read("0/job.sbatch") == path.read_bytes().replace(b"HUSH", b"***")
     page = hpcprof("report", "--format", "html").stdout
     assert '<span class="keyword">done</span>' in page
+
+
+@two_cpus
+def test_a_line_keeps_the_time_that_it_ran_before_the_logger_was_ready(slurm, monkeypatch):
+    # Given a hint, the logger begins by asking Slurm what was granted, which may take long.
+    slow = write("bin/scontrol", f'#!/bin/sh\nsleep 2\nexec {need_program("scontrol")} "$@"\n')
+    slow.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{slow.parent}:{os.environ['PATH']}")
+    monkeypatch.setenv("SLURM_HINT", "nomultithread")
+    path = write(
+        "job.sbatch", f"#!/bin/bash\n#SBATCH -c 2\n{MARK}\nsleep 0.7\nmark 4\nsleep 4; mark 6\n"
+    )
+    report = submit(slurm, "--from", path)
+    line = lines_of(report, path)[6]
+    assert line["seconds"] == pytest.approx(measured()[6], abs=0.4)
+    assert line["idle_core_seconds"] == pytest.approx(2 * measured()[6], abs=0.8)
 
 
 @two_cpus

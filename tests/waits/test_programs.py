@@ -162,8 +162,13 @@ def test_threads_are_listed_by_name_with_their_cpu_time():
     assert report["processes"][0]["loaded_libraries"] == ["libgomp"]
 
 
-def test_only_a_job_that_wasted_much_is_told_of_its_waits():
+def test_a_job_of_commands_is_told_of_its_waits_however_small():
     run("bash", "-c", "yes | sleep 1.5")
+    assert "yes waits for sleep to empty the pipe" in hpcprof("report").stdout
+
+
+def test_a_python_job_is_told_of_its_waits_only_if_it_wasted_much():
+    run(sys.executable, write("job.py", 'import os\nos.system("yes | sleep 2")\n'))
     assert "yes waits for" not in hpcprof("report").stdout
     # The same job on a large allocation.
     manifest = next(RESULTS.glob("*/" + layout.MANIFEST))

@@ -69,6 +69,7 @@ class StackSampler:
         self._origins = origins
         self._due = clock.now()
         self._sampled = max(record.origin, self._due - _LONGEST_START)
+        self._is_first = True
         self._running = RunningLines(origins, record.origin)
         self._readings = -1
 
@@ -79,6 +80,9 @@ class StackSampler:
             if wait(self._due):
                 return
             began_at, sweeps = clock.now(), self._burst()
+            if self._is_first:
+                self._is_first = False
+                self._take_time_before(sweeps[0])
             self._take(sweeps)
             last = sweeps[-1]
             gap = self._pace.next_gap(
@@ -133,6 +137,19 @@ class StackSampler:
 
     def _start_of_sample(self, end: float) -> float:
         return max(self._sampled, end - _LONGEST_DELAY - 2 * self._pace.period)
+
+    def _take_time_before(self, first: Sweep) -> None:
+        """A busy node or a slow Slurm can make the logger start seconds after the job.
+
+        The starts of a script line's processes say since when it has run. Nothing says that of a
+        line of Python, and the line that calls it must not be blamed in its place.
+        """
+        if first.seen or not first.scripts:
+            return
+        since, sample = self._running.since_their_starts(first.scripts, first.end)
+        if (start := max(since, self._record.origin)) < first.start:
+            cores = sample.steady_cores or 0.0
+            self._take([Sweep(start, first.start, cores, [], follows=True, scripts=sample)])
 
     def _glimpses(self, before: _Clocks) -> list[Samples]:
         """Each is taken straight after a sleep, which makes it fairer than the first sample.

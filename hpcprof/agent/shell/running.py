@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -69,6 +70,22 @@ class RunningLines:
         self._stacks = set(lines)
         stacks = {pid: origin.stack for pid, origin in self.origins.living.items()}
         return ScriptSample(list(lines.values()), stacks, used / seconds if is_steady else None)
+
+    def since_their_starts(self, sample: ScriptSample, now: float) -> tuple[float, ScriptSample]:
+        """From when all of its lines have run, and the sample with their mean cores since then.
+
+        That is ``now`` if a shell is at work itself, since nothing says when it came to its line.
+        """
+        starts: dict[Stack, float] = {}
+        cores: dict[Stack, float] = defaultdict(float)
+        for origin in self.origins.living.values():
+            process, stack = origin.process, origin.stack
+            if not (origin.runs or origin.copy_of):
+                starts[stack] = min(process.started, starts.get(stack, now))
+                cores[stack] += process.cpu_seconds / max(now - process.started, _FORK_SECONDS)
+        lines = [line._replace(cores=cores[line.stack]) for line in sample.lines]
+        since = max((starts.get(line.stack, now) for line in lines), default=now)
+        return since, sample._replace(lines=lines, steady_cores=sum(cores.values()))
 
     def _shells_at_work(self) -> list[Origin]:
         """Those that are not waiting for a command in the foreground."""

@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from hpcprof.analysis.model import Summary
-from hpcprof.report.cells import Span, number, ratio, state, times
+from hpcprof.report.cells import Span, function_name, number, ratio, state, times
 from hpcprof.report.document import Card, Document, Section
 from hpcprof.report.subjects import (
     common,
@@ -37,7 +37,7 @@ def document(summary: Summary, sort: str | None = None) -> Document:
         title=f"Job {job.id or ''}".strip() if job.id or job.state else "Profile",
         name=job.name,
         facts=list(_facts(summary)),
-        verdict=summary.verdict,
+        verdict=function_name(summary.verdict),
         lead=common.lead_card(cards, summary.lead),
         healthy=summary.healthy,
         split=run_core_time.split(summary),
