@@ -44,6 +44,7 @@ class Card(NamedTuple):
     aside: str = ""
     label: Span | None = None  # in place of its severity
     line_index: int | None = None  # of its line, for a link into the source
+    shell: bool = False  # its source is a shell script's, and not Python
 
 
 class CpuUse(NamedTuple):

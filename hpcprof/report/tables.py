@@ -85,6 +85,7 @@ class Table:
     note: str | Callable[[Sequence[Any]], str] = ""  # or a function of the items that are shown
     most: int = 2000  # rows on a page
     line_index: Callable[[Any], int] | None = None  # links a row to the source on a page
+    stacks: bool = False  # on a phone, each row's words go above its figures, so that none is lost
 
     def records(self) -> Records:
         if callable(self.fields):

@@ -1,6 +1,7 @@
 """Cores per line, against what the job measured for itself."""
 
 import json
+import math
 import sys
 
 import pytest
@@ -8,21 +9,27 @@ import pytest
 from tests.probe.helpers import SPIN, line, newest_code
 from tests.support import WORKLOADS, hpcprof, report_json, two_cpus, write
 
-CORES_ERROR, SHARE_ERROR = 0.15, 0.03
+CORES_ERROR, ROUNDS = 0.15, 10
 
 pytestmark = two_cpus
 
 
 def test_phases_shorter_than_the_logging_interval():
-    truth = json.loads(hpcprof("run", "-q", "-c", 2, WORKLOADS / "measured_phases.py", 10).stdout)
+    done = hpcprof("run", "-q", "-c", 2, WORKLOADS / "measured_phases.py", ROUNDS)
+    truth = json.loads(done.stdout)
     code, report = newest_code(), report_json()
     phases = [line(code, f"# phase {number}") for number in range(4)]
     total = sum(seconds for seconds, _ in truth)
+    # Each start and end of a phase is misplaced by about half of the time between two samples, and
+    # those errors are independent. Three and a half standard deviations are allowed.
+    samples = sum(each.samples for each in phases)
+    share_error = 3.5 * 0.5 * math.sqrt(2 * ROUNDS) / samples
+    assert samples > 6 * ROUNDS
     assert [each.cores_busy for each in phases] == pytest.approx(
         [cores for _, cores in truth], abs=CORES_ERROR
     )
     assert [each.wall_seconds / total for each in phases] == pytest.approx(
-        [seconds / total for seconds, _ in truth], abs=SHARE_ERROR
+        [seconds / total for seconds, _ in truth], abs=share_error
     )
 
     idle = 2 * report["job"]["elapsed_seconds"] - report["cpu"]["seconds"]
@@ -32,7 +39,7 @@ def test_phases_shorter_than_the_logging_interval():
     assert in_phases - CORES_ERROR * total < charged <= idle + 0.01
     # Idle time goes to the innermost line, so a line that only calls has next to none.
     asleep = truth[2][0]
-    error = 2 * SHARE_ERROR * total + CORES_ERROR * asleep
+    error = 2 * share_error * total + CORES_ERROR * asleep
     assert phases[2].idle_core_seconds == pytest.approx(2 * asleep, abs=error)
     assert phases[0].idle_core_seconds < 0.2 * phases[0].wall_seconds
 

@@ -168,7 +168,12 @@ def test_a_job_of_commands_is_told_of_its_waits_however_small():
 
 
 def test_a_python_job_is_told_of_its_waits_only_if_it_wasted_much():
-    run(sys.executable, write("job.py", 'import os\nos.system("yes | sleep 2")\n'))
+    program = """
+        import os, time
+        while time.process_time() < 0.5: pass
+        os.system("yes | sleep 2.5")
+    """
+    run(sys.executable, write("job.py", program))
     assert "yes waits for" not in hpcprof("report").stdout
     # The same job on a large allocation.
     manifest = next(RESULTS.glob("*/" + layout.MANIFEST))

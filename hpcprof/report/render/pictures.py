@@ -81,7 +81,7 @@ def split_drawing(segments: Sequence[Segment]) -> Drawing:
 def _split(segments: Sequence[Segment], canvas: Canvas) -> Iterator[list[Span]]:
     """The bar, and then the key to its larger parts, on the same line as far as that fits."""
     bar = "".join(each.mark * round(_SPLIT_WIDTH * each.share) for each in segments)
-    row = [Span("[", "faint"), Span(bar, "info"), Span("]", "faint")]
+    row = [Span("Core time "), Span("[", "faint"), Span(bar, "info"), Span("]", "faint")]
     for each in segments:
         if each.mark in bar:
             key = [Span(f"  {each.mark}", "info"), Span(f" {each.label} {each.share:.0%}")]

@@ -30,7 +30,11 @@ def document(summary: Summary, sort: str | None = None) -> Document:
     """``sort`` orders the functions: by "own" time, or "cumulative"."""
     job, code = summary.run.job, summary.code
     index = run_code.line_indexes(summary)
-    cards = [Card(f, line_index=index.get((f.file, f.line))) for f in summary.findings]
+    scripts = {line.file for line in code.lines if line.shell}
+    cards = [
+        Card(f, line_index=index.get((f.file, f.line)), shell=f.file in scripts)
+        for f in summary.findings
+    ]
     findings = Table("findings", summary.findings, fields=common.FINDING_FIELDS)
     main_table = "lines" if code.lines else "job"
     return Document(

@@ -43,7 +43,9 @@ def section(summary: Summary) -> Section:
         Column("Command", lambda command: command.command or command.name, kind="code"),
     )
     usual = _notable(summary)[:_MOST_USUAL]
-    table = Table("commands", commands, columns, _FIELDS, usual, note=f"Idle is in {unit}.")
+    spins = summary.core_time.share("spinning") >= _NEGLIGIBLE
+    note = f"Idle is in {unit}." + " A core that spins is not idle." * spins
+    table = Table("commands", commands, columns, _FIELDS, usual, note=note, stacks=True)
     title = f"Commands of {places.of(min(files))}" if len(files) == 1 else "Commands"
     return Section(title, [table], shown="in full" if summary.is_mostly_python else "always")
 

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcprof.analysis.model import Summary
+from hpcprof.report.cells import core_time_unit, tenths
 from hpcprof.report.charts import Chart, Segment, Series
 from hpcprof.report.document import Section
 from hpcprof.report.tables import Column, Table
-from hpcprof.units import format_core_time, format_percent
+from hpcprof.units import format_percent
 
 # For each part: its character in text, and a core-second in which...
 _PARTS = {
@@ -50,15 +51,16 @@ def split(summary: Summary) -> list[Segment]:
 
 
 def section(summary: Summary) -> Section:
+    unit, scale = core_time_unit(sum(summary.core_time.totals.values()))
     columns = (
         Column("Part", "part", lambda part: _label(summary, part), "label"),
-        Column("Core time", "core_seconds", format_core_time),
+        Column("Time", "core_seconds", lambda seconds: tenths(seconds / scale)),
         Column("Share", "share", format_percent, bar="fraction"),
         Column("In which", "part", lambda part: _PARTS[part][1], "text"),
     )
     parts, unseen = _parts(summary), summary.cpu.useful_efficiency is None
-    note = "Spinning could not be seen, so it counts as busy." * unseen
-    table = Table("core_time", parts, columns, "part core_seconds", parts, note=note)
+    note = f"Time is in {unit}." + " Spinning could not be seen, so it counts as busy." * unseen
+    table = Table("core_time", parts, columns, "part core_seconds", parts, note=note, stacks=True)
     return Section("Core time", [table], shown="in full")
 
 

@@ -52,7 +52,8 @@ def processes(summary: Summary) -> Section:
     )
     omitted = sum(node.omitted_processes for node in summary.run.nodes)
     note = f"{omitted:,} more used too little CPU to be listed." * bool(omitted)
-    table = Table("processes", by_process(summary), columns, fields, 4, note=note, most=500)
+    rows = by_process(summary)
+    table = Table("processes", rows, columns, fields, 4, note=note, most=500, stacks=True)
     lines_tell_all = bool(summary.code.lines) and (summary.code.cpu_coverage or 0) >= 0.8
     shown: Shown = (
         "in full" if lines_tell_all or summary.commands or _has_ranks(summary) else "always"

@@ -39,8 +39,9 @@ def _where(wait: Wait, places: Places) -> str | None:
 def _sentence(wait: Wait, places: Places) -> str:
     where = f" ({place})" if (place := _where(wait, places)) else ""
     verb, whose = ("wait", "their") if wait.waiter.subprocess else ("waits", "its")
+    share = format_percent(wait.held_up_share or 0)
     return (
-        f"{_who(wait)}{where} {verb} for {waited_for(wait)} {format_percent(wait.held_up_share or 0)} "
+        f"{_who(wait)}{where} {verb} for {waited_for(wait)} {share} "
         f"of {whose} time: {format_duration(wait.held_up_seconds)} in all."
     )
 
@@ -62,7 +63,7 @@ def _table(summary: Summary, ranked: list[Wait], places: Places) -> Table:
     note = "Held up leaves out parents, helper threads and workers that were given nothing to do."
     if omitted := analysis.omitted(summary):
         note += f" {omitted:,} more programs waited too little to be listed."
-    return Table("waits", ranked, columns, fields, note=note, most=500)
+    return Table("waits", ranked, columns, fields, note=note, most=500, stacks=True)
 
 
 def _threads(summary: Summary) -> Section:
@@ -75,5 +76,5 @@ def _threads(summary: Summary) -> Section:
         Column("Busiest", "busiest_cpu_seconds", format_duration),
     )
     fields = "program processes name threads cpu_seconds busiest_cpu_seconds"
-    table = Table("threads", thread_groups(summary), columns, fields, most=500)
+    table = Table("threads", thread_groups(summary), columns, fields, most=500, stacks=True)
     return Section("Threads", [table], "of the processes that had several", "in full")
