@@ -162,8 +162,18 @@ def test_threads_are_listed_by_name_with_their_cpu_time():
     assert report["processes"][0]["loaded_libraries"] == ["libgomp"]
 
 
-def test_only_a_job_that_wasted_much_is_told_of_its_waits():
+def test_a_job_of_commands_is_told_of_its_waits_however_small():
     run("bash", "-c", "yes | sleep 1.5")
+    assert "yes waits for sleep to empty the pipe" in hpcprof("report").stdout
+
+
+def test_a_python_job_is_told_of_its_waits_only_if_it_wasted_much():
+    program = """
+        import os, time
+        while time.process_time() < 0.5: pass
+        os.system("yes | sleep 2.5")
+    """
+    run(sys.executable, write("job.py", program))
     assert "yes waits for" not in hpcprof("report").stdout
     # The same job on a large allocation.
     manifest = next(RESULTS.glob("*/" + layout.MANIFEST))

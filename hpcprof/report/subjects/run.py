@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from hpcprof.analysis.model import Summary
-from hpcprof.report.cells import Span, number, ratio, state, times
+from hpcprof.report.cells import Span, function_name, number, ratio, state, times
 from hpcprof.report.document import Card, Document, Section
 from hpcprof.report.subjects import (
     common,
@@ -30,14 +30,18 @@ def document(summary: Summary, sort: str | None = None) -> Document:
     """``sort`` orders the functions: by "own" time, or "cumulative"."""
     job, code = summary.run.job, summary.code
     index = run_code.line_indexes(summary)
-    cards = [Card(f, line_index=index.get((f.file, f.line))) for f in summary.findings]
+    scripts = {line.file for line in code.lines if line.shell}
+    cards = [
+        Card(f, line_index=index.get((f.file, f.line)), shell=f.file in scripts)
+        for f in summary.findings
+    ]
     findings = Table("findings", summary.findings, fields=common.FINDING_FIELDS)
     main_table = "lines" if code.lines else "job"
     return Document(
         title=f"Job {job.id or ''}".strip() if job.id or job.state else "Profile",
         name=job.name,
         facts=list(_facts(summary)),
-        verdict=summary.verdict,
+        verdict=function_name(summary.verdict),
         lead=common.lead_card(cards, summary.lead),
         healthy=summary.healthy,
         split=run_core_time.split(summary),
