@@ -35,10 +35,13 @@ def _names():
         return parser._option_string_actions
 
     sources = "".join(path.read_text() for path in (ROOT / "hpcprof/analysis").rglob("*.py"))
+    documented = re.findall(r"^### `([a-z-]+)`", (ROOT / "docs/findings.md").read_text(), re.M)
+    findings = re.findall(r'Finding\(\s*"([a-z-]+)"', sources)
+    findings += [name for name in documented if f'"{name}"' in sources]
     names = {f"hpcprof {command}": options(command) for command in COMMANDS} | {
         "thresholds": [field.name for field in dataclasses.fields(Thresholds)],
         "policy thresholds": [field.name for field in dataclasses.fields(policy.WasteThresholds)],
-        "findings": re.findall(r'Finding\(\s*"([a-z-]+)"', sources),
+        "findings": findings,
     }
     return {kind: " ".join(sorted(set(found))) for kind, found in names.items()}
 

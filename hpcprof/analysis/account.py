@@ -76,10 +76,22 @@ class Account:
         """The cores that would have looked busy, with no one else's load."""
         return self.useful + self.cores_in("spinning")
 
+    @cached_property
+    def _interval(self) -> Ints:
+        """Each slice's, numbered by node and then by time."""
+        return np.unique(self.end + 2 * self.end.max() * self.node, return_inverse=True)[1]
+
     def by_interval(self, cores: Floats) -> Floats:
         """For each slice, the mean over all the slices of its node and interval."""
-        _, interval = np.unique(self.end + 2 * self.end.max() * self.node, return_inverse=True)
-        return ratio(sums(interval, cores * self.seconds)[interval], self.end - self.start)
+        totals = sums(self._interval, cores * self.seconds)
+        return ratio(totals[self._interval], self.end - self.start)
+
+    def either_side(self, cores: Floats) -> Floats:
+        """For each slice, that mean in the interval before and in the one after, or in its own."""
+        _, example = np.unique(self._interval, return_index=True)
+        beside = example[np.clip(self._interval + [[-1], [1]], 0, len(example) - 1)]
+        means = self.by_interval(cores)
+        return np.where(self.node[beside] == self.node, means[beside], means)
 
     @cached_property
     def elsewhere(self) -> Floats:

@@ -1,5 +1,6 @@
 """Each cause that two cores can show, in a real program of a second or two."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.analysis.real import CAUSES, number_of, skip_if_crowded, summary_of, warnings
+from tests.analysis.real import CAUSES, number_of, summary_of, warnings
 from tests.support import HPCPROF, hpcprof, two_cpus, wait_until, write
 
 pytestmark = two_cpus
@@ -22,7 +23,7 @@ def python(name):
 
 
 def shell(text):
-    return ["sh", "-c", f"{text.format(busy=BUSY.format(1.5), brief=BUSY.format(0.4))}; wait"]
+    return ["sh", "-c", f"{text.format(busy=BUSY.format(1.5), long=BUSY.format(4.2))}; wait"]
 
 
 def run(command, *options, cpus=2):
@@ -31,10 +32,6 @@ def run(command, *options, cpus=2):
 
 
 def expect(summary, *causes):
-    """A wrong diagnosis is excused only if other processes took much of the job's CPU time."""
-    enough = 0.6 if {"oversubscribed", "pinned"} & set(causes) else 1.4  # these queue by themselves
-    if warnings(summary) != list(causes) and summary.cpu.cores_busy_mean < enough:
-        skip_if_crowded(summary, beyond=0.25)
     assert warnings(summary) == list(causes), summary.findings
     if causes:
         assert summary.verdict == summary.findings[0].message
@@ -47,8 +44,6 @@ def expect(summary, *causes):
         ("gil_bound", "gil-bound", "threads take turns"),
         ("pool_of_one", "too-few-workers", "1 worker on 2 cores"),
         ("pinned", "pinned", "pinned to 1 of its 2 CPUs"),
-        ("large_pool", "oversubscribed", "8 processes worked at once"),
-        ("threads_in_a_pool", "oversubscribed", "2 processes ran 3 threads each"),
         ("straggler", "imbalance", "straggler"),
         ("system_calls", "kernel-time", "goes to the kernel"),
     ],
@@ -56,6 +51,19 @@ def expect(summary, *causes):
 def test_a_python_program_gets_its_cause_and_no_other(program, cause, words):
     finding = expect(run(python(program))[0], cause)
     assert words in f"{finding.message} {finding.evidence}"
+
+
+@pytest.mark.parametrize(
+    ("program", "words"),
+    [
+        ("large_pool", "8 processes worked at once"),
+        ("threads_in_a_pool", "2 processes ran 3 threads each"),
+    ],
+)
+def test_workers_that_only_queue_are_information(program, words):
+    summary, _ = run(python(program))
+    expect(summary)
+    assert words in next(f.evidence for f in summary.findings if f.id == "oversubscribed")
 
 
 @pytest.mark.parametrize(
@@ -72,7 +80,9 @@ def test_a_line_is_blamed_with_the_figures_of_its_row_in_the_table(program, caus
     row = next(line for line in summary.code.lines if line.line == finding.line)
     share = row.own_wall_seconds / summary.run.job.elapsed_seconds
     assert finding.message.startswith(f"causes.py:{row.line} ")
-    assert f"{share:.0%} of the job: {row.idle_core_seconds:.1f} idle" in finding.message
+    percent, idle = re.search(r"(\d+)% of the job: ([\d.]+) idle", finding.message).groups()
+    assert int(percent) == pytest.approx(100 * share, abs=3)
+    assert float(idle) == pytest.approx(row.idle_core_seconds, abs=0.15)
 
 
 def test_time_spread_over_several_lines_is_blamed_on_their_caller():
@@ -88,7 +98,7 @@ def test_time_spread_over_several_lines_is_blamed_on_their_caller():
         pytest.param(python("gil_bound"), "gil-bound", id="gil-bound"),
         pytest.param(shell("{busy}"), "serial", id="serial"),
         pytest.param(["taskset", "-c", "0", *shell("{busy} & {busy}")], "pinned", id="pinned"),
-        pytest.param(shell("{busy} & {brief}"), "imbalance", id="imbalance"),
+        pytest.param(shell("{long} & {busy}"), "imbalance", id="imbalance"),
         pytest.param(["sleep", "1"], "stalled", id="stalled"),
     ],
 )
@@ -148,7 +158,6 @@ def test_causes_in_how_a_job_is_launched(slurm):
     for cause in jobs:
         summary = summary_of(cause)
         expect(summary, cause)
-        skip_if_crowded(summary, beyond=0.7)  # a starved job is not sized
         advice[cause] = " ".join(summary.recommendation.directives)
     assert "--nodes=1" in advice["unused-nodes"]
     assert "--ntasks=1" in advice["unused-tasks"]

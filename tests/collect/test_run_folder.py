@@ -59,6 +59,15 @@ def test_a_damaged_row_is_skipped_and_counted():
     assert "Skipped 1 damaged row" in " ".join(read_run(RESULTS / "7").notes)
 
 
+def test_two_last_readings_at_one_time_are_no_damage():
+    folder = copy_of_run()
+    whole, log = cpu_seconds(folder), folder / "nodes/n1/cpu.csv"
+    rows = log.read_bytes().splitlines(keepends=True)
+    log.write_bytes(b"".join([*rows, rows[-1]]))
+    assert "damaged" not in " ".join(read_run(folder).notes)
+    assert cpu_seconds(folder) == whole
+
+
 @pytest.mark.parametrize(
     "name", ["end.json", "sources.zip", "nodes/n1/state.json", "nodes/n1/profile.json"]
 )

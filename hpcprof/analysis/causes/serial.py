@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcprof.analysis import blame
-from hpcprof.analysis.account import IDLE, ratio
+from hpcprof.analysis.account import IDLE, Mask, ratio
 from hpcprof.analysis.blame import Place
 from hpcprof.analysis.case import ONE_CORE, Case
 from hpcprof.analysis.causes.pools import waiting_for_workers
@@ -26,7 +26,7 @@ from hpcprof.analysis.workers import (
     lifetime,
     ready_seconds,
 )
-from hpcprof.collect.model import Process
+from hpcprof.collect.model import Floats, Process
 
 # A thread that is busy for this much of its process's life is what the others wait for.
 _SATURATED = 0.8
@@ -47,10 +47,20 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     spins = account.cores_in("spinning")
     all_others_spin = spins >= 0.8 * np.maximum(spins + account.useful - case.lanes, 1)
     cost = left.take_share(IDLE, when) + left.take_share(["spinning"], when & all_others_spin)
+    cost += left.take(IDLE, _at_its_edges(case, when))
     share = np.minimum(
         ratio(cost, np.maximum(case.judged - account.useful, 1e-3) * account.seconds), 1
     )
     yield Serial(serial_id(case, when), cost, np.where(share > 0.7, 1.0, share))
+
+
+def _at_its_edges(case: Case, when: Mask) -> Floats:
+    """Without lines, the interval in which serial code starts or ends is a blend of both sides."""
+    account = case.account
+    low, high = np.sort(account.either_side(account.engaged), axis=0)
+    is_edge = (account.stack < 0) & ~when & (account.either_side(1.0 * when).max(axis=0) > 0.5)
+    share = np.clip(ratio(high - account.engaged, high - low), 0, 1) * (account.engaged > low)
+    return np.asarray(is_edge * share * (case.judged - low) * account.seconds)
 
 
 def _is_starved_by_one_thread(worker: Worker) -> bool:
