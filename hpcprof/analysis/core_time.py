@@ -15,11 +15,11 @@ from hpcprof.analysis.demand import queue_seconds
 from hpcprof.analysis.model import PARTS, CoreTime, CpuUsage, Timeline
 from hpcprof.analysis.polling import polled_seconds
 from hpcprof.analysis.usage import elapsed_seconds, observed, watched_seconds
-from hpcprof.analysis.workers import lifetime
+from hpcprof.analysis.workers import lifetime, ready_seconds
 from hpcprof.collect.model import Floats, Node, Process, Run, Samples
 
 _BUSY = ("working", "spinning", "overhead")
-# A process under this is a shell or a launcher, whose freedom to run anywhere helps no worker.
+# A process that wants less is a shell or a launcher, whose freedom to run anywhere helps no worker.
 _WORKERS_CORES = 0.05
 
 
@@ -88,7 +88,7 @@ def parts_by_interval(
 
     left[:] = np.maximum(node.allocated_cpus * widths - cpu, 0)
     if not for_causes:
-        busy = (p for p in node.processes if p.cpu_seconds >= _WORKERS_CORES * lifetime(p) > 0)
+        busy = (p for p in node.processes if ready_seconds(p) >= _WORKERS_CORES * lifetime(p) > 0)
         reach = reach_at(node, busy, (log.seconds[:-1] + log.seconds[1:]) / 2)
         take("unreachable", (node.allocated_cpus - reach) * widths)
         take("queued", _gains(queue_seconds(node, log)))

@@ -60,6 +60,7 @@ _STARTS = frozenset(
     ["submit", "apply_async", "map_async", "starmap_async", "remote", "start", "Popen"]
 )
 _AWAITS = frozenset(["result", "get", "join", "wait", "communicate"])
+_KEEPS_NOTHING = (ast.Pass, ast.Continue, ast.Break, ast.Expr, ast.expr)
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
@@ -112,7 +113,7 @@ def polling_loops(text: str) -> list[PollingLoop]:
             line
             for step in steps
             if _calls(step) - _CHECKS - _NEUTRAL
-            or (step not in asks and not isinstance(step, (ast.Pass, ast.Continue, ast.expr)))
+            or (step not in asks and not isinstance(step, _KEEPS_NOTHING))
             for line in _lines(step)
         }
         if any(step.lineno not in working for step in asks):

@@ -13,6 +13,7 @@ from hpcprof.record.node_files import (
     NodeState,
     ProcessRow,
     ThreadsRow,
+    TiesRow,
 )
 from hpcprof.units import GIB, MIB
 from tests.simulator.recorders.log import GPU_MEMORY_BYTES
@@ -169,14 +170,13 @@ def _ties(history, each, process):
         "names-rank": program.name == "bash",
         "not-all-read": program.python or program.name == "java",
     }
-    return {
-        "start": digest(program.command.format(rank=rank)),
-        "files": [],
-        "sockets": [digest("socket", rank)] * has_peers,
-        "shared_memory": [digest(history.node, program.step)] * has_peers,
-        "mpi_family": ("openmpi" if has_peers else "mpich") if has_mpi else None,
-        "code_marks": sorted(mark for mark, is_found in marks.items() if is_found),
-    }
+    return TiesRow(
+        start=digest(program.command.format(rank=rank)),
+        sockets=[digest("socket", rank)] * has_peers,
+        shared_memory=[digest(history.node, program.step)] * has_peers,
+        mpi_family=("openmpi" if has_peers else "mpich") if has_mpi else None,
+        code_marks=sorted(mark for mark, is_found in marks.items() if is_found),
+    )
 
 
 def _cpu_list(low, high):
