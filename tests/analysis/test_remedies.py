@@ -11,7 +11,7 @@ from textwrap import dedent
 import pytest
 
 from hpcprof.analysis.code_model import Line
-from hpcprof.analysis.remedies import Remedies, Suspect
+from hpcprof.analysis.remedies import Remedies, Remedy, Suspect
 from hpcprof.analysis.remedies.table import built_in
 from hpcprof.config import load_config
 from hpcprof.errors import HpcprofError
@@ -144,6 +144,18 @@ def test_libraries_and_compiled_loops_get_no_process_pool(script, files, advice,
     assert (remedy.line and remedy.line.line) == line
 
 
+def test_a_loop_that_already_uses_a_pool_is_not_the_one_to_spread():
+    script = """
+        def prepare(rows):
+            for row in rows:
+                clean(row)  # slow
+        for epoch in range(9):
+            batch = prepare(rows)  # on
+            pool.map(fit, batch)
+        """
+    assert "the loop at job.py:2 " in BUILT_IN.more_cores(suspect(script)).text
+
+
 def test_plain_python_is_spread_at_the_loop_that_calls_it():
     script = """
         table = pd.read_csv(name)
@@ -154,7 +166,7 @@ def test_plain_python_is_spread_at_the_loop_that_calls_it():
         """
     known = {"library_files": ["libpython3.11.so.1.0"], "variables": {"OMP_NUM_THREADS": "1"}}
     remedy = BUILT_IN.more_cores(suspect(script, **known))
-    assert remedy == ("Spread the loop at job.py:4 over the cores with a process pool", None, None)
+    assert remedy == Remedy("Spread the loop at job.py:4 over the cores with a process pool")
 
 
 @pytest.mark.parametrize("method", [BUILT_IN.more_cores, BUILT_IN.more_workers])

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from hpcprof.analysis.code_model import Line
@@ -17,6 +18,7 @@ _MOST_LINES = 60  # of one statement
 _LONGEST_LINE = 2000  # what is longer is data, and slow to search
 _STRING = r"""(?:"[^"\n]*"|'[^'\n]*')"""
 _NAME = r"(?<![\w.])((?:self\.)?[A-Za-z_]\w*)"
+_POOL = r"Pool(Executor)?\(|\bParallel\(|\.(i?map|imap_unordered|starmap|apply_async|submit)\("
 # A name that does the work, unlike one that is only passed along: called, or looped over.
 _ACTING = rf"{_NAME}(?:\.\w+)?\(|(?:\bin |\bnext\()(?:[\w.]+\()*([\w.]+)(?![\w.(])"
 
@@ -86,7 +88,13 @@ class Code:
         path = self._suspect.path
         own = [line for line in path if line.shell == path[-1].shell]
         callers = [line for line in reversed(own[:-1]) if line.function != own[-1].function]
-        return next(filter(None, map(self._loop_around, callers + own[-1:])), None)
+        loops = filter(None, map(self._loop_around, callers + own[-1:]))
+        return next((loop for loop in loops if not self._uses_a_pool(loop)), None)
+
+    def _uses_a_pool(self, loop: Line) -> bool:
+        first, *rest = self._lines.get(loop.file, [])[loop.line - 1 :] or [""]
+        body = takewhile(lambda text: not text or _indent(text) > _indent(first), rest)
+        return any(re.search(_POOL, text) for text in body)
 
     def _loop_around(self, line: Line) -> Line | None:
         pattern = r"^\s*for |; do " if line.shell else r"(^|\s)for |\bmap\("
