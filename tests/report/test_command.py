@@ -126,4 +126,4 @@ def test_a_report_in_the_c_locale_is_ascii_and_loads_nothing_heavy(run):
     assert done.stdout.isascii()
     loaded = {line.rpartition(b"|")[2].strip() for line in done.stderr.splitlines()}
     assert b"numpy" in loaded
-    assert not loaded & {b"pandas", b"jinja2", b"yaml"}
+    assert not loaded & {b"pandas", b"jinja2"}

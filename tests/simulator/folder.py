@@ -36,7 +36,7 @@ class Truth(NamedTuple):
 
     elapsed_seconds: float
     core_seconds: dict
-    # The same, but a polling loop and the bodies of modules are work, as their symbols say.
+    # The same, but the bodies of modules are work, as their symbols say.
     as_sampled: dict
 
 

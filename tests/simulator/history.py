@@ -113,14 +113,18 @@ class History:
     def parts(self, as_sampled=False):
         """The cores in each part of the account of core time, by segment."""
 
+        def kind_of(act):
+            # Symbols do not show a polling loop, but its lines do.
+            return act.sampled_as if as_sampled and act.kind != SPIN else act.kind
+
         def busy(*kinds):
             def share(act):
-                return (act.sampled_as if as_sampled else act.kind) in kinds
+                return kind_of(act) in kinds
 
             return self.total(lambda each: each.cpu_in(share))
 
         def in_kernel(act):
-            return ((act.sampled_as if as_sampled else act.kind) == WORK) * act.kernel
+            return (kind_of(act) == WORK) * act.kernel
 
         def held_up(is_storage):
             def counts(act):
