@@ -143,9 +143,13 @@ def line_matching(case: Case, pattern: str) -> Line | None:
     for file, text in case.run.sources.items():
         for number, source in enumerate(text.split("\n"), 1):
             if re.search(pattern, source.partition("#")[0]):
-                unsampled = Line(file, number, "", source.rstrip("\r"), None, 0.0, None)
-                return case.lines.get((file, number), unsampled)
+                return line_at(case, file, number)
     return None
+
+
+def line_at(case: Case, file: str, number: int) -> Line:
+    source = case.run.sources[file].split("\n")[number - 1].rstrip("\r")
+    return case.lines.get((file, number), Line(file, number, "", source, None, 0.0, None))
 
 
 def origin_of(case: Case, name: str) -> Line | None:

@@ -100,7 +100,7 @@ def copies(run: Run, tasks: Sequence[Task]) -> Copies | None:
     if any(process.mpi for process in everyone):
         uses_mpi = "mpi4py" in python.unknown_imports if python else STARTS_MPI in marks
         if uses_mpi or not (ties or python):
-            return _singletons(mains, ties)
+            return _singletons(mains, ties, is_cut_off=bool(ties) and not _have_sockets(seen))
     if (python and python.can_divide) or not _bytes_agree(run, mains):
         return None
     if python and not python.unknown_imports:
@@ -166,7 +166,9 @@ def _have_sockets(seen: Sequence[tuple[Process, TiesRow]]) -> bool:
     return 1 in holders.values()
 
 
-def _singletons(mains: Sequence[Process], ties: Sequence[TiesRow]) -> Copies | None:
+def _singletons(
+    mains: Sequence[Process], ties: Sequence[TiesRow], *, is_cut_off: bool
+) -> Copies | None:
     offered = {name for main in mains for name in MPI_RANK_VARIABLES if name in main.variables}
     loaded = {name for main in mains for name in main.loaded_libraries or ()}
     family = next((each.mpi_family for each in ties if each.mpi_family), None)
@@ -174,6 +176,13 @@ def _singletons(mains: Sequence[Process], ties: Sequence[TiesRow]) -> Copies | N
     if loaded & {"libpmi", "libpmi2"} or "PALS_RANKID" in offered or family == "cray":
         return None
     if family not in _MPI_FAMILIES:
+        if offered and is_cut_off and len({main.node for main in mains}) < len(mains):
+            return Copies(
+                "They start MPI, but share no memory and open no connection, so their libmpi "
+                "ignored its launcher and each is rank 0 of 1.",
+                "Start them with the mpiexec of that library, or rebuild the program with the "
+                "cluster's own MPI.",
+            )
         if offered:
             return None
         return Copies(

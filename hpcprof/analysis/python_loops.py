@@ -59,6 +59,7 @@ _NEUTRAL = frozenset(
 _STARTS = frozenset(
     ["submit", "apply_async", "map_async", "starmap_async", "remote", "start", "Popen"]
 )
+_HANDS_OFF = frozenset(["run_in_executor", "to_thread", "wrap_future"])
 _AWAITS = frozenset(["result", "get", "join", "wait", "communicate"])
 _KEEPS_NOTHING = (ast.Pass, ast.Continue, ast.Break, ast.Expr, ast.expr)
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -132,3 +133,15 @@ def awaits_in_its_loop(text: str, line: int) -> bool:
     here = (node for node in ast.walk(loop) if isinstance(node, ast.Call) and line in _lines(node))
     called = set().union(*map(_calls, here))
     return "apply" in called or bool(called & _AWAITS and _calls(loop) & _STARTS)
+
+
+def coroutine_awaiting_in_a_loop(text: str) -> int | None:
+    """The first line at which a loop hands a task to an executor, and awaits it on the spot."""
+    loops = (node for node in ast.walk(_tree(text)) if isinstance(node, _LOOPS))
+    awaits = (node for loop in loops for node in ast.walk(loop) if isinstance(node, ast.Await))
+    on_the_spot = (
+        node.lineno
+        for node in awaits
+        if isinstance(node.value, ast.Call) and getattr(node.value.func, "attr", "") in _HANDS_OFF
+    )
+    return min(on_the_spot, default=None)

@@ -207,20 +207,22 @@ def test_what_files_show_of_a_program():
         ("openmpi", "PMI_RANK", "libpmi2", None),
         ("openmpi", "OMPI_COMM_WORLD_RANK", "", None),
         ("cray", "", "", None),
-        (None, "PMI_RANK", "", None),
+        (None, "PMI_RANK", "", "the mpiexec of that library"),
     ],
 )
 def test_an_mpi_library_needs_the_pmi_that_it_speaks(family, offered, library, advice):
-    def solver(**fields):
+    def solver(sockets=lambda rank: [], **fields):
         return judge(
+            each=lambda rank: {"ties": ties(mpi_family=family, sockets=sockets(rank), **fields)},
             command="./solve",
             mpi=True,
             variables={offered: "0"},
             loaded_libraries=("libmpi", library),
-            ties=ties(mpi_family=family, **fields),
         )
 
     found = solver(marks=[STARTS_MPI])
     assert advice in found.fix if advice else found is None
     assert not solver(marks=[STARTS_MPI], shared_memory=["segment"])
+    if family is None and offered:
+        assert not solver(marks=[STARTS_MPI], sockets=lambda rank: [str(rank)])
     assert not solver(marks=[])  # a library brought MPI along, and nothing starts it

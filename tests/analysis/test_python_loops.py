@@ -2,7 +2,11 @@
 
 import pytest
 
-from hpcprof.analysis.python_loops import awaits_in_its_loop, polling_loops
+from hpcprof.analysis.python_loops import (
+    awaits_in_its_loop,
+    coroutine_awaiting_in_a_loop,
+    polling_loops,
+)
 
 
 @pytest.mark.parametrize(
@@ -49,3 +53,15 @@ def test_other_text_has_no_polling_loop(text):
 )
 def test_a_wait_in_the_loop_that_submits(text, line, expected):
     assert awaits_in_its_loop(text, line) is expected
+
+
+@pytest.mark.parametrize(
+    ("body", "line"),
+    [
+        ("for x in xs:\n  out.append(await loop.run_in_executor(pool, g, x))", 3),
+        ("return [await asyncio.to_thread(g, x) for x in xs]", 2),
+        ("for b in bs:\n  await asyncio.gather(*[loop.run_in_executor(p, g) for x in b])", None),
+    ],
+)
+def test_a_coroutine_that_awaits_each_task(body, line):
+    assert coroutine_awaiting_in_a_loop(f"async def main():\n {body}\n") == line

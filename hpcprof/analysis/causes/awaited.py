@@ -13,9 +13,10 @@ from hpcprof.analysis.account import IDLE, sums
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.causes.pools import pools
 from hpcprof.analysis.causes.serial_code import SerialCode, serial_id
+from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
-from hpcprof.analysis.python_loops import awaits_in_its_loop
+from hpcprof.analysis.python_loops import awaits_in_its_loop, coroutine_awaiting_in_a_loop
 from hpcprof.analysis.wording import idle, where
 
 _SHELL_LOOP = re.compile(r"\bdo\b(?:(?!\bdone\b).)*[^&]&\s(?:(?!\bdone\b).)*\bwait\b", re.DOTALL)
@@ -59,6 +60,14 @@ def _awaits(case: Case, file: str, line: int, is_shell: bool) -> bool:
     )
 
 
+def _behind_the_event_loop(case: Case, line: Line) -> Line | None:
+    """A coroutine that waits is on no stack, so samples show only the line that runs its loop."""
+    if not re.search(r"\basyncio\.run\(|\.run_until_complete\(", line.source or ""):
+        return None
+    number = coroutine_awaiting_in_a_loop(case.run.sources.get(line.file, ""))
+    return blame.line_at(case, line.file, number) if number else None
+
+
 @dataclass(frozen=True, eq=False)
 class Awaited(SerialCode):
     in_source: bool
@@ -66,7 +75,10 @@ class Awaited(SerialCode):
     def words(self, case: Case) -> Words:
         line, account = blame.leading_place(case, self.cost).line, case.account
         fix = "Submit all the tasks first, then collect their results in a second loop"
-        if line and line.shell and self.in_source:
+        if coroutine := line and _behind_the_event_loop(case, line):
+            line = coroutine
+            fix = "Start all the tasks first, then await them together with asyncio.gather"
+        elif line and line.shell and self.in_source:
             fix = (
                 "Move the wait to after the loop, and limit how many run at once with xargs -P or"
                 " wait -n"

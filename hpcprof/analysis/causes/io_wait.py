@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcprof.analysis import blame
+from hpcprof.analysis.account import USEFUL
 from hpcprof.analysis.blame import Place
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.explanation import Explanation, Words
@@ -80,8 +81,9 @@ class IoWait(Explanation):
             if wait and not wait.waiter.subprocess
             else "The workers spend"
         )
+        running = float(case.account.cores_in(*USEFUL) @ case.account.seconds)
         return Words(
-            f"{who} {self.share:.0%} of the time waiting for files"
+            f"{who} {self.seconds / (self.seconds + running):.0%} of the time waiting for files"
             f"{at(place.line, ', most of all at')}: {idle(self.core_seconds, 'lost')}.",
             f"The waits came to {format_duration(self.seconds)}. The job read {format_bytes(read)} "
             f"and wrote {format_bytes(written)}"

@@ -101,9 +101,12 @@ def _remedy(case: Case, place: Place, program: Sequence[Process], throughout: bo
     worker = next((each for each in case.workers if each.process in program[:1]), None)
     if worker and not is_python(worker.process) and _is_starved_by_one_thread(worker):
         return _for_one_thread(worker)
-    if worker and worker.process.mpi and case.tasks > 1 and throughout and worker.threads == 1:
-        options = f"--ntasks={case.cpus} --cpus-per-task=1"
-        return Remedy(f"Turn on each rank's threads, or run a rank on each core with {options}")
+    if worker and worker.process.mpi and case.tasks > 1 and worker.threads == 1:
+        if case.cpus_per_task == 1:
+            return Remedy("Share that work among the ranks, since one does it and the others wait")
+        if throughout:
+            options = f"--ntasks={case.cpus} --cpus-per-task=1"
+            return Remedy(f"Turn on each rank's threads, or run a rank on each core with {options}")
     return case.remedies.more_cores(blame.suspect(case, place, program))
 
 
