@@ -65,7 +65,7 @@ class Contention(Explanation):
         wanted, got = self._wanted_and_got(case)
         usable = case.cpu.usable or case.cpus
         cause = "other processes, or a CPU quota, held it back"
-        if usable < wanted:
+        if usable < min(wanted, case.cpus):
             cause = f"only {plural(usable, 'CPU')} of the {case.cpus} allocated could be used"
         return Words(
             f"The job had work for {wanted:.1f} cores but got {got:.1f}: {cause}.",

@@ -13,9 +13,10 @@ from hpcprof.analysis.case import Case
 from hpcprof.analysis.causes.pools import Pool, pools
 from hpcprof.analysis.causes.serial_code import SerialCode, called_from, serial_id
 from hpcprof.analysis.explanation import Explanation, Words
-from hpcprof.analysis.ledger import Ledger
+from hpcprof.analysis.ledger import Ledger, spread
 from hpcprof.analysis.wording import at, idle, sentences
-from hpcprof.analysis.workers import label, lifetime, ready_seconds
+from hpcprof.analysis.workers import label, lifetime, ready_seconds, span
+from hpcprof.spans import covered_seconds
 
 _SATURATED = 0.65
 
@@ -28,10 +29,23 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     is_underfed = account.useful - case.lanes < 0.8 * np.minimum(workers, case.judged)
     when = np.minimum(workers, 1) * (is_underfed & ~polls)
     if when.any():
+        pool = max(slow, key=lambda each: each.parent.cpu_seconds)
         cost = left.take_share(IDLE, when)
-        yield Feeder(
-            serial_id(case, when), cost, when, max(slow, key=lambda pool: pool.parent.cpu_seconds)
-        )
+        # Others' load and the workers' start-up fill cores that the parent could not have fed.
+        fed = case.lanes * (1 + _work_for_each_of_its_seconds(case, pool))
+        unfed = float(np.maximum(case.judged - fed, 0) @ (account.seconds * when))
+        room = left.of("queued", "overhead") * when
+        cost += left.take(("queued", "overhead"), spread(max(unfed - cost.sum(), 0), room, room))
+        yield Feeder(serial_id(case, when), cost, when, pool)
+
+
+def _work_for_each_of_its_seconds(case: Case, pool: Pool) -> float:
+    """The workers' CPU time over their parent's, which others' load does not change."""
+    parent = pool.parent
+    together = covered_seconds(map(span, pool.workers))
+    feeding = pool.parent_cores * together * parent.cpu_seconds / ready_seconds(parent)
+    work = sum(case.own_code_seconds(worker) or worker.cpu_seconds for worker in pool.workers)
+    return work / (feeding or 1.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -98,6 +99,8 @@ class Serial(SerialCode):
 
 
 def _remedy(case: Case, place: Place, program: Sequence[Process], throughout: bool) -> Remedy:
+    if place.line and re.match(r"\s*(import|from) ", place.line.source or ""):
+        return Remedy("Give each job more work, or import less: modules load on one core")
     worker = next((each for each in case.workers if each.process in program[:1]), None)
     if worker and not is_python(worker.process) and _is_starved_by_one_thread(worker):
         return _for_one_thread(worker)
