@@ -374,3 +374,23 @@ def test_the_docs_explain_every_finding_and_threshold():
     documented = dict(re.findall(r"^\| `(\w+)` \| ([\d.]+) \|", page, re.MULTILINE))
     defaults = {field.name: field.default for field in fields(Thresholds)}
     assert {name: float(value) for name, value in documented.items()} == defaults
+
+
+def first_warning(run):
+    return next(each for each in summarize(run).findings if each.severity != "info")
+
+
+def test_load_that_delays_the_workers_does_not_hide_their_slow_parent():
+    parent = make_process(10, 420, 600, wait_seconds=180)
+    workers = pool(52, 52, wait_seconds=150)[1:]
+    run = make_run(Phase(600, 0.87, waiting=0.8), cpus=2, processes=[parent, *workers])
+    finding = first_warning(run)
+    assert "feeds its 2 workers too slowly" in finding.message
+    assert finding.core_seconds == pytest.approx((2 - 1.25) * 600, rel=0.05)
+
+
+def test_the_interval_in_which_a_serial_phase_ends_is_part_of_it():
+    processes = [make_process(10, 1.5, 4), *pool(2.5, 2.5, start=1.5, end=4)[1:]]
+    run = make_run(Phase(1.5, 1), Phase(2.5, 2), cpus=2, processes=processes)
+    (finding,) = summarize(run).findings
+    assert (finding.id, finding.core_seconds) == ("serial-phase", pytest.approx(1.5, abs=0.05))
