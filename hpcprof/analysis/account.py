@@ -89,7 +89,7 @@ class Account:
     def either_side(self, cores: Floats) -> Floats:
         """For each slice, that mean in the interval before and in the one after, or in its own."""
         _, example = np.unique(self._interval, return_index=True)
-        beside = example[np.clip(self._interval + [[-1], [1]], 0, len(example) - 1)]
+        beside = example[np.clip(np.add.outer([-1, 1], self._interval), 0, len(example) - 1)]
         means = self.by_interval(cores)
         return np.where(self.node[beside] == self.node, means[beside], means)
 
