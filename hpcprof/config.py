@@ -24,6 +24,7 @@ class Config:
     audit_policy: Path | None = None
     files: tuple[Path, ...] = ()
     remedies: tuple[YamlValue, ...] = ()  # each file's entries, which analysis.remedies checks
+    record: bool = True  # whether `hpcprof sbatch` records jobs
 
     @property
     def recording(self) -> Recording:
@@ -56,7 +57,7 @@ def _apply(path: Path, config: Config) -> Config:
     from hpcprof import yamlfile
     from hpcprof.slurm import spec
 
-    keys = (*spec.DEFAULT_KEYS, "templates", "thresholds", "remedies", "audit-policy")
+    keys = (*spec.DEFAULT_KEYS, "templates", "thresholds", "remedies", "audit-policy", "record")
     entries = yamlfile.load(path).mapping(keys, spec.ALIASES)
     job = spec.apply_defaults(entries, config.job)
     if entry := entries.get("templates"):
@@ -67,4 +68,5 @@ def _apply(path: Path, config: Config) -> Config:
             thresholds[name.lower().replace("-", "_").replace(" ", "_")] = value.number()
     policy = entries["audit-policy"].path() if "audit-policy" in entries else config.audit_policy
     remedies = (*config.remedies, entries["remedies"]) if "remedies" in entries else config.remedies
-    return Config(job, thresholds, policy, (*config.files, path), remedies)
+    record = entries["record"].flag() if "record" in entries else config.record
+    return Config(job, thresholds, policy, (*config.files, path), remedies, record)

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -94,6 +95,7 @@ class Cluster:
         wait_until(lambda: not self.call("squeue", "-h", "-o", "%i"), timeout)
 
     def cancel_all(self):
-        if jobs := self.call("squeue", "-h", "-o", "%F").split():
+        # A waiting heterogeneous job, shown as 7+0 and 7+1, can only be cancelled whole.
+        if jobs := set(re.findall(r"(?m)^\d+", self.call("squeue", "-h", "-o", "%i"))):
             self.call("scancel", "--quiet", *jobs)
             self.wait()

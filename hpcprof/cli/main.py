@@ -17,6 +17,7 @@ COMMANDS = {
     "run": "profile a script or command here and now",
     "generate": "write an sbatch script that profiles a job",
     "submit": "submit a profiled job to Slurm",
+    "sbatch": "sbatch itself, with the job recorded",
     "report": "say how a job used its cores, and what to change",
     "check": "find mistakes in an sbatch script before it queues",
     "scale": "run a job at several sizes to see how it scales",
@@ -44,12 +45,15 @@ example:
 def main(argv: Sequence[str] | None = None) -> int:
     prefer_own_packages()
     args = list(sys.argv[1:] if argv is None else argv)
-    if args[:1] == ["supervise"]:
+    is_link = argv is None and os.path.basename(sys.argv[0]) == "sbatch"
+    if args[:1] == ["supervise"] and not is_link:
         # Generated scripts call this. It handles its own errors, as the job must run anyway.
         from hpcprof.agent.entry import main as supervise
 
         return supervise(args[1:])
     try:
+        if is_link:
+            load_command("sbatch").stand_in(args)
         status = _dispatch(args)
         if sys.stdout:
             sys.stdout.flush()

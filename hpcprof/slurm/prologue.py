@@ -82,7 +82,7 @@ def _starts_twice(shebang: Shebang) -> bool:
 def _position(script: Script, family: str | None) -> int:
     """How many lines go before the prologue."""
     header = script.lines[: script.header_length]
-    pinned = re.compile(r"#(PBS|BSUB)|\s*#.*coding[:=]")
+    pinned = re.compile(r"#(PBS|BSUB|DW|BB)|\s*#.*coding[:=]")
     last = max((n for n, line in enumerate(header, start=1) if pinned.match(line)), default=1)
     preamble = _python_preamble("\n".join(script.lines)) if family == "python" else 0
     return max(last, script.last_directive_line, preamble)

@@ -10,14 +10,19 @@ import contextlib
 import hashlib
 import itertools
 import os
+import re
 import shutil
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from hpcprof.slurm.directives import Script, directive_line
+from hpcprof.slurm.scriptfile import to_bytes
+
 _PREFIX = ".hpcprof-"
-_KEPT_SECONDS = 90 * 86400
+_DAY_SECONDS = 86400
+_KEPT_SECONDS = 90 * _DAY_SECONDS
 
 
 @contextlib.contextmanager
@@ -30,7 +35,8 @@ def script_copy(
     left = afterwards or original or content
     with contextlib.ExitStack() as stack:
         path = None
-        if original and beside:
+        # A copy of a copy would have a longer name with each job of a chain.
+        if original and beside and not name.startswith(_PREFIX):
             with contextlib.suppress(OSError):
                 path = stack.enter_context(_hold(original.with_name(_PREFIX + name), content, left))
         if path is None:
@@ -40,6 +46,25 @@ def script_copy(
         if path is None:
             _write(path := Path(stack.enter_context(tempfile.TemporaryDirectory()), name), content)
         yield path
+
+
+def named_copy(script: Script, name: str) -> bytes | None:
+    """A copy that states the job's name, for a script that may submit its Command= path again.
+
+    The new job would otherwise be named after the link, and escape --dependency=singleton.
+    """
+    if script.line_of("job-name") or not re.search(r"Command|%o\b", "\n".join(script.lines)):
+        return None
+    at = max(script.last_directive_line, 1)
+    return to_bytes(
+        "\n".join([*script.lines[:at], directive_line("job-name", name), *script.lines[at:]])
+    )
+
+
+def original_of(path: Path) -> Path:
+    """The user's script, where ``path`` is the link that an earlier submission left."""
+    is_ours = path.name.startswith(_PREFIX) or path.parent.parent.match("hpcprof/scripts")
+    return path.parent / path.readlink() if is_ours and path.is_symlink() else path
 
 
 @contextlib.contextmanager
@@ -65,13 +90,22 @@ def _hold(wanted: Path, content: bytes, afterwards: bytes | Path) -> Iterator[Pa
 def _cache_folder(key: bytes) -> Path:
     scripts = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "hpcprof", "scripts")
     scripts.mkdir(0o700, parents=True, exist_ok=True)
+    _remove_old(scripts)
+    folder = scripts.absolute() / hashlib.sha256(key).hexdigest()[:16]
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+def _remove_old(scripts: Path) -> None:
+    """Once a day, since a workflow leaves thousands, and each would cost its every submission."""
+    swept = scripts.with_name("scripts-swept")
+    if swept.exists() and time.time() - swept.stat().st_mtime < _DAY_SECONDS:
+        return
+    swept.touch()
     for old in scripts.iterdir():
         with contextlib.suppress(OSError):
             if time.time() - old.lstat().st_mtime > _KEPT_SECONDS:
                 shutil.rmtree(old)
-    folder = scripts.absolute() / hashlib.sha256(key).hexdigest()[:16]
-    folder.mkdir(exist_ok=True)
-    return folder
 
 
 def _write(path: Path, content: bytes | Path) -> None:

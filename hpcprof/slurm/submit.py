@@ -12,11 +12,11 @@ from hpcprof.errors import HpcprofError
 from hpcprof.slurm import client
 from hpcprof.slurm.check import job_problems, missing_folders
 from hpcprof.slurm.client import Submitted
-from hpcprof.slurm.directives import Script, directive_line, parse_script
+from hpcprof.slurm.directives import parse_script
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.options import Options, as_words
 from hpcprof.slurm.render import render
-from hpcprof.slurm.script_copy import script_copy
+from hpcprof.slurm.script_copy import named_copy, script_copy
 from hpcprof.slurm.scriptfile import to_bytes
 
 
@@ -38,7 +38,7 @@ def submit(job: JobSpec, tell: Callable[[str], None]) -> Submitted:
         if "job-name" not in request:
             # sbatch would name the job, and so %x, after the profiled copy.
             flags["job-name"] = job.source.name
-        afterwards = _named_copy(script, job.source.name)
+        afterwards = named_copy(script, job.source.name)
     _make_output_folders(request | flags, tell)
     # The flags also go on sbatch's command line, where they beat SBATCH_* variables and #PBS lines.
     content, beside = to_bytes(rendered.text), rendered.may_seek_own_path
@@ -50,19 +50,6 @@ def submit(job: JobSpec, tell: Callable[[str], None]) -> Submitted:
     with contextlib.suppress(OSError):
         os.makedirs(job.recording.results, exist_ok=True)
     return submitted
-
-
-def _named_copy(script: Script, name: str) -> bytes | None:
-    """A copy that states the job's name, for a script that may submit its Command= path again.
-
-    The new job would otherwise be named after the link, and escape --dependency=singleton.
-    """
-    if script.line_of("job-name") or not re.search(r"Command|%o\b", "\n".join(script.lines)):
-        return None
-    at = max(script.last_directive_line, 1)
-    return to_bytes(
-        "\n".join([*script.lines[:at], directive_line("job-name", name), *script.lines[at:]])
-    )
 
 
 def _make_output_folders(request: Options, tell: Callable[[str], None]) -> None:
