@@ -6,6 +6,7 @@ import contextlib
 import os
 import signal
 import sys
+import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -13,13 +14,15 @@ from hpcprof.agent import clock, messages, signals, spool
 from hpcprof.agent.ending import Ending, Termination, write_end
 from hpcprof.agent.notices import SignalNotices
 from hpcprof.agent.plan import Plan, Scope
-from hpcprof.record import atomic, layout
+from hpcprof.record import atomic, known_folders, layout
 from hpcprof.record.job_files import Manifest
 from hpcprof.record.node_files import NodeState
 
 if TYPE_CHECKING:
     from hpcprof.agent.logger import Logger
     from hpcprof.agent.remote_loggers import RemoteLoggers
+
+_HOME_PATIENCE_SECONDS = 0.2
 
 
 def log_job(
@@ -65,12 +68,18 @@ class _FirstNode:
         self._sources = SourceBundle(os.path.join(plan.folder, layout.SOURCES))
         self._remote_loggers: RemoteLoggers | None = None
         self._is_finishing = False
+        # A thread does it, because the home folder may hang while the results folder works.
+        self._listing = threading.Thread(
+            target=known_folders.remember, args=[os.path.dirname(plan.folder)], daemon=True
+        )
 
     def start(self, end_pipe: int) -> Logger:
         from hpcprof.agent.allocation import Allocation
 
         plan, allocation = self._plan, Allocation(self._plan)
         self._write_manifest(allocation.manifest())
+        with contextlib.suppress(RuntimeError):  # the job is at its limit of threads
+            self._listing.start()
         with contextlib.suppress(OSError):
             atomic.reserve(os.path.join(plan.folder, layout.END))
         if allocation.complete_from_slurm(end_pipe):
@@ -112,6 +121,8 @@ class _FirstNode:
             write_end(self._plan, ending, state, self.problem, problem)
         else:
             spool.remove_spool(self._plan.spool_folder)
+        if self._listing.is_alive():
+            self._listing.join(_HOME_PATIENCE_SECONDS)
 
     def _largest_rss(self, ending: Ending) -> int:
         """The highest RSS of any of the job's processes, or 0 if it cannot be told.
