@@ -100,6 +100,10 @@ class Termination:
         self.time_limit, self._deadline = limit, clock.now() + left
 
     @property
+    def seconds_left(self) -> float:
+        return math.inf if self._deadline is None else self._deadline - clock.now()
+
+    @property
     def state(self) -> str | None:
         if self._presumed and not self._stated and self._plan.scope is Scope.BATCH_JOB:
             self._stated = self._stated_reason()
@@ -110,8 +114,7 @@ class Termination:
         self._received[number] = time.monotonic()
         # Python runs the handlers of signals that came together in any order.
         if self._just_received(signal.SIGCONT) and self._just_received(signal.SIGTERM):
-            left = math.inf if self._deadline is None else self._deadline - clock.now()
-            late = left < _DEADLINE_SLACK_SECONDS
+            late = self.seconds_left < _DEADLINE_SLACK_SECONDS
             self._presumed = self._presumed or ("TIMEOUT" if late else "CANCELLED")
 
     @property

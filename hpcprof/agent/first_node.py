@@ -47,10 +47,14 @@ def log_job(
         logger = None
         node.warn(f"the logger stopped ({messages.cause(error)})")
     message = os.read(end_pipe, 4096)
+    ending = Ending.decode(message) if message else None
     try:
-        node.finish(logger, Ending.decode(message) if message else None)
+        node.finish(logger, ending)
     except Exception as error:
         node.warn(f"cannot finish the record ({messages.cause(error)})")
+    if logger and ending and not node.problem and plan.scope is Scope.BATCH_JOB and plan.summary:
+        with contextlib.suppress(Exception):  # the record is whole, and its report says it all
+            node.say_summary(logger, ending)
     return messages.WARNED if node.problem else 0
 
 
@@ -67,6 +71,7 @@ class _FirstNode:
         )
         self._sources = SourceBundle(os.path.join(plan.folder, layout.SOURCES))
         self._remote_loggers: RemoteLoggers | None = None
+        self._manifest = Manifest()
         self._is_finishing = False
         # A thread does it, because the home folder may hang while the results folder works.
         self._listing = threading.Thread(
@@ -93,6 +98,7 @@ class _FirstNode:
         return build_logger(plan, self, self.notices, self._supervisor, self._reaped_before[:2])
 
     def _write_manifest(self, manifest: Manifest) -> None:
+        self._manifest = manifest
         path = os.path.join(self._plan.folder, layout.MANIFEST)
         atomic.replace_file(path, manifest.to_json(indent=1))
 
@@ -123,6 +129,18 @@ class _FirstNode:
             spool.remove_spool(self._plan.spool_folder)
         if self._listing.is_alive():
             self._listing.join(_HOME_PATIENCE_SECONDS)
+
+    def say_summary(self, logger: Logger, ending: Ending) -> None:
+        from hpcprof.agent.job_summary import say_summary
+
+        was_killed = ending.returncode < 0 or logger.record.ran_out_of_memory(ending.returncode)
+
+        def is_being_killed() -> bool:
+            self.notices.read()
+            return was_killed or self.notices.terminated
+
+        left = self._termination.seconds_left
+        say_summary(self._plan, self._manifest, logger.record, ending, left, is_being_killed)
 
     def _largest_rss(self, ending: Ending) -> int:
         """The highest RSS of any of the job's processes, or 0 if it cannot be told.

@@ -1,4 +1,4 @@
-"""The line or two that hpcprof adds to a job's standard error."""
+"""The few lines that hpcprof adds to a job's standard error."""
 
 from __future__ import annotations
 
@@ -17,6 +17,16 @@ def say(message: str) -> None:
         return
     with suppress(OSError):
         os.write(2, f"hpcprof: {printable(message)}\n".encode())
+
+
+def end_line() -> None:
+    """Ends a last line that the job left open in its error file, so that ours start their own."""
+    with suppress(OSError):
+        if sys.stderr and os.path.isfile("/proc/self/fd/2"):
+            with open("/proc/self/fd/2", "rb") as errors:
+                errors.seek(-1, os.SEEK_END)
+                if errors.read(1) != b"\n":
+                    os.write(2, b"\n")
 
 
 def warn_incomplete(problem: str) -> None:

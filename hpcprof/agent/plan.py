@@ -12,6 +12,7 @@ from hpcprof.agent import procfs, spool, title
 from hpcprof.agent.stacks.access import MemoryOpener
 from hpcprof.record import layout
 from hpcprof.record.settings import Recording
+from hpcprof.switches import is_on
 
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0
 
@@ -78,6 +79,7 @@ class Plan:
         self.recording = recording._replace(command=tuple(command))
         self.script = script
         self.environ = environ = original_environment()
+        self.summary = is_on("HPCPROF_SUMMARY", environ, default=recording.summary)
         self.started_at, self.origin = time.time(), time.monotonic()
         self.spool_node = environ.get("SLURMD_NODENAME") or "local"
         self.node = environ.get("SLURMD_NODENAME") or os.uname().nodename.split(".")[0] or "local"

@@ -207,7 +207,7 @@ class _Supervisor:
             spool.remove_spool(plan.spool_folder)
         except Exception as error:
             self._warn(messages.cause(error))
-        if plan.script and not self._plan.warned:
+        if plan.script and plan.summary and not self._plan.warned:
             from shlex import quote
 
             messages.say(f"for this job's report, run: hpcprof report {quote(plan.folder)}")

@@ -9,9 +9,7 @@ import numpy as np
 
 from hpcprof.analysis.model import CoreUsage, CpuUsage, MemoryUsage, NodeUsage, Timeline
 from hpcprof.collect.model import Node, Run, Samples
-
-# The kernel counts CPU time in ticks, so a job that fills its cores can read slightly over.
-_ROUNDING = 1.03
+from hpcprof.efficiency import cpu_efficiency
 
 
 def observed(run: Run) -> Iterator[tuple[Node, Samples]]:
@@ -50,7 +48,7 @@ def cpu_usage(run: Run) -> CpuUsage:
     elapsed = elapsed_seconds(run)
     seconds = _sum(total(samples.cpu_seconds) for _, samples in logs)
     capacity = sum(node.allocated_cpus * watched_seconds(run, samples) for node, samples in logs)
-    efficiency = _efficiency(seconds, capacity)
+    efficiency = cpu_efficiency(seconds, capacity)
     return CpuUsage(
         requested=run.request.cpus,
         allocated=allocated,
@@ -119,14 +117,8 @@ def _node_usage(run: Run, node: Node, samples: Samples | None) -> NodeUsage:
     if samples is None:
         return NodeUsage(node.name, False, node.allocated_cpus, None, None, None)
     seconds = total(samples.cpu_seconds)
-    efficiency = _efficiency(seconds, node.allocated_cpus * watched_seconds(run, samples))
+    efficiency = cpu_efficiency(seconds, node.allocated_cpus * watched_seconds(run, samples))
     return NodeUsage(node.name, True, node.allocated_cpus, seconds, efficiency, peak_memory(node))
-
-
-def _efficiency(seconds: float | None, capacity: float) -> float | None:
-    if seconds is None or not capacity or seconds > capacity * _ROUNDING + 0.03:
-        return None
-    return min(seconds / capacity, 1.0)
 
 
 def _rate(run: Run, samples: Samples) -> float | None:

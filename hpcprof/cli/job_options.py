@@ -50,6 +50,9 @@ def add_job_options(parser: Parser) -> None:
     )
     group.add_argument("--python", metavar="PATH", help="the Python that runs SCRIPT.py")
     group.add_argument("--templates", type=Path, metavar="FOLDER", help="a site's own templates")
+    group.add_argument(
+        "--no-summary", action="store_true", help="add no lines to the end of the job's stderr"
+    )
     add_recording_options(parser)
 
 
@@ -71,11 +74,12 @@ def parse_job(parser: Parser, argv: Sequence[str]) -> tuple[JobSpec, argparse.Na
     if wrapped := flags.pop("wrap", None):
         words = ["sh", "-c", wrapped, *words]
     job = _with_command(_base_job(namespace).with_flags(flags), words, parser)
+    recording = recording_from(namespace, job.recording)
     job = replace(
         job,
         python=namespace.python or job.python,
         templates=(namespace.templates, *job.templates) if namespace.templates else job.templates,
-        recording=recording_from(namespace, job.recording),
+        recording=recording._replace(summary=recording.summary and not namespace.no_summary),
     )
     return job, namespace
 

@@ -46,6 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     prefer_own_packages()
     args = list(sys.argv[1:] if argv is None else argv)
     is_link = argv is None and os.path.basename(sys.argv[0]) == "sbatch"
+    if args[:2] == ["supervise", "--summary"] and len(args) == 3:
+        load_command("job_summary").print_job_summary(args[2])
     if args[:1] == ["supervise"] and not is_link:
         # Generated scripts call this. It handles its own errors, as the job must run anyway.
         from hpcprof.agent.entry import main as supervise

@@ -24,6 +24,7 @@ class Recording(NamedTuple):
     flag_lines: tuple[int, ...] = ()  # the #SBATCH lines that the copy has gained
     generated: str | None = None  # a checksum of the batch script, where hpcprof wrote all of it
     command: tuple[str, ...] = ()  # what is recorded; it follows the options, and is none of them
+    summary: bool = True  # whether a batch job's standard error ends with one
 
     def to_args(self) -> list[str]:
         """The options of ``hpcprof supervise``, each as one ``--name=value`` word."""
@@ -35,6 +36,8 @@ class Recording(NamedTuple):
             args.append(f"--trace-for={self.trace_for:.10g}")
         if self.native:
             args.append("--native")
+        if not self.summary:
+            args.append("--no-summary")
         if self.time_limit is not None:
             args.append(f"--time-limit={self.time_limit:.10g}")
         if self.script:
@@ -61,4 +64,5 @@ class Recording(NamedTuple):
             script=given.get("script"),
             flag_lines=tuple(map(int, given.get("flag-lines", "").replace(",", " ").split())),
             generated=given.get("generated"),
+            summary="no-summary" not in given,
         )

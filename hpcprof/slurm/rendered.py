@@ -14,6 +14,7 @@ from hpcprof.slurm.directives import Script, directive_line
 from hpcprof.slurm.job import JobSpec
 from hpcprof.slurm.options import Options
 from hpcprof.slurm.values import parse_time_limit
+from hpcprof.switches import is_on
 
 
 @dataclass
@@ -41,7 +42,12 @@ def effective_recording(job: JobSpec, script: Script) -> Recording:
     limit = None
     with contextlib.suppress(ValueError):
         limit = parse_time_limit(script.request(os.environ, job.flags).get("time") or "")
-    return job.recording._replace(results=os.path.abspath(job.recording.results), time_limit=limit)
+    return job.recording._replace(
+        results=os.path.abspath(job.recording.results),
+        time_limit=limit,
+        # The job may not inherit the variable, as with --export=NONE.
+        summary=is_on("HPCPROF_SUMMARY", os.environ, default=job.recording.summary),
+    )
 
 
 def working_folder(options: Options) -> Path:

@@ -21,7 +21,7 @@ from hpcprof.text import did_you_mean
 from hpcprof.units import parse_duration
 from hpcprof.yamlfile import YamlValue
 
-_RECORDING = ("profiler", "interval", "results", "include", "trace-for", "native")
+_RECORDING = ("profiler", "interval", "results", "include", "trace-for", "native", "summary")
 _ENVIRONMENT = ("modules", "conda", "venv", "python", "env", "setup", "launcher")
 # These tell sbatch how to behave, and say nothing about the job.
 _NOT_FOR_FILES = ("help", "usage", "version", "wait", "parsable", "quiet", "test-only", "wrap")
@@ -180,6 +180,8 @@ def _recording(entries: Mapping[str, YamlValue], recording: Recording) -> Record
         recording = recording._replace(include=_names(entry))
     if entry := entries.get("native"):
         recording = recording._replace(native=entry.flag())
+    if entry := entries.get("summary"):
+        recording = recording._replace(summary=entry.flag())
     return recording
 
 

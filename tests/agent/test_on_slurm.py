@@ -40,7 +40,8 @@ def test_srun_tasks_count_although_they_are_not_descendants(slurm):
     assert ranks == [("0", 0), ("0", 1), ("1", 0)]
     assert not run.notes
     assert (run.request.cpus, run.request.memory_bytes, run.job.batch) == (2, 300 << 20, True)
-    assert Path("out").read_text().startswith("hpcprof: for this job's report")
+    assert Path("out").read_text().splitlines()[-1].startswith("hpcprof: for this job's report")
+    assert Path("out").read_text().startswith("hpcprof: CPU efficiency")
 
 
 def test_a_task_with_a_cleared_environment_counts_on_its_own_node_only(slurm):
