@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import resource
+import time
 from typing import TYPE_CHECKING
 
 from hpcprof.agent import cpus, procfs, spool
@@ -42,13 +44,21 @@ def build_logger(
     run = None if whole_job else plan.folder
     discovery = Discovery(supervisor, Membership(plan.environ, run, cgroup) if in_slurm else None)
     discovery.own.update(filter(None, [plan.witness]))
+    if cgroup and plan.window_seconds:
+        cgroup.count_from_now()
+        ledger = Ledger(discovery, supervisor, since=plan.origin)
+        ledger.read(plan.origin)
+        footprint = Footprint(discovery.own, None, -time.process_time())
+    else:
+        ledger = Ledger(discovery, supervisor, reaped_before)
+        footprint = Footprint(discovery.own, supervisor, reaped_before[0])
     record = NodeRecord(
         layout.node_folder(plan.folder, plan.node),
-        Ledger(discovery, supervisor, reaped_before),
+        ledger,
         plan.origin,
         plan.recording.interval,
         cgroup,
-        Footprint(discovery.own, supervisor, reaped_before[0]),
+        footprint,
         GpuMeter(plan.environ, in_step=srun_step(plan.environ) is not None),
     )
     logger = Logger(record, role, notices, plan.recording.interval, in_slurm=in_slurm)
@@ -83,6 +93,12 @@ def build_logger(
         logger.observe(WaitObserver)
         logger.observe(CommandObserver)
     return logger
+
+
+def load_observers() -> None:
+    """For a logger that can choose when its record starts, so that imports take none of it."""
+    for name in ("commands.observer", "native.observer", "waits.observer", "profile.recorder"):
+        importlib.import_module(f"hpcprof.agent.{name}")
 
 
 def _allow_more_files() -> None:

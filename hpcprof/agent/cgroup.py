@@ -32,6 +32,7 @@ class JobCgroup:
         self._folders: dict[str, str] = {}  # by controller; version 2 is ""
         self._memberships: list[bytes] = []
         self._slurm_usage, self._kills = _BySubgroup(), _BySubgroup()
+        self._earlier_seconds = self._earlier_slurm_seconds = 0.0
         mounts = _mounts(root)
         for line in (read(f"{root}/proc/self/cgroup") or b"").decode().splitlines():
             _, controllers, path = line.split(":", 2)
@@ -42,6 +43,10 @@ class JobCgroup:
                     self._folders[controller] = root + place + job_path.removeprefix(mounted)
         is_version_1 = "memory" in self._folders or "cpuacct" in self._folders
         self._version = 1 if is_version_1 else 2 if "" in self._folders else None
+
+    def count_from_now(self) -> None:
+        self._earlier_slurm_seconds = self.slurm_cpu_seconds()
+        self._earlier_seconds = self.cpu_seconds() or 0.0
 
     def holds(self, pid: int) -> bool:
         groups = (read(f"{self._root}/proc/{pid}/cgroup") or b"").replace(b"\n", b"/\n")
@@ -64,9 +69,9 @@ class JobCgroup:
     def cpu_seconds(self) -> float | None:
         if self._version == 1:
             usage = self._number("cpuacct", "cpuacct.usage")
-            return None if usage is None else usage / 1e9
+            return None if usage is None else usage / 1e9 - self._earlier_seconds
         usage = number_after(self._read("", "cpu.stat"), b"usage_usec ")
-        return None if usage is None else usage / 1e6
+        return None if usage is None else usage / 1e6 - self._earlier_seconds
 
     def slurm_cpu_seconds(self) -> float:
         """The CPU time of Slurm's step daemons, which only cgroup v2 counts apart."""
@@ -74,7 +79,7 @@ class JobCgroup:
             step: number_after(self._read("", f"{step}/slurm/cpu.stat"), b"usage_usec ")
             for step in (self._steps() if self._version == 2 else ())
         }
-        return self._slurm_usage.update(usages) / 1e6
+        return self._slurm_usage.update(usages) / 1e6 - self._earlier_slurm_seconds
 
     def memory_limit_bytes(self) -> int | None:
         limit = self._number("memory", "memory.limit_in_bytes") or self._number("", "memory.max")

@@ -59,7 +59,7 @@ class Evidence:
         self._threads: dict[int, ThreadStat] = {}
         self._ended_thread_cpu: list[float] = []
         self._ended_threads: list[ThreadsRow] = []
-        self._switches: dict[int, int] = {}
+        self._switches = dict(process.earlier.switches) if process.earlier else {}
         self._switch_total: int | None = None
         self._affinity: list[AffinityRow] = []
         self._cpus: frozenset[int] = frozenset()
@@ -118,13 +118,15 @@ class Evidence:
         self._inspections += 1
         if (totals := procfs.totals(pid)).peak_rss_bytes is None:
             return
+        if earlier := self.process.earlier:
+            totals = earlier.since_in_totals(totals, self.process.stat.rss_bytes)
         self.totals = totals
         for index, total in enumerate((totals.read_bytes, totals.write_bytes)):
             if total is not None:
                 self.own_io[index] = max(total - self.inherited_io[index], self.own_io[index] or 0)
         tids = [pid] if self.process.stat.threads == 1 else procfs.thread_ids(pid)
         threads = {
-            tid: stat
+            tid: earlier.since_in_thread(tid, stat) if earlier else stat
             for tid in tids
             if (stat := procfs.thread(pid, tid)) and (stat.name != THREAD_NAME or tid == pid)
         }

@@ -6,8 +6,11 @@ processes' own time, plus what they, the supervisor and Slurm's step daemons hav
 
 from __future__ import annotations
 
+import math
+
 from hpcprof.agent import clock, processes, procfs
 from hpcprof.agent.discovery import Discovery
+from hpcprof.agent.earlier import Earlier
 from hpcprof.agent.membership import STEP_DAEMON
 from hpcprof.agent.procfs import Stat
 
@@ -20,11 +23,13 @@ _MEAN_ROUNDING_SECONDS = _ROUNDING_SECONDS / 2
 class TrackedProcess:
     """A living process of the job."""
 
-    def __init__(self, pid: int, stat: Stat, outside: bool) -> None:
+    def __init__(self, pid: int, stat: Stat, outside: bool, since: float = -math.inf) -> None:
+        """One that is older than ``since`` is treated as if it had started then."""
         self.pid = pid
-        self.stat = stat
+        self.earlier = Earlier(pid, stat) if stat.started < since else None
+        self.stat = stat = self.earlier.since_in_stat(stat) if self.earlier else stat
         self.parent_pid = stat.parent_pid  # the first one, kept when it is orphaned
-        self.started = clock.job_time(stat.started)
+        self.started = max(clock.job_time(stat.started), since)
         self.cpu_seconds = stat.cpu_seconds
         self.clocked_at = 0.0  # when that was last read between full readings
         self.outside = outside  # started by Slurm, not by a process of the job
@@ -34,7 +39,14 @@ class TrackedProcess:
         self.launched_as: str | None = None  # its name in a workflow, such as a Snakemake rule
         self._file = procfs.KeptFile(f"/proc/{pid}/stat")
 
+    def read_clock(self) -> float | None:
+        seconds = procfs.cpu_clock(self.pid)
+        return seconds - self.earlier.cpu_seconds if seconds and self.earlier else seconds
+
     def read_stat(self, cpu_seconds: float | None) -> Stat | None:
+        if self.earlier:
+            stat = procfs.parse_stat(self._file.read(), procfs.cpu_clock(self.pid))
+            return stat and self.earlier.since_in_stat(stat)
         if procfs.AVAILABLE:
             return procfs.parse_stat(self._file.read(), cpu_seconds)
         return processes.stat(self.pid)
@@ -64,8 +76,13 @@ class Ledger:
         discovery: Discovery,
         supervisor: int | None = None,
         reaped_before: tuple[float, float] = (0.0, 0.0),
+        since: float = -math.inf,
     ) -> None:
-        """``reaped_before`` is the CPU and system time that the supervisor had already reaped."""
+        """``reaped_before`` is the CPU and system time that the supervisor had already reaped.
+
+        What the job used before ``since`` is left out.
+        """
+        self._since = since
         self.living: dict[int, TrackedProcess] = {}
         self.readings = 0
         self.unseen_seconds = 0.0  # what the job's cgroup counted beyond its processes
@@ -74,9 +91,10 @@ class Ledger:
         self._discovery = discovery
         self._supervisor = supervisor
         self._reapers: dict[int, Stat] = {}
+        self._retired = [0.0, 0.0]
         if supervisor and (stat := processes.stat(supervisor)):
             self._reapers[supervisor] = stat
-        self._retired = [-reaped_before[0], -reaped_before[1]] if self._reapers else [0.0, 0.0]
+            self._leave_out(*(_reaped(stat) if stat.started < since else reaped_before))
         self._cpu, self._system = _Counter(), _Counter()
 
     @property
@@ -106,8 +124,8 @@ class Ledger:
     def read_clocks(self, now: float) -> bool:
         """Read only the CPU clock of each living process. False if one has gone."""
         self._glanced, all_there = 0.0, True
-        for pid, process in self.living.items():
-            if (seconds := procfs.cpu_clock(pid)) is None:
+        for process in self.living.values():
+            if (seconds := process.read_clock()) is None:
                 all_there = False
             else:
                 process.cpu_seconds, process.clocked_at = seconds, now
@@ -121,8 +139,10 @@ class Ledger:
         self._read_reapers(reaped)
         cpu, system = self._read_living()
         for pid, stat, outside in self._discovery.find(self.living, now):
-            self.living[pid] = TrackedProcess(pid, stat, outside)
-            cpu, system = cpu + stat.cpu_seconds, system + stat.system_seconds
+            self.living[pid] = process = TrackedProcess(pid, stat, outside, self._since)
+            cpu, system = cpu + process.stat.cpu_seconds, system + process.stat.system_seconds
+            if process.earlier:
+                self._leave_out(*_reaped(stat))
             if outside:
                 self._adopt_reaper(stat.parent_pid)
         while self._discovery.new_step_daemons:
@@ -157,13 +177,15 @@ class Ledger:
     def _read_living(self) -> tuple[float, float]:
         cpu = system = 0.0
         for pid, process in list(self.living.items()):
-            last, cpu_seconds = process.stat, procfs.cpu_clock(pid)
+            last, cpu_seconds = process.stat, process.read_clock()
             # A sleeper that has not run has not changed, and the clock is far cheaper to read.
             if last.state == "S" and cpu_seconds == last.cpu_seconds:
                 continue
             stat = process.read_stat(cpu_seconds)
             if stat is None or stat.started != last.started:
                 del self.living[pid]
+                if process.earlier:  # its reaper gains its whole life's time
+                    self._leave_out(process.earlier.cpu_seconds, process.earlier.system_seconds)
                 continue
             cpu += stat.cpu_seconds - last.cpu_seconds
             system += stat.system_seconds - last.system_seconds
@@ -175,3 +197,14 @@ class Ledger:
             # Its other tasks were counted as living a moment ago, so what it has reaped is counted
             # only from the next reading.
             self._reapers[pid] = stat._replace(reaped_cpu_seconds=0.0, reaped_system_seconds=0.0)
+            if stat.started < self._since:
+                self._reapers[pid] = stat
+                self._leave_out(*_reaped(stat))
+
+    def _leave_out(self, cpu_seconds: float, system_seconds: float) -> None:
+        self._retired[0] -= cpu_seconds
+        self._retired[1] -= system_seconds
+
+
+def _reaped(stat: Stat) -> tuple[float, float]:
+    return stat.reaped_cpu_seconds, stat.reaped_system_seconds

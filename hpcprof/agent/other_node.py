@@ -52,6 +52,14 @@ def log_other_node(settings_json: str) -> int:
         settings["spool"],
         Scope[settings["scope"]],
     )
+    # The job's folder tells the user's scripts from installed ones. This node may lack it.
+    with contextlib.suppress(OSError):
+        os.chdir(settings.get("workdir") or "/")
+    role = _OtherNode(layout.node_folder(plan.folder, plan.node))
+    if seconds := settings.get("window_seconds"):
+        from hpcprof.agent.window import log_window
+
+        return log_window(plan, role, seconds)
     plan.origin -= max(plan.started_at - settings["started_at"], 0.0)
     plan.started_at = settings["started_at"]
     try:
@@ -61,10 +69,6 @@ def log_other_node(settings_json: str) -> int:
             spool.name_agent(plan.spool_folder, os.getpid())
         from hpcprof.agent.assembly import build_logger
 
-        # The job's folder tells the user's scripts from installed ones. This node may lack it.
-        with contextlib.suppress(OSError):
-            os.chdir(settings.get("workdir") or "/")
-        role = _OtherNode(layout.node_folder(plan.folder, plan.node))
         logger = build_logger(plan, role, notices)
         if settings.get("lacks_gpus"):
             logger.record.notes.append(_NO_GPUS)

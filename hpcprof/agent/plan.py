@@ -84,6 +84,8 @@ class Plan:
         self.spool = spool.new_spool()
         self.attempt = int(environ.get("SLURM_RESTART_COUNT") or 0) + 1
         self.folder = ""
+        self.workdir: str | None = None  # the job's, where that is not this process's
+        self.window_seconds: float | None = None  # for how long `attach` watches a running job
         self.probe_note: str | None = None
         self.ancestor: MemoryOpener | None = None
         self.concurrent_steps: list[str] = []

@@ -61,10 +61,11 @@ class _Step:
         settings = {
             "recording": plan.recording.to_args(),
             "folder": plan.folder,
-            "workdir": processes.working_folder(os.getpid()),
+            "workdir": plan.workdir or processes.working_folder(os.getpid()),
             "spool": plan.spool,
             "scope": plan.scope.name,
             "started_at": plan.started_at,
+            "window_seconds": plan.window_seconds,
             "lacks_gpus": self._has_gpus and _NO_DEVICES in options,
         }
         environ = {
@@ -116,11 +117,14 @@ class RemoteLoggers:
         self._steps: list[_Step] = []
         self._held_back = False
         if (release := slurm_release("srun")) >= _HAS_LAUNCHER_STEPS:
-            has_gpus = "SLURM_GPUS_ON_NODE" in plan.environ
+            granted = any(share.devices for share in grant.nodes.values())
+            has_gpus = granted or "SLURM_GPUS_ON_NODE" in plan.environ
             self._steps.append(_Step(plan, others, _AS_LAUNCHER, has_gpus=has_gpus))
-        elif would_crowd(plan.concurrent_steps, plan.environ):
-            self._held_back = True
         else:
+            if would_crowd(plan.concurrent_steps, plan.environ):
+                # The script's own node is where Slurm turns anyway, so a step there moves nothing.
+                others = [name for name in others if name == plan.environ["SLURMD_NODENAME"]]
+                self._held_back = True
             for option, names in _by_devices(plan, others, grant).items():
                 kind = option if release >= _SHARES_DEVICES else _NO_DEVICES
                 self._steps.append(_Step(plan, names, kind, has_gpus=option != _NO_DEVICES))
@@ -131,6 +135,12 @@ class RemoteLoggers:
 
     def source_paths(self) -> set[str]:
         return {path for step in self._steps for path in step.source_paths()}
+
+    def have_ended(self) -> bool:
+        return all(step.srun is None or step.srun.poll() is not None for step in self._steps)
+
+    def first_complaint(self) -> str | None:
+        return next((step.complaint for step in self._steps if step.complaint), None)
 
     def ask_to_finish(self) -> None:
         for step in self._steps:

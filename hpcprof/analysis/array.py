@@ -89,6 +89,7 @@ def summarize_array(
         regions=add_regions(region for digest in digests for region in digest.regions),
         lines=add_lines(line for digest in digests for line in digest.lines),
         requested_cpus=digests[0].request.cpus,
+        started_at=min(filter(None, (digest.job.started_at for digest in digests)), default=None),
     )
     return _with_verdict(replace(summary, notes=(*notes, *_notes(summary))), limits)
 

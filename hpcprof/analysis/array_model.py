@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from hpcprof.analysis.code_model import Line, Region
-from hpcprof.analysis.model import Finding, Recommendation
+from hpcprof.analysis.model import Accounting, Finding, Recommendation
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,8 @@ class ArraySummary:
     requested_cpus: int | None = None  # of one task
     lead: Finding | None = None  # the finding that the verdict states
     healthy: bool = False  # the verdict says so
+    started_at: float | None = None  # its first task's, in Unix time
+    accounting: Accounting | None = None  # where the figures are Slurm's alone
 
     @property
     def state(self) -> str:

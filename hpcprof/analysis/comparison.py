@@ -78,11 +78,11 @@ class Comparison:
 
 def compare(before: Summary, after: Summary) -> Comparison:
     # A run that was cut short looks fast and cheap.
-    judged = all(s.run.job.state in ("COMPLETED", None) for s in (before, after))
+    judged = not any(map(_cut_short, (before, after)))
     change = partial(_change, judged=judged)
     old, new = _warnings(before), _warnings(after)
     diagnosed = bool(before.timeline and after.timeline)
-    finished = diagnosed and after.run.job.state == "COMPLETED"
+    finished = diagnosed and not _cut_short(after)
     resolved = tuple(old[name] for name in old if name not in new and finished)
     arisen = tuple(new[name] for name in new if name not in old and diagnosed)
     elapsed = change(elapsed_seconds(before.run), elapsed_seconds(after.run))
@@ -200,11 +200,18 @@ def _outcome(before: Summary, after: Summary, elapsed: Change, core_hours: Chang
     return f"The second run {speed} ({times}) and costs {cost}{sizes}."
 
 
+def _cut_short(summary: Summary) -> str | None:
+    job = summary.run.job
+    if job.window:
+        return "only a window"
+    return None if job.state == "COMPLETED" else job.state
+
+
 def _unfinished(before: Summary, after: Summary) -> str:
     states = [
-        f"the {which} run is {summary.run.job.state}"
+        f"the {which} run is {how}"
         for which, summary in (("first", before), ("second", after))
-        if summary.run.job.state not in ("COMPLETED", None)
+        if (how := _cut_short(summary))
     ]
     return f"Their times cannot be compared as like with like: {' and '.join(states)}."
 
@@ -230,7 +237,12 @@ def _largest_change(line: LineChange) -> str:
 
 
 def _notes(before: Summary, after: Summary) -> Iterator[str]:
-    if bool(before.code.lines) != bool(after.code.lines):
+    if bool(before.accounting) != bool(after.accounting):
+        yield (
+            f"The {'first' if before.accounting else 'second'} run was not recorded. Its figures "
+            "are Slurm's, which counts whole seconds and measures memory in its own way."
+        )
+    elif bool(before.code.lines) != bool(after.code.lines):
         yield f"The {'second' if before.code.lines else 'first'} run has no line data to compare."
     elif before.code.traced != after.code.traced:
         yield (

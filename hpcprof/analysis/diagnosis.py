@@ -102,7 +102,8 @@ def in_words(case: Case, ranked: Ranked, smaller_request: str | None) -> Finding
     nodes = _wasted_nodes(case, explanation) if explanation.id != "unused-nodes" else []
     if 0 < len(nodes) <= len(case.account.nodes) / 2:
         evidence = sentences(evidence, f"The loss is greatest on {listed(nodes)}.")
-    offers = (smaller_request or request) if explanation.kind == "idle" else None
+    may_size = explanation.kind == "idle" and not case.run.job.window
+    offers = (smaller_request or request) if may_size else None
     return Finding(
         explanation.id,
         ranked.severity,

@@ -43,11 +43,17 @@ def _collecting_seldom() -> Iterator[None]:
 
 
 @_collecting_seldom()
-def load_subject(target: Target, most_processes: int = 1, *, ask_slurm: bool = True) -> Subject:
+def load_subject(
+    target: Target,
+    most_processes: int = 1,
+    *,
+    ask_slurm: bool = True,
+    accounts: Accounts | None = None,
+) -> Subject:
     """More than one process means a fork, which is safe only in hpcprof's own program."""
     config = load_config()
     thresholds, remedies = config.thresholds, Remedies(config.remedies)
-    read = partial(read_run, accounts=Accounts() if ask_slurm else None)
+    read = partial(read_run, accounts=(accounts or Accounts()) if ask_slurm else None)
     if isinstance(target, RunFolder):
         return summarize(read(target.path), thresholds, remedies)
     if isinstance(target, ArrayFolders):

@@ -84,7 +84,7 @@ class MemoryUsage:
 class NodeUsage:
     name: str
     observed: bool
-    allocated_cpus: int
+    allocated_cpus: int | None
     cpu_seconds: float | None
     cpu_efficiency: float | None
     peak_memory_bytes: int | None
@@ -146,6 +146,38 @@ class Recommendation:
 
 
 @dataclass(frozen=True)
+class Step:
+    """One step of a job, as Slurm accounts for it."""
+
+    id: str
+    name: str | None
+    state: str
+    exit_code: int | None
+    started_at: float | None  # Unix time
+    elapsed_seconds: float | None
+    nodes: int | None
+    tasks: int | None
+    cpus: int | None
+    cpu_seconds: float | None
+    sampled_cpu_seconds: float | None  # the part of it that Slurm's samples met
+    cores_busy: float | None
+    peak_memory_bytes: int | None  # over all its tasks
+    largest_task_bytes: int | None
+    gpus_busy: float | None  # 2.0 for two busy GPUs
+    gpu_memory_bytes: int | None
+
+
+@dataclass(frozen=True)
+class Accounting:
+    """What only a job with no record has."""
+
+    record_command: str  # the one that records it next time
+    steps: tuple[Step, ...] = ()
+    gpu_busy: float | None = None
+    gpu_memory_bytes: int | None = None
+
+
+@dataclass(frozen=True)
 class Summary:
     run: Run
     verdict: str  # the answer in plain words
@@ -162,6 +194,7 @@ class Summary:
     healthy: bool = False  # the verdict says so
     core_time: CoreTime = field(default_factory=CoreTime)
     commands: tuple[Command, ...] = ()  # the one that left the most cores idle first
+    accounting: Accounting | None = None  # where the figures are Slurm's alone
 
     @property
     def is_mostly_python(self) -> bool:
@@ -171,7 +204,14 @@ class Summary:
         return led and (self.code.cpu_coverage or 0.0) >= 0.5
 
     @property
+    def gpu_count(self) -> int | None:
+        """The GPUs that its use is a mean over; for a job with no record, all that it had."""
+        return self.run.request.gpus if self.accounting else len(self.run.gpus_busy) or None
+
+    @property
     def gpu_busy_mean(self) -> float | None:
+        if self.accounting:
+            return self.accounting.gpu_busy
         known = self.run.gpus_busy
         return sum(known) / len(known) if known else None
 

@@ -15,6 +15,7 @@ from hpcprof.units import format_duration
 def usage_notes(run: Run, cpu: CpuUsage, limits: Thresholds) -> Iterator[str]:
     if not run.nodes:
         return
+    yield from _window(run)
     yield from _unobserved(run, cpu)
     yield from _binding(run, cpu)
     yield from _cgroup_difference(run)
@@ -25,6 +26,18 @@ def usage_notes(run: Run, cpu: CpuUsage, limits: Thresholds) -> Iterator[str]:
             f"The job was short ({format_duration(elapsed)}), so start-up weighs on its figures. "
             "Confirm them on a run of realistic size."
         )
+
+
+def _window(run: Run) -> Iterator[str]:
+    if window := run.job.window:
+        yield (
+            f"`hpcprof attach` saw only a window of {format_duration(elapsed_seconds(run))}, which "
+            f"began {format_duration(window.job_age_seconds)} into the job. Every figure, time and "
+            'share of "the job" here is of that window; the rest may differ. `hpcprof sbatch` '
+            "records a whole job."
+        )
+        if run.job.state != "RUNNING":
+            yield f"The job was {run.job.state} when the window closed."
 
 
 def _unobserved(run: Run, cpu: CpuUsage) -> Iterator[str]:

@@ -16,6 +16,7 @@ from hpcprof.analysis.model import Prediction
 from hpcprof.analysis.workers import Task, most_at_once
 from hpcprof.collect.model import Floats
 from hpcprof.groups import grouped
+from hpcprof.units import format_duration
 
 # A smaller saving is within the prediction's error.
 _LEAST_SAVING = 0.15
@@ -52,6 +53,8 @@ def best_size(case: Case) -> Prediction:
 def why_not_size_down(case: Case) -> str | None:
     """Why this run cannot show that the job needs less, as the end of a sentence."""
     state = case.run.job.state
+    if case.run.job.window:
+        return f"only a window of {format_duration(case.job_seconds)} was seen"
     if state == "RUNNING":
         return "the job is still running"
     if state != "COMPLETED" or any(node.oom_kills for node in case.run.nodes):

@@ -57,7 +57,7 @@ def verdict(
         use = Verdict(
             f"There is no verdict on its cores, because {gap}. What was seen kept {busy}."
         )
-    return use._replace(text=" ".join(filter(None, [_ending(run), use.text])))
+    return use._replace(text=" ".join(filter(None, [how_it_ended(run), use.text])))
 
 
 def _hottest(code: CodeSummary) -> str:
@@ -73,7 +73,7 @@ def _hottest(code: CodeSummary) -> str:
     return f"The slowest {what}, at {format_duration(seconds)}. {caveat}"
 
 
-def _ending(run: Run) -> str | None:
+def how_it_ended(run: Run) -> str | None:
     job = run.job
     if job.state == "FAILED":
         if job.signal:

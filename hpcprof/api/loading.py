@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from hpcprof.analysis.loading import Subject, load_subject
+from hpcprof.accounting.lookup import find_one, load_found
+from hpcprof.analysis.loading import Subject
 from hpcprof.api.frames import to_frame
-from hpcprof.collect.locate import locate
 from hpcprof.config import load_config
 from hpcprof.report.formats import render
 from hpcprof.report.subjects.jobs import document
@@ -72,8 +72,8 @@ def load(
     """Read a run, a job array or a scaling study.
 
     ``run`` is whatever ``hpcprof report`` takes: a run folder, a results folder, a job id, or a
-    .lprof or .prof file; by default, the newest run. Job ids are looked for in ``results``.
+    .lprof or .prof file; by default, the newest run. Job ids are looked for in ``results`` first.
     """
     words = [] if run is None else [os.path.expanduser(str(run))]
     folder = Path(results or load_config().recording.results).expanduser()
-    return Tables(load_subject(locate(words, folder)))
+    return Tables(load_found(find_one(words, folder)))

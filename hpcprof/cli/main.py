@@ -18,6 +18,8 @@ COMMANDS = {
     "generate": "write an sbatch script that profiles a job",
     "submit": "submit a profiled job to Slurm",
     "report": "say how a job used its cores, and what to change",
+    "attach": "record a job that is already running",
+    "list": "show your recorded runs, newest first",
     "check": "find mistakes in an sbatch script before it queues",
     "scale": "run a job at several sizes to see how it scales",
     "compare": "show what changed between two runs",

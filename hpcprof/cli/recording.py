@@ -33,7 +33,7 @@ def add_recording_options(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--trace-for",
-        type=_duration,
+        type=duration,
         metavar="DURATION",
         help="stop line tracing after this long, such as 90s or 10m",
     )
@@ -59,7 +59,7 @@ def default_results() -> Path:
     return Path(load_config().recording.results)
 
 
-def _duration(text: str) -> float:
+def duration(text: str) -> float:
     try:
         return parse_duration(text)
     except ValueError as error:
@@ -67,6 +67,6 @@ def _duration(text: str) -> float:
 
 
 def _interval(text: str) -> float:
-    if (seconds := _duration(text)) < SHORTEST_INTERVAL:
+    if (seconds := duration(text)) < SHORTEST_INTERVAL:
         raise argparse.ArgumentTypeError(f"the shortest interval is {SHORTEST_INTERVAL} seconds")
     return seconds

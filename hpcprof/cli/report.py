@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+import argparse
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from hpcprof.cli import output
 from hpcprof.cli.parser import Parser
+from hpcprof.errors import HpcprofError
 
-_MOST_PROCESSES = 4  # a login node is shared
+if TYPE_CHECKING:
+    from hpcprof.accounting.lookup import Found
+
+MOST_PROCESSES = 4  # a login node is shared
 
 
 def build_parser() -> Parser:
     parser = Parser(
         "report",
         "Say how a job used its cores, which lines left them idle, and what to request.",
-        usage="hpcprof report [RUN] [--format FORMAT] [-o FILE] [--follow] [OPTIONS]",
+        usage="hpcprof report [JOBID... | RUN] [--format FORMAT] [-o FILE] [--follow] [OPTIONS]",
         examples=[
-            "hpcprof report                        the newest job",
+            "hpcprof report 4812                   any job, recorded or not, from any folder",
+            "hpcprof report slurm-4812.out",
+            "hpcprof report                        the newest job that was recorded here",
             "hpcprof report 4812 -o report.html    one page to open",
             "hpcprof report 4812 --no-source -o report.html",
             "hpcprof report 4812 --follow          watch it run, then read its report",
@@ -30,13 +37,22 @@ def build_parser() -> Parser:
         "run",
         nargs="*",
         metavar="RUN",
-        help="a job id, a run, results or study folder, or .lprof or .prof files "
-        "(default: the newest job)",
+        help="job ids, a job's output file, a run, results or study folder, or .lprof or .prof "
+        "files (default: the newest job)",
     )
     parser.add_argument("--results", type=Path, metavar="FOLDER", help="where to look for a job")
     parser.add_argument(
+        "-M", "--clusters", "--cluster", dest="cluster", metavar="CLUSTER", help="the job's cluster"
+    )
+    parser.add_argument(
         "--follow", action="store_true", help="wait for the job, watch it run, then report"
     )
+    add_report_options(parser)
+    return parser
+
+
+def add_report_options(parser: Parser) -> None:
+    """Those that ``report_one`` reads."""
     parser.add_argument(
         "--no-source", action="store_true", help="leave out all source text, to pass the report on"
     )
@@ -44,37 +60,58 @@ def build_parser() -> Parser:
     parser.add_argument(
         "--sort", choices=("own", "cumulative"), help="show the functions, ordered by this time"
     )
-    return parser
 
 
 def main(argv: Sequence[str]) -> int:
     options = build_parser().parse_intermixed_args(argv)
     format = output.chosen_format(options)
 
-    from hpcprof.analysis.loading import load_subject
-    from hpcprof.analysis.without_source import without_source
+    from hpcprof.accounting.lookup import find
     from hpcprof.cli.recording import default_results
-    from hpcprof.collect.locate import locate, source_mode
-    from hpcprof.report.subjects.jobs import document
 
     results = options.results or default_results()
     if options.follow:
         from hpcprof.cli.follow import follow
 
         # Whatever reads data from stdout should get the data alone.
-        target = follow(options.run, results, output.screen(options) if format == "text" else None)
+        screen = output.screen(options) if format == "text" else None
+        report_one(follow(options.run, results, options.cluster, screen), options)
+        return 0
+    found, problems = find(options.run, results, options.cluster)
+    if len(found) > 1 or problems:
+        _report_several(found, problems, options)
     else:
-        target = locate(options.run, results)
-    subject = load_subject(target, _MOST_PROCESSES)
-    mode = 0o666 if options.no_source else source_mode(target)
+        report_one(found[0], options)
+    return 0
+
+
+def _report_several(
+    found: Sequence[Found], problems: Sequence[str], options: argparse.Namespace
+) -> None:
+    from hpcprof.accounting.lookup import as_row
+    from hpcprof.report.subjects.job_list import of_ids
+
+    if output.chosen_format(options) == "speedscope":
+        raise HpcprofError("speedscope shows one recorded run. Name one job.")
+    notes = [problem[0].upper() + problem[1:] for problem in problems]
+    output.write_report(of_ids([as_row(each, MOST_PROCESSES) for each in found], notes), options)
+
+
+def report_one(found: Found, options: argparse.Namespace) -> None:
+    from hpcprof.accounting.lookup import Unrecorded, load_found
+    from hpcprof.analysis.without_source import without_source
+    from hpcprof.collect.locate import source_mode
+    from hpcprof.report.subjects.jobs import document
+
+    subject = load_found(found, MOST_PROCESSES)
+    mode = 0o666 if options.no_source or isinstance(found, Unrecorded) else source_mode(found)
     subject = without_source(subject) if options.no_source else subject
-    if format == "speedscope":
+    if output.chosen_format(options) == "speedscope":
         from hpcprof.report.render.speedscope import as_speedscope
 
         output.deliver(as_speedscope(subject, options.table), options, mode)
     else:
         output.write_report(document(subject, options.sort), options, mode)
-    return 0
 
 
 def print_report(words: Sequence[str], results: Path, stream: IO[str]) -> None:
@@ -84,6 +121,6 @@ def print_report(words: Sequence[str], results: Path, stream: IO[str]) -> None:
     from hpcprof.report.formats import render
     from hpcprof.report.subjects.jobs import document
 
-    subject = load_subject(locate(words, results), _MOST_PROCESSES)
+    subject = load_subject(locate(words, results), MOST_PROCESSES)
     stream.writelines(render(document(subject), "text", stream=stream))
     stream.flush()

@@ -32,7 +32,7 @@ def with_ending(job: Job, end: End, first_node: NodeState, nodes: Sequence[Node]
 
 
 def find_account(job: Job, end: End, first_node: NodeState, accounts: Accounts) -> Account | None:
-    if not (job.batch and job.slurm_job_id and job.started_at):
+    if job.window or not (job.batch and job.slurm_job_id and job.started_at):
         return None
     if not end and _is_alive_here(first_node.logger):
         return None

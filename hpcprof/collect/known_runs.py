@@ -17,12 +17,12 @@ from hpcprof.units import MIB
 
 
 def known_runs(also: Iterable[Path] = ()) -> list[Path]:
-    """The run folders, newest first. ``also`` names more results folders to look in."""
-    return list(known_jobs(also))
+    """The folders of whole runs, newest first. ``also`` names more results folders to look in."""
+    return [folder for folder, job in known_jobs(also).items() if not job.window]
 
 
 def known_jobs(also: Iterable[Path] = ()) -> dict[Path, JobRow]:
-    """The same folders, each with what its manifest says of the job."""
+    """Those and the windows that `attach` recorded, each with what its manifest says."""
     runs = [run for results in results_folders(also) for run in _own_runs(results)]
     runs.sort(key=lambda run: (run[1].started_at or 0.0, run[0]), reverse=True)
     return dict(runs)
@@ -30,7 +30,7 @@ def known_jobs(also: Iterable[Path] = ()) -> dict[Path, JobRow]:
 
 def results_folders(also: Iterable[Path] = ()) -> list[Path]:
     """``also``, the default folder here, and those that the user's jobs have written to."""
-    named = (*also, DEFAULT_RESULTS, *known_folders.remembered())
+    named = (*map(str, also), DEFAULT_RESULTS, *known_folders.remembered())
     return list(dict.fromkeys(Path(os.path.realpath(f)) for f in named if os.path.isdir(f)))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,12 +66,12 @@ def locate(words: Sequence[str], results: Path) -> Target:
         return target
     if _JOB_FOLDER.fullmatch(path.name):
         folder = results if path.parent == Path() else path.parent
-        if target := _by_job_id(path.name, folder):
+        if target := by_job_id(path.name, folder):
             return target
         if not path.is_dir():
             raise NothingRecorded(
-                f"{folder} has no record of job {path.name}. It may still be queued; otherwise run "
-                "this in the folder that you submitted from, or give --results."
+                f"{folder} has no record of job {path.name}. If it ran, give --results the "
+                "folder that it was recorded in."
             )
     if path.is_dir():
         inner = path / results.name
@@ -82,12 +82,13 @@ def locate(words: Sequence[str], results: Path) -> Target:
 
 
 def find_runs(folder: Path, on_error: Callable[[OSError], None] | None = None) -> Iterator[Path]:
-    """Every run folder at or below ``folder``. Links to folders are not followed."""
+    """Every whole run at or below ``folder``. Links to folders are not followed."""
     for parent, subfolders, files in os.walk(folder, onerror=on_error):
         subfolders.sort()
         if layout.MANIFEST in files and _looks_like_run(Path(parent)):
             subfolders.clear()
-            yield Path(parent)
+            if layout.WINDOW not in os.path.basename(parent):
+                yield Path(parent)
 
 
 def source_mode(target: Target) -> int:
@@ -95,11 +96,22 @@ def source_mode(target: Target) -> int:
     if isinstance(target, ProfileFiles):
         return 0o666
     mode = 0o666
-    for folder in target.paths if isinstance(target, ArrayFolders) else find_runs(target.path):
+    for folder in _folders_of(target):
         with contextlib.suppress(OSError):
             readers = (folder / layout.SOURCES).stat().st_mode & 0o044
             mode &= 0o600 | readers | readers >> 1
     return mode
+
+
+def job_of(target: RunFolder | ArrayFolders) -> JobRow:
+    """What the manifest says of the job, or of an array's first task."""
+    return _job_in(RunFolder(target.paths[0]) if isinstance(target, ArrayFolders) else target)
+
+
+def _folders_of(target: RunFolder | ArrayFolders | StudyFolder) -> Iterable[Path]:
+    if isinstance(target, ArrayFolders):
+        return target.paths
+    return [target.path] if isinstance(target, RunFolder) else find_runs(target.path)
 
 
 def _looks_like_run(folder: Path) -> bool:
@@ -131,11 +143,11 @@ def _newest(results: Path) -> Target:
     if not recorded:
         raise NothingRecorded(
             f"there is no recorded job in {results}. Profile one with `hpcprof run` or "
-            "`hpcprof submit`, or name its folder. A queued job has no record until it starts."
+            "`hpcprof submit`, or name a job id or a folder. `hpcprof list` shows your runs."
         )
     newest = max(recorded, key=_started_at)
     match = _JOB_FOLDER.fullmatch(newest.path.name)
-    return (match and match["task"] and _by_job_id(match["job"], results)) or newest
+    return (match and match["task"] and by_job_id(match["job"], results)) or newest
 
 
 def _started_at(target: RunFolder | StudyFolder) -> float:
@@ -150,12 +162,17 @@ def _job_in(target: RunFolder | StudyFolder) -> JobRow:
         return JobRow()
 
 
-def _by_job_id(job_id: str, results: Path) -> RunFolder | ArrayFolders | None:
+def by_job_id(
+    job_id: str, results: Path, *, by_plain_id: bool = True
+) -> RunFolder | ArrayFolders | None:
+    """``by_plain_id`` also reads every manifest, where no folder's name has the id."""
+    paths = list(results.iterdir()) if results.is_dir() else []
     matches = [
-        (match, target.path)
-        for target in _recorded_in(results)
-        if (match := _JOB_FOLDER.fullmatch(target.path.name))
+        (match, path)
+        for path in paths
+        if (match := _JOB_FOLDER.fullmatch(path.name))
         and job_id in (match["job"], match["id"], match[0])
+        and _folder_target(path)
     ]
     matches.sort(key=lambda pair: [int(pair[0][n] or 0) for n in ("task", "attempt", "run")])
     last_of_each = {match["id"]: path for match, path in matches}
@@ -164,5 +181,8 @@ def _by_job_id(job_id: str, results: Path) -> RunFolder | ArrayFolders | None:
     if matches:
         return RunFolder(matches[-1][1])
     # An array task has a plain id too, which %j and SLURM_JOB_ID give.
-    tasks = [t for t in _recorded_in(results) if _job_in(t).slurm_job_id == job_id]
-    return RunFolder(max(tasks, key=_started_at).path) if tasks else None
+    tasks = _recorded_in(results) if by_plain_id else []
+    tasks = [t for t in tasks if _job_in(t).slurm_job_id == job_id and not _job_in(t).window]
+    windows = [_folder_target(p) for p in paths if p.name.startswith(job_id + layout.WINDOW)]
+    found = tasks or [window for window in windows if window]
+    return RunFolder(max(found, key=_started_at).path) if found else None

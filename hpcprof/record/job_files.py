@@ -7,6 +7,12 @@ from collections.abc import Sequence
 from hpcprof.record.row import Row
 
 
+class WindowRow(Row):
+    """The part of a running job that `hpcprof attach` watched. It began at ``started_at``."""
+
+    job_age_seconds: float  # how long the job had run by then
+
+
 class JobRow(Row):
     id: str | None = None
     name: str | None = None
@@ -26,6 +32,7 @@ class JobRow(Row):
     array_task_count: int | None = None
     attempt: int = 1
     components: int | None = None  # of a heterogeneous job
+    window: WindowRow | None = None
 
 
 class RequestRow(Row):

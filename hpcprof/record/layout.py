@@ -27,12 +27,18 @@ NATIVE = "native.json"
 RUN_NAME = (
     r"(?P<id>(?P<job>\d+)(?:_(?P<task>\d+))?)(?:\.attempt(?P<attempt>\d+))?(?:\.run(?P<run>\d+))?"
 )
+# Between the job's id and a number, in the name of what `hpcprof attach` recorded.
+WINDOW = ".window"
 
 
 def run_name(job_id: str, attempt: int = 1, repeat: int = 1) -> str:
     """A run folder's name. An array task's ``job_id`` is ``<array>_<task>``."""
     name = job_id if attempt == 1 else f"{job_id}.attempt{attempt}"
     return name if repeat == 1 else f"{name}.run{repeat}"
+
+
+def window_name(job_id: str, repeat: int) -> str:
+    return f"{job_id}{WINDOW}{repeat}"
 
 
 def trial_name(cpus: int, repeat: int, tasks: int | None, nodes: int | None) -> str:

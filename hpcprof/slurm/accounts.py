@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from hpcprof.errors import HpcprofError
@@ -62,8 +63,14 @@ class Accounts:
                 break
         return found
 
+    def ask_at_once(self, job_ids: Sequence[str]) -> None:
+        """One call to the database for many jobs, in place of one for each."""
+        if ids := [job_id for job_id in dict.fromkeys(job_ids) if job_id.isdecimal()]:
+            answer = self._ask("sacct", ",".join(ids))
+            self._answers.update({("sacct", job_id): answer for job_id in ids})
+
     def _ask(self, command: str, job_id: str) -> list[Account]:
-        if not job_id.isdecimal() or command in self._silent:
+        if not job_id.replace(",", "").isdecimal() or command in self._silent:
             return []
         if (command, job_id) not in self._answers:
             self._answers[command, job_id] = []

@@ -26,7 +26,7 @@ class Thread:
         self._file = procfs.KeptFile(f"/proc/{process.pid}/task/{tid}/schedstat")
         self._read_at = started
         self._counts: bytes | None = None
-        self._cpu = self._queued = 0.0
+        self._cpu, self._queued = process.earlier.of_thread(tid) if process.earlier else (0.0, 0.0)
         self._unplaced = 0.0  # sleep that has not yet been put down to a wait
         self._seen: list[Wait | None] = []  # by the looks since the last reading
         self._last: Wait | None = None
@@ -130,7 +130,7 @@ class Watched:
         self._origin = origin
         self._listed = 0
         self._cpu = -1.0
-        self._reaped = 0.0
+        self._reaped = process.stat.reaped_cpu_seconds if process.earlier else 0.0
 
     def read(self, now: float, pipes: Pipes) -> None:
         process, stat = self.process, self.process.stat

@@ -51,7 +51,11 @@ def document(array: ArraySummary) -> Document:
     return Document(
         title=f"Array {array.array_job_id}",
         name=array.name,
-        facts=[_counts(array), *common.efficiency_facts(array.efficiency, array.idle_core_seconds)],
+        facts=[
+            _counts(array),
+            *common.efficiency_facts(array.efficiency, array.idle_core_seconds),
+            *[Span("Not recorded", "faint")] * bool(array.accounting),
+        ],
         verdict=array.verdict,
         lead=common.lead_card(cards, array.lead),
         healthy=array.healthy,
@@ -234,6 +238,7 @@ def _data(array: ArraySummary) -> dict[str, Any]:
             "exit_code": array.largest("exit_code"),
             "elapsed_seconds": array.largest("elapsed_seconds"),
             "nodes": None,
+            **common.recording_data(array.accounting),
         },
         "array": pick(
             array,

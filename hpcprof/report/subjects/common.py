@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from hpcprof.analysis.code_model import Region
-from hpcprof.analysis.model import Finding, Recommendation
+from hpcprof.analysis.model import Accounting, Finding, Recommendation
 from hpcprof.report.cells import Span, Tone, number, ratio, tenths
 from hpcprof.report.document import Card, Figure, Section
 from hpcprof.report.tables import Column, Table, pick
@@ -83,6 +83,10 @@ def regions(found: Sequence[Region], aside: str = "") -> Section:
     longest = set(sorted(found, key=lambda region: -region.seconds)[:MOST_REGIONS])
     usual = [region for region in found if region in longest]
     return Section("Regions", [Table("regions", found, columns, usual=usual, most=300)], aside)
+
+
+def recording_data(accounting: Accounting | None) -> dict[str, Any]:
+    return {"recorded": not accounting, "record_command": accounting and accounting.record_command}
 
 
 def recommendation_data(advice: Recommendation) -> dict[str, Any]:

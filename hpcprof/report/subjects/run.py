@@ -18,6 +18,7 @@ from hpcprof.report.subjects import (
     run_core_time,
     run_native,
     run_processes,
+    run_steps,
     run_usage,
     run_waits,
 )
@@ -49,6 +50,7 @@ def document(summary: Summary, sort: str | None = None) -> Document:
         sections=[
             run_usage.totals(summary),
             *common.finding_sections(cards, summary.lead, findings),
+            run_steps.section(summary),
             run_commands.section(summary),
             *run_usage.over_time(summary),
             run_core_time.section(summary),
@@ -80,7 +82,10 @@ def _facts(summary: Summary) -> Iterator[str | Span]:
     words = job.state or "Ran"
     if job.state == "FAILED" and (job.signal or job.exit_code):
         words += f" (signal {job.signal})" if job.signal else f" (exit {job.exit_code})"
-    if job.elapsed_seconds is not None:
+    if job.window:
+        age, seen = map(format_duration, (job.window.job_age_seconds, job.elapsed_seconds))
+        words = f"Window of {seen}, {age} into the job,"
+    elif job.elapsed_seconds is not None:
         link = {"COMPLETED": "in", "RUNNING": "for"}.get(job.state or "RUNNING", "after")
         words += f" {link} {format_duration(job.elapsed_seconds)}"
     if cpu.allocated is not None:
@@ -88,10 +93,14 @@ def _facts(summary: Summary) -> Iterator[str | Span]:
     if len(summary.nodes) > 1:
         words += f" of {len(summary.nodes)} nodes"
     yield Span(words, "critical" if state(job.state or "").tone == "critical" else "strong")
+    if summary.accounting and not summary.nodes:  # it never started
+        return
     efficiency, *idle = common.efficiency_facts(cpu.efficiency, cpu.idle_core_seconds)
     yield from (efficiency, *run_usage.useful_if_less(summary), *idle)
     if summary.memory.peak_bytes is not None and not summary.memory.requested_bytes:
         yield f"Peak memory {format_bytes(summary.memory.peak_bytes)}"
+    if summary.accounting:
+        yield Span("Not recorded", "faint")
 
 
 def _predictions(summary: Summary) -> Section:
@@ -139,6 +148,8 @@ def _data(summary: Summary) -> dict[str, Any]:
             **pick(run.job, "array_job_id array_task_id attempt"),
             **pick(run.request, "tasks cpus_per_task time_limit_seconds"),
             "folder": run.path and str(run.path),
+            **common.recording_data(summary.accounting),
+            "window_start_seconds": run.job.window and run.job.window.job_age_seconds,
         },
         "cpu": pick(
             summary.cpu,
@@ -146,6 +157,7 @@ def _data(summary: Summary) -> dict[str, Any]:
             "system_seconds idle_core_seconds core_hours beyond_allocation useful_efficiency",
         ),
         "memory": pick(summary.memory, "peak_bytes requested_bytes efficiency"),
+        "gpu": pick(summary, "count=gpu_count busy=gpu_busy_mean"),
         "profile": pick(
             summary,
             "run.profiler run.interval_seconds code.traced code.distorted code.cpu_coverage "

@@ -18,7 +18,13 @@ from hpcprof.report.subjects import common, run_commands, run_core_time
 from hpcprof.report.subjects.run_code import MOST_LINES, is_short
 from hpcprof.report.tables import Column, Records, Table
 from hpcprof.text import plural
-from hpcprof.units import format_bytes, format_core_time, format_duration, format_percent
+from hpcprof.units import (
+    format_bytes,
+    format_core_hours,
+    format_core_time,
+    format_duration,
+    format_percent,
+)
 
 Item = TypeVar("Item")
 
@@ -43,6 +49,9 @@ def _figures(summary: Summary) -> Iterator[Figure]:
     yield from common.efficiency_figures(
         cpu.efficiency, _mean(summary), cpu.idle_core_seconds, used
     )
+    if summary.accounting and cpu.seconds is not None:
+        detail = f"of {format_core_hours(cpu.core_hours)} allocated"
+        yield Figure("CPU time", format_core_time(cpu.seconds), detail, cpu.efficiency)
     if any(useful_if_less(summary)):
         useful, detail = cpu.useful_efficiency, "without spinning and overhead"
         yield Figure("Useful efficiency", format_percent(useful), detail, useful, said_above=True)
@@ -50,11 +59,15 @@ def _figures(summary: Summary) -> Iterator[Figure]:
     held = common.against_request("Peak memory", peak, requested, format_bytes, "memory")
     yield held._replace(said_above=peak is not None and not requested)
     elapsed, limit = run.job.elapsed_seconds, run.request.time_limit_seconds
+    if run.job.window:
+        elapsed = run.job.window.job_age_seconds + (elapsed or 0.0)
     time = common.against_request("Time", elapsed, limit, format_duration, "wall")
     yield time._replace(said_above=not limit)
     if (busy := summary.gpu_busy_mean) is not None:
-        count = plural(len(run.gpus_busy), "GPU")
+        count = plural(summary.gpu_count or 0, "GPU")
         yield Figure("GPU busy", format_percent(busy), f"on {count}", busy, "gpu")
+    if summary.accounting and (held_on_gpus := summary.accounting.gpu_memory_bytes) is not None:
+        yield Figure("GPU memory", format_bytes(held_on_gpus), "at its peak")
 
 
 def useful_if_less(summary: Summary) -> Iterator[Span]:
@@ -177,7 +190,7 @@ def nodes(summary: Summary) -> Section:
     fields = "name observed allocated_cpus cpu_seconds cpu_efficiency peak_memory_bytes"
     usual, ranked = _notable_nodes(summary, 6), _idlest_first(summary)
     table = Table("nodes", summary.nodes, columns, fields, usual, ranked)
-    shown: Shown = "always" if len(summary.nodes) > 1 else "if named"
+    shown: Shown = "always" if len(summary.nodes) > 1 and not summary.accounting else "if named"
     return Section("Nodes", [table], "from idlest to busiest", shown)
 
 

@@ -1,0 +1,154 @@
+"""What a job needs, as far as totals can show it.
+
+Totals hide brief peaks of memory and of parallel work, so this advises less than a record would,
+and with more room.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import accumulate
+
+from hpcprof.accounting.figures import Figures
+from hpcprof.analysis.model import Recommendation, Step
+from hpcprof.analysis.sizing import CurrentRequest, Need
+from hpcprof.analysis.thresholds import Thresholds
+from hpcprof.analysis.wording import sentences
+from hpcprof.collect.model import Request
+from hpcprof.slurm.values import format_memory
+
+# Slurm samples every 30 s by default, so a job this long has been seen ten times.
+_WELL_SAMPLED_SECONDS = 300
+_MEMORY_HEADROOM = 1.5
+# The file cache grows to fill a job's limit, so a peak this near it says little.
+_FULL = 0.9
+# One busy core on average may be all of them for a moment. One CPU at most doubles the time.
+_TIME_HEADROOM = 2.5
+
+
+def cautious(limits: Thresholds) -> Thresholds:
+    return replace(
+        limits,
+        memory_headroom=max(limits.memory_headroom, _MEMORY_HEADROOM),
+        time_headroom=max(limits.time_headroom, _TIME_HEADROOM),
+    )
+
+
+def made_safe(advice: Recommendation, need: Need) -> Recommendation:
+    """A job's memory may come with its CPUs, so fewer of those need a --mem beside them."""
+    if advice.cpus_per_task and not advice.mem and need.current.memory_bytes:
+        mem = format_memory(need.current.memory_bytes)
+        advice = replace(advice, mem=mem, directives=(*advice.directives, f"#SBATCH --mem={mem}"))
+    explanation = sentences(
+        advice.explanation or "",
+        "It leaves room for what Slurm's totals can hide." * bool(advice.directives),
+        "--mem takes the place of any --mem-per-cpu." * bool(advice.mem),
+    )
+    return replace(advice, explanation=explanation or None)
+
+
+def is_serial(job: Figures) -> bool:
+    is_as_asked = job.requested_cpus == 1 and has_added_threads(job)
+    return "serial" in job.patterns and not is_as_asked and not is_seen_in_part(job)
+
+
+def has_added_threads(job: Figures) -> bool:
+    return (job.requested_cpus or job.cpus) < job.cpus <= 2 * (job.requested_cpus or 0)
+
+
+def fills_its_memory(job: Figures) -> bool:
+    is_full = (job.peak_memory_bytes or 0) > _FULL * (job.requested_memory_bytes or math.inf)
+    return is_full and not ran_out_of_memory(job)
+
+
+def is_seen_in_part(job: Figures) -> bool:
+    return "first-node-only" in job.flags
+
+
+def is_well_sampled(job: Figures) -> bool:
+    """A short job was, if the samples met most of its work."""
+    sampled = sum(step.sampled_cpu_seconds or 0.0 for step in job.work_steps)
+    met_the_work = sampled > 0 and sampled >= (job.cpu_seconds or math.inf) / 2
+    return met_the_work or job.elapsed_seconds >= _WELL_SAMPLED_SECONDS
+
+
+def need_of(job: Figures) -> Need:
+    doubt = _doubt(job)
+    shrinks = not doubt and is_serial(job) and job.nodes == 1 and not _has_several_tasks(job)
+    per_node = job.requested_memory_bytes and job.requested_memory_bytes // job.nodes
+    peak = _fullest_node_bytes(job)
+    current = CurrentRequest(
+        # Accounting does not say whether the CPUs came from -n or -c, or the memory with them.
+        request=Request(
+            cpus=job.requested_cpus,
+            cpus_per_task=job.cpus,
+            time_limit_seconds=job.time_limit_seconds,
+        ),
+        batch=True,
+        allocated=job.cpus,
+        cpus_per_task=job.cpus,
+        tasks=1,
+        layout=("--ntasks=1",) * shrinks,
+        memory_bytes=per_node,
+        node_cpus=job.cpus // job.nodes,
+    )
+    return Need(
+        current=current,
+        elapsed=job.elapsed_seconds,
+        cpus_per_task=1 if shrinks else job.cpus,
+        predictions=(),
+        memory_bytes=peak,
+        agent_memory_bytes=0,
+        out_of_memory=ran_out_of_memory(job),
+        timed_out=job.state == "TIMEOUT" and "zero-cpu" not in job.patterns,
+        doubt=doubt,
+        fix_first=None,
+    )
+
+
+def ran_out_of_memory(job: Figures) -> bool:
+    return "OUT_OF_MEMORY" in (job.state, *(step.state for step in job.work_steps))
+
+
+def _doubt(job: Figures) -> str | None:
+    if job.is_running:
+        return "the job is still running"
+    if job.state != "COMPLETED" or ran_out_of_memory(job):
+        return "the job did not run to its end, and the rest of it may need more"
+    if job.is_too_short:
+        return "the job was over too soon to measure"
+    return None
+
+
+def _has_several_tasks(job: Figures) -> bool:
+    steps = [step for step in job.work_steps if not step.id.endswith(".batch")]
+    return _most_at_once(steps, lambda step: step.tasks or 1) > 1
+
+
+def _fullest_node_bytes(job: Figures) -> int | None:
+    """The most that one node can have held. Steps that ran side by side may have peaked at once."""
+    steps = job.work_steps
+    is_unsure = "first-node-memory" in job.flags or fills_its_memory(job) or job.cpus % job.nodes
+    if is_unsure or not is_well_sampled(job) or not job.peak_memory_bytes:
+        return None
+    most = _most_at_once(steps, _on_one_node)
+    # A bound that is over the request, in a job that completed, is no reason to ask for more.
+    return most if 0 < most * job.nodes < _FULL * (job.requested_memory_bytes or 0) else None
+
+
+def _on_one_node(step: Step) -> int:
+    tasks = math.ceil((step.tasks or 1) / (step.nodes or 1))
+    whole = step.peak_memory_bytes or 0
+    return min(whole, (step.largest_task_bytes or whole) * tasks)
+
+
+def _most_at_once(steps: Sequence[Step], amount: Callable[[Step], int]) -> int:
+    changes = []
+    for step in steps:
+        start = step.started_at or 0.0
+        # Times are whole seconds, and a step that starts as another ends comes after it.
+        end = start + max(step.elapsed_seconds or 0.0, 0.5)
+        changes += [(start, amount(step)), (end, -amount(step))]
+    return max(accumulate(change for _, change in sorted(changes)), default=0)
