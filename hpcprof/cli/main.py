@@ -19,6 +19,8 @@ COMMANDS = {
     "submit": "submit a profiled job to Slurm",
     "sbatch": "sbatch itself, with the job recorded",
     "report": "say how a job used its cores, and what to change",
+    "attach": "record a job that is already running",
+    "list": "show your recorded runs, newest first",
     "check": "find mistakes in an sbatch script before it queues",
     "scale": "run a job at several sizes to see how it scales",
     "compare": "show what changed between two runs",
