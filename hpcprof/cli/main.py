@@ -21,6 +21,7 @@ COMMANDS = {
     "report": "say how a job used its cores, and what to change",
     "attach": "record a job that is already running",
     "list": "show your recorded runs, newest first",
+    "tune": "correct a script's request from its past runs",
     "check": "find mistakes in an sbatch script before it queues",
     "scale": "run a job at several sizes to see how it scales",
     "compare": "show what changed between two runs",

@@ -32,6 +32,7 @@ class JobRow(Row):
     array_task_count: int | None = None
     attempt: int = 1
     components: int | None = None  # of a heterogeneous job
+    script: str | None = None  # the batch script's file, where hpcprof submitted it
     window: WindowRow | None = None
 
 

@@ -39,7 +39,7 @@ _SETS_PYTHONPATH = re.compile(r"(?<![\w$])PYTHONPATH=|\b(setenv|unset|unsetenv)\
 _PRINTS = re.compile(r"(echo|printf)\s[^;&|]*$")
 _SIZES_TASKS = re.compile(r"\bsrun\b.*\s(-c|--cpus-per-task)|\bPE=")
 _TESTS_CPUS_PER_TASK = re.compile(r"""(-[nzv] "?\$?\{?|\$\?)SLURM_CPUS_PER_TASK""")
-_TASK_OPTIONS = (
+TASK_OPTIONS = (
     "ntasks",
     "nodes",
     "ntasks-per-node",
@@ -90,13 +90,18 @@ def passes_environment(export: str | None) -> bool:
     return "ALL" in (export or "ALL").upper().split(",")
 
 
-def body_problems(script: Script, request: Options) -> Iterator[Problem]:
+def _body(script: Script) -> dict[int, str]:
     lines = enumerate(map(without_comments, script.lines), start=1)
-    body = {number: line.strip() for number, line in lines if number > script.header_length}
-    # Printed or quoted text gets no warning, though an srun in it still counts as a launcher.
+    return {number: line.strip() for number, line in lines if number > script.header_length}
+
+
+def command_lines(script: Script) -> dict[int, str]:
     quoted = quoted_lines(script.lines)
-    commands = {n: line for n, line in body.items() if n not in quoted and not _PRINTS.match(line)}
-    text = "\n".join(body.values())
+    return {n: s for n, s in _body(script).items() if n not in quoted and not _PRINTS.match(s)}
+
+
+def body_problems(script: Script, request: Options) -> Iterator[Problem]:
+    commands, text = command_lines(script), "\n".join(_body(script).values())
     yield from _no_launcher(script, request, text)
     if len(script.components) == 1:
         yield from _thread_counts(request, commands, text)
@@ -112,7 +117,7 @@ def _no_launcher(script: Script, request: Options, text: str) -> Iterator[Proble
         return
     if request.get("nodes") == "1" and _asks_for_threads(tasks, text):
         return
-    given = [name for name in _TASK_OPTIONS if name in request]
+    given = [name for name in TASK_OPTIONS if name in request]
     name = (
         "nodes"
         if nodes > 1 and "nodes" in given

@@ -57,7 +57,7 @@ def job_problems(script: Script, flags: Options) -> list[Problem]:
     request = script.request(os.environ, flags)
     return [
         *_ignored_lines(script),
-        *_overruled(script, flags),
+        *overruled(script, flags),
         *_unexpanded_values(script, request),
         *_interpreter(script),
         *body_problems(script, request),
@@ -103,7 +103,7 @@ def _ignored(script: Script, number: int, line: str) -> Problem | None:
     return None
 
 
-def _overruled(script: Script, flags: Options) -> Iterator[Problem]:
+def overruled(script: Script, flags: Options) -> Iterator[Problem]:
     from_environment = options_from_environment(os.environ)
     for name, directive in script.components[0].items():
         if name in flags:
