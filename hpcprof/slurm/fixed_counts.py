@@ -10,14 +10,14 @@ from hpcprof.slurm.directives import Script
 from hpcprof.slurm.problem import Problem
 
 _NUMBER = r"""["']?(?P<number>\d{1,9})(?![\w.:/%-])["']?"""
-_COUNTING = r"threads?\w*|cores|cpus?|procs?|processes|workers|jobs|parallel|ntomp|nt|cpus-per-task"
+_COUNTING = r"threads?\w*|cores|cpus?|procs?|processes|workers|jobs|parallel|ntomp|cpus-per-task"
 # An option, a variable or an argument whose name says that it counts workers.
 _NAMED = re.compile(
     rf"""(?ix)(?<![\w.$-])(?P<setting>
-        -j\ * | -@\ * | Pool\( | PoolExecutor\(
+        -j\ * | -@\ * | -nt\ + | Pool\( | PoolExecutor\(
       | --?[\w-]*?(?:{_COUNTING})(?<!-per-core)(?:=|\ +)
       | (?:setenv\ +)[\w]*threads\ +
-      | [\w.]*(?:{_COUNTING})\w*(?:\ ?=\ ?|\()
+      | [\w.]*(?:{_COUNTING})(?:_\w+)?(?:\ ?=\ ?|\()
     ){_NUMBER}"""
 )
 # These mean other things too, so they count only where they repeat the request.
