@@ -8,8 +8,8 @@ from dataclasses import replace
 from hpcprof.analysis.model import Recommendation
 from hpcprof.analysis.sizing import CurrentRequest, Need, recommend
 from hpcprof.analysis.thresholds import Thresholds
-from hpcprof.slurm.body_checks import TASK_OPTIONS, most_tasks
 from hpcprof.slurm.options import MEMORY_OPTIONS, Options, count
+from hpcprof.slurm.tasks import TASK_OPTIONS, most_tasks
 from hpcprof.slurm.values import parse_memory, parse_time_limit
 
 

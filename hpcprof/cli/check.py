@@ -26,7 +26,7 @@ def build_parser() -> Parser:
     parser.add_argument(
         "--offline",
         action="store_true",
-        help="do not ask this cluster whether it would accept the request",
+        help="for another cluster's script: ask this one nothing, and only warn of what may differ",
     )
     return parser
 

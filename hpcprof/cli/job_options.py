@@ -24,7 +24,6 @@ _SBATCH_HELP = """\
 Any option of sbatch, as sbatch spells it: -c 8, --mem=16G, -t 2:00:00, -p NAME,
 -N, -n, --array, --gres, ... They beat the spec, the script and the config.
 Options end at the first other word, or at --."""
-_MISSPELLING_CUTOFF = 0.87  # a word this similar to a known option is a misspelling of it
 _NOT_FOR_A_JOB = {
     "help": "Write --help in full.",
     "test-only": "`hpcprof check` tests a script without submitting it.",
@@ -164,7 +163,7 @@ def _value_of_unknown(word: str, words: deque[str], parser: Parser) -> str | Non
         raise HpcprofError(f"there is no option --{name}. Write `{name}:` in a --spec file.")
     known = [*parser._option_string_actions, *(f"--{known}" for known in sbatch.TAKES_VALUE)]
     fix = did_you_mean(name, {option.lstrip("-"): option for option in known})
-    misspelt = difflib.get_close_matches(f"--{name}", known, cutoff=_MISSPELLING_CUTOFF)
+    misspelt = difflib.get_close_matches(f"--{name}", known, cutoff=sbatch.MISSPELLING_CUTOFF)
     if equals and name and not misspelt:
         tell(f"--{name} is unknown to hpcprof, and is passed on to sbatch. {fix}".strip())
         return value

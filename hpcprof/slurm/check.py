@@ -3,23 +3,33 @@
 from __future__ import annotations
 
 import contextlib
+import difflib
 import getpass
 import os
 import re
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from hpcprof.slurm import client
 from hpcprof.slurm.body_checks import body_problems
 from hpcprof.slurm.cluster_checks import cluster_refusal
 from hpcprof.slurm.directives import VARIABLE, VARIABLE_FIX, Script, parse_script
-from hpcprof.slurm.options import Options, options_from_environment
+from hpcprof.slurm.options import (
+    MEMORY_OPTIONS,
+    MISSPELLING_CUTOFF,
+    TAKES_VALUE,
+    Options,
+    options_from_environment,
+    variable_of,
+)
 from hpcprof.slurm.problem import Problem
 from hpcprof.slurm.prologue import blank_prologue
 from hpcprof.slurm.scriptfile import read_script
 from hpcprof.slurm.shebang import Shebang
 from hpcprof.slurm.shell import quoted_lines
+from hpcprof.slurm.shell_syntax import syntax_problems
 from hpcprof.slurm.values import parse_memory, parse_time_limit
 
 # Not `# sbatch -c 2 job.sh`, which is a comment on how to submit.
@@ -28,23 +38,23 @@ _NEAR_MISS = re.compile(
 )
 _FILE_OPTIONS = ("output", "error", "input", "chdir")
 _HARMLESS_AS_TEXT = ("job-name", "comment", "output", "error", "mail-user", "export", "wrap")
+# What people write for sbatch's own options, and no plugin would take as its name.
+_MISNAMED = ("memory", "walltime", "timelimit", "time-limit", "name", "queue", "tasks", "ncpus")
+_REQUEUE = ("requeue", "no-requeue")
 _MAKES_OUTPUT_FOLDERS = (23, 2)
 
 
 def check_file(path: Path, *, ask_cluster: bool) -> list[Problem]:
     text, problems = read_script(path)
     script = parse_script(blank_prologue(text))
-    problems += script.rejections
-    problems += [
-        problem
-        for problem, name in script.unknown.items()
-        if not (ask_cluster and name in client.site_options())
-    ]
+    problems += _refusals(script, ask_cluster)
     would_be_read = not problems
     refused = {problem.line for problem in problems if problem.id not in ("crlf", "bom")}
-    mistakes = job_problems(script, {})
+    mistakes = job_problems(script, {}, for_this_site=ask_cluster)
     explained = {problem.line for problem in mistakes if problem.id == "variable"}
-    folders = _folders(script, ask_cluster and client.release() >= _MAKES_OUTPUT_FOLDERS)
+    # Of another site's folders, only those that come along with the script can be seen from here.
+    known = [Path("/")] if ask_cluster else [Path.cwd(), path.absolute().parent]
+    folders = _folders(script, ask_cluster and client.release() >= _MAKES_OUTPUT_FOLDERS, known)
     mistakes += [problem for problem in folders if problem.line not in explained]
     problems += [problem for problem in mistakes if problem.line not in refused]
     if ask_cluster and would_be_read:
@@ -52,7 +62,29 @@ def check_file(path: Path, *, ask_cluster: bool) -> list[Problem]:
     return sorted(problems, key=lambda problem: problem.line or 0)
 
 
-def job_problems(script: Script, flags: Options) -> list[Problem]:
+def _refusals(script: Script, for_this_site: bool) -> Iterator[Problem]:
+    for problem in script.rejections:
+        is_sure = for_this_site or problem not in script.unfamiliar
+        yield problem if is_sure else _unless(problem, "that cluster's Slurm takes it")
+    for problem, name in script.unknown.items():
+        if for_this_site and name in client.site_options():
+            continue
+        is_sure = for_this_site or _is_misspelt(name)
+        unsure = replace(problem, fix="`sbatch --help` there lists its options.")
+        yield problem if is_sure else _unless(unsure, "that cluster's Slurm or a plugin adds it")
+
+
+def _unless(problem: Problem, reason: str) -> Problem:
+    return replace(problem, severity="warning", message=f"{problem.message[:-1]}, unless {reason}.")
+
+
+def _is_misspelt(name: str) -> bool:
+    name = name.lower().replace("_", "-")
+    near = difflib.get_close_matches(name, TAKES_VALUE, cutoff=MISSPELLING_CUTOFF)
+    return bool(near) or name in _MISNAMED or not re.fullmatch(r"[a-z][a-z0-9-]*", name)
+
+
+def job_problems(script: Script, flags: Options, *, for_this_site: bool = True) -> list[Problem]:
     """What sbatch accepts, but does not do as it was meant."""
     request = script.request(os.environ, flags)
     return [
@@ -60,6 +92,7 @@ def job_problems(script: Script, flags: Options) -> list[Problem]:
         *overruled(script, flags),
         *_unexpanded_values(script, request),
         *_interpreter(script),
+        *syntax_problems(script, for_this_site=for_this_site),
         *body_problems(script, request),
     ]
 
@@ -108,9 +141,12 @@ def overruled(script: Script, flags: Options) -> Iterator[Problem]:
     for name, directive in script.components[0].items():
         if name in flags:
             continue
-        if _differ(name, from_environment.get(name, directive.value), directive.value):
-            message = f"An SBATCH_ variable in your shell sets --{name}, and beats this line."
-            fix = "`env | grep ^SBATCH_` shows it; unset it."
+        rivals = _REQUEUE if name in _REQUEUE else (name,)
+        rival = next((other for other in rivals if other in from_environment), None)
+        if rival and (rival != name or _differ(name, from_environment[name], directive.value)):
+            variable = variable_of(rival, os.environ)
+            message = f"{variable}={os.environ[variable]} in your shell beats this --{name}."
+            fix = f"Run `unset {variable}`, or give --{name} on sbatch's command line."
         elif _differ(name, script.directives[name].value, directive.value):
             message = f"sbatch also obeys line {script.line_of(name)}, which beats this --{name}."
             fix = "Remove one of the two, or add #SBATCH --ignore-pbs."
@@ -123,7 +159,9 @@ def overruled(script: Script, flags: Options) -> Iterator[Problem]:
 
 
 def _differ(name: str, one: str | None, other: str | None) -> bool:
-    parse = {"time": parse_time_limit, "mem": parse_memory}.get(name, str)
+    parse = ({"time": parse_time_limit} | dict.fromkeys(MEMORY_OPTIONS, parse_memory)).get(
+        name, str
+    )
     try:
         return parse(one or "") != parse(other or "")
     except ValueError:
@@ -151,25 +189,35 @@ def _unexpanded_values(script: Script, request: Options) -> Iterator[Problem]:
                 )
 
 
-def _folders(script: Script, slurm_makes_them: bool) -> Iterator[Problem]:
+def _folders(script: Script, slurm_makes_them: bool, known: list[Path]) -> Iterator[Problem]:
+    for folder, problem in _absent_folders(script, slurm_makes_them):
+        if any(Path(os.path.abspath(folder)).is_relative_to(place) for place in known):
+            yield problem
+        else:
+            message = f"There is no folder {folder} here. The job fails unless that cluster has it."
+            yield replace(problem, severity="warning", message=message)
+
+
+def _absent_folders(script: Script, slurm_makes_them: bool) -> Iterator[tuple[Path, Problem]]:
     request = script.request(os.environ, {})
     working = request.get("chdir")
     if working and not os.path.isdir(working):
         message = f"The working folder {working} does not exist, so the job cannot start there."
-        yield Problem("missing-folder", "error", script.line_of("chdir"), message, _mkdir(working))
+        line = script.line_of("chdir")
+        yield Path(working), Problem("missing-folder", "error", line, message, _mkdir(working))
         return
     for name, folder in () if slurm_makes_them else missing_folders(request):
         line = script.line_of(name)
         if "%" in str(folder):
             message = f"Before Slurm 23.02 the job fails, with no output, unless {folder} exists."
             fix = "Keep patterns such as %j in the file's name, or make the folder first."
-            yield Problem("missing-folder", "warning", line, message, fix)
+            yield folder, Problem("missing-folder", "warning", line, message, fix)
         else:
             message = (
                 f"The folder {folder} for --{name} does not exist: "
                 "before Slurm 23.02 the job fails at once, with no output."
             )
-            yield Problem("missing-folder", "error", line, message, _mkdir(str(folder)))
+            yield folder, Problem("missing-folder", "error", line, message, _mkdir(str(folder)))
 
 
 def _interpreter(script: Script) -> Iterator[Problem]:

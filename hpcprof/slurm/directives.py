@@ -15,6 +15,7 @@ from hpcprof.slurm.options import (
     UnfamiliarValue,
     UnknownOption,
     options_from_environment,
+    overridden,
     take_options,
 )
 from hpcprof.slurm.pbs_lsf import pbs_lsf_options
@@ -60,9 +61,13 @@ class Script:
 
     def request(self, environment: Mapping[str, str], flags: Options) -> Options:
         """What sbatch ends up with: its command line beats SBATCH_*, which beats the script."""
-        outside = options_from_environment(environment) | flags
+        variables = options_from_environment(environment)
+        outside = variables | flags
         directives = self.components[0] if "ignore-pbs" in outside else self.directives
-        return {name: directive.value for name, directive in directives.items()} | outside
+        own: Options = {name: directive.value for name, directive in directives.items()}
+        # Of two kinds of memory option, though, the script's beats a variable's.
+        kept = overridden(variables, own)
+        return overridden({name: variables.get(name, kept[name]) for name in kept}, flags)
 
     def line_of(self, name: str) -> int | None:
         directive = self.directives.get(name)

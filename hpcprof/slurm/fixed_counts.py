@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from hpcprof.slurm.body_checks import LAUNCHERS, command_lines
+from hpcprof.slurm.body_checks import command_lines
 from hpcprof.slurm.directives import Script
+from hpcprof.slurm.launching import LAUNCHERS
 from hpcprof.slurm.problem import Problem
 
 _NUMBER = r"""["']?(?P<number>\d{1,9})(?![\w.:/%-])["']?"""

@@ -10,9 +10,10 @@ from pathlib import Path
 from hpcprof.agent.shell.files import checksum
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm import interpreter
-from hpcprof.slurm.body_checks import ACTIVATION, LAUNCHERS, most_tasks, passes_environment
+from hpcprof.slurm.body_checks import ACTIVATION, passes_environment
 from hpcprof.slurm.directives import VARIABLE, parse_script
 from hpcprof.slurm.job import JobSpec
+from hpcprof.slurm.launching import LAUNCHERS
 from hpcprof.slurm.options import Options
 from hpcprof.slurm.preflight import recording_problems
 from hpcprof.slurm.prologue import add_prologue
@@ -21,6 +22,7 @@ from hpcprof.slurm.rendered import Rendered, directive_lines, effective_recordin
 from hpcprof.slurm.scriptfile import to_bytes
 from hpcprof.slurm.shebang import Shebang
 from hpcprof.slurm.shell import without_comments
+from hpcprof.slurm.tasks import most_tasks
 from hpcprof.slurm.templates import fill
 
 _SHELLS = ("bash", "sh", "zsh")

@@ -53,16 +53,28 @@ _LETTERS = """
 """
 SHORT = {pair[0]: pair[2:] for pair in _LETTERS.split()}
 SYNONYMS = {"tasks-per-node": "ntasks-per-node", "cluster": "clusters"}
+MISSPELLING_CUTOFF = 0.87  # a word this similar to a known option is a misspelling of it
 MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
 
-# The variables that beat a script's directives, for the options that hpcprof reads.
+# The variables that beat a script's directives. Most are named after their option.
+_HAS_A_VARIABLE = """
+    account acctg-freq batch cluster-constraint clusters constraint container container-id
+    container-type core-spec cpus-per-gpu delay-boot distribution error exclusive export
+    get-user-env gpu-bind gpu-freq gpus gpus-per-node gpus-per-socket gpus-per-task gres gres-flags
+    hint ignore-pbs input job-name mem-bind mem-per-cpu mem-per-gpu network no-kill no-requeue
+    open-mode output overcommit partition power profile qos requeue reservation signal spread-job
+    thread-spec threads-per-core tres-bind tres-per-task use-min-nodes wait wait-all-nodes wckey
+"""
 _VARIABLES = {
+    "SLURM_CLUSTERS": "clusters",
+    "SLURM_HINT": "hint",
+    **{f"SBATCH_{name.upper().replace('-', '_')}": name for name in _HAS_A_VARIABLE.split()},
     "SBATCH_ARRAY_INX": "array",
-    "SBATCH_ERROR": "error",
-    "SBATCH_EXPORT": "export",
-    "SBATCH_IGNORE_PBS": "ignore-pbs",
-    "SBATCH_JOB_NAME": "job-name",
-    "SBATCH_OUTPUT": "output",
+    "SBATCH_BURST_BUFFER": "bb",
+    "SBATCH_CPU_FREQ_REQ": "cpu-freq",
+    "SBATCH_MEM_PER_NODE": "mem",
+    "SBATCH_REQ_SWITCH": "switches",
+    "SBATCH_SEGMENT_SIZE": "segment",
     "SBATCH_TIMELIMIT": "time",
 }
 
@@ -109,7 +121,19 @@ def take_options(words: deque[str]) -> list[tuple[str, str | None]]:
 
 
 def options_from_environment(environment: Mapping[str, str]) -> Options:
-    return {name: environment[key] for key, name in _VARIABLES.items() if key in environment}
+    options: Options = {}
+    for key in (key for key in _VARIABLES if key in environment):
+        name, value = _VARIABLES[key], environment[key]
+        if TAKES_VALUE[name] is not False:
+            options[name] = value if TAKES_VALUE[name] else value or None
+        elif re.fullmatch(r"(?i)|yes|0*[1-9]\d*", value):
+            options[name] = None
+    return options
+
+
+def variable_of(name: str, environment: Mapping[str, str]) -> str:
+    """The one that sets this option."""
+    return [key for key in _VARIABLES if _VARIABLES[key] == name and key in environment][-1]
 
 
 def overridden(base: Options, winners: Options) -> Options:

@@ -6,8 +6,8 @@ import math
 import re
 from typing import NamedTuple
 
-from hpcprof.slurm.body_checks import most_nodes, most_tasks
 from hpcprof.slurm.options import MEMORY_OPTIONS, Options, count
+from hpcprof.slurm.tasks import most_nodes, most_tasks
 from hpcprof.slurm.values import format_memory, format_time_limit, parse_memory, parse_time_limit
 
 _SIGNAL_LEAD_SECONDS = 60  # where --signal names none
@@ -26,6 +26,7 @@ def restated(advice: dict[str, str], asked: Options, node: NodeShare) -> dict[st
     if memory := next((name for name in MEMORY_OPTIONS if name in advice), None):
         wanted |= _memory(memory, wanted.pop(memory), asked, node)
     if "time" in advice:
+        del wanted["time"]
         wanted |= _time(advice["time"], asked)
     if "cpus-per-task" in advice and "cpus-per-gpu" in asked and node.gpus:
         del wanted["cpus-per-task"]

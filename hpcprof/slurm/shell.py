@@ -15,6 +15,48 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
+_STRING = r"""'[^']*'|"(?:\\.|\$\([^()]*\)|[^"\\])*\""""
+_PRINTING = re.compile(
+    rf"""
+      (?<![^\s;])\#[^\n]*
+    | (?P<start>(?:^|[;&|({{]|\b(?:then|do|else)\b)[ \t]*)
+      (?P<command>
+          cat[ \t]*<<-?[ \t]*['"\\]?(?P<end>\w+)['"]?[ \t]*\n.*?^[ \t]*(?P=end)$
+        | (?:echo|printf|print|printenv|which|type|env(?=[ \t]*\|)|scontrol[ \t]+show)(?![\w=./-])
+          (?:{_STRING}|\$?\((?:[^()]|\([^()]*\))*\)|`[^`]*`|\\.|>&|&>
+             |\|[ \t]*(?=(?:tee|grep|sort|uniq|wc|tr)\b)|[^;&|()`'"\\\n])*
+      )(?P<piped>\|(?!\|))?
+    | \\. | {_STRING}
+    """,
+    re.VERBOSE | re.DOTALL | re.MULTILINE,
+)
+_TO_A_FILE = re.compile(r""">[ \t]*["']?([^\s"'&>]+)["']?[ \t]*$""")
+_SUBSTITUTION = re.compile(r"(?:\$\(|`)\s*(?:srun|mpirun|mpiexec)\b[^)`\n]*")
+_COPY_OF_A_VARIABLE = re.compile(
+    r"""(?m)^[ \t]*(\w+)=["']?\$(?:\{?\w+\}?|\(scontrol [^)\n]*\))["']?$"""
+)
+
+
+def without_printing(text: str) -> str:
+    """With each command that only shows something made a `:`, and every line at its number."""
+
+    def blanked(found: re.Match[str]) -> str:
+        if not (command := found["command"]) or found["piped"]:
+            return found[0]
+        # What goes to a file that something else reads may be a list of hosts, or of commands.
+        file = _TO_A_FILE.search(command)
+        name = re.escape(file[1]) if file and not file[1].startswith("/dev/") else None
+        if name and re.search(rf"(?<![>\s])\s*(?<![\w.-]){name}", text):
+            return found[0]
+        launches = "".join(f" {launch}" for launch in _SUBSTITUTION.findall(command))
+        return f"{found['start']}:{launches}" + "\n" * command.count("\n")
+
+    def if_used(copy: re.Match[str]) -> str:
+        is_own = not copy[1].endswith("THREADS")
+        return ":" if is_own and len(re.findall(rf"\b{copy[1]}\b", shown)) == 1 else copy[0]
+
+    shown = _PRINTING.sub(blanked, text)
+    return _COPY_OF_A_VARIABLE.sub(if_used, shown)
 
 
 def without_comments(text: str) -> str:

@@ -16,7 +16,7 @@ from tests.support import DATA
 
 CASES = json.loads((DATA / "sbatch-directives.json").read_text(encoding="utf-8"))["cases"]
 # Another cluster would accept these. test_check.py has the real one refuse them.
-UP_TO_THE_CLUSTER = {"-c 99", "-p nope", "--gres=gpu:1", "--array=0-1001"}
+UP_TO_THE_CLUSTER = {"-c 99", "-p nope", "--gres=gpu:1", "--array=0-1001", "--bogus"}
 REFUSALS = {"bom", "conflict", "crlf", "encoding", "shebang", "syntax", "typography", "value"}
 
 
