@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 _TOKEN = re.compile(
@@ -15,7 +16,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
-_STRING = r"""'[^']*'|"(?:\\.|\$\([^()]*\)|[^"\\])*\""""
+_STRING = r"""'[^']*'|"(?:\\.|\$\([^()]*\)|(?!\$\([^()]*\))[^"\\])*\""""
 _PRINTING = re.compile(
     rf"""
       (?<![^\s;])\#[^\n]*
@@ -40,22 +41,25 @@ _COPY_OF_A_VARIABLE = re.compile(
 def without_printing(text: str) -> str:
     """With each command that only shows something made a `:`, and every line at its number."""
 
+    words = re.findall(r"""(>[ \t]*["']?)?([^\s"'&<>;|()=]+)""", text)
+    read = {word for is_written, word in words if not is_written}
+
     def blanked(found: re.Match[str]) -> str:
         if not (command := found["command"]) or found["piped"]:
             return found[0]
         # What goes to a file that something else reads may be a list of hosts, or of commands.
         file = _TO_A_FILE.search(command)
-        name = re.escape(file[1]) if file and not file[1].startswith("/dev/") else None
-        if name and re.search(rf"(?<![>\s])\s*(?<![\w.-]){name}", text):
+        if file and not file[1].startswith("/dev/") and file[1] in read:
             return found[0]
         launches = "".join(f" {launch}" for launch in _SUBSTITUTION.findall(command))
         return f"{found['start']}:{launches}" + "\n" * command.count("\n")
 
     def if_used(copy: re.Match[str]) -> str:
         is_own = not copy[1].endswith("THREADS")
-        return ":" if is_own and len(re.findall(rf"\b{copy[1]}\b", shown)) == 1 else copy[0]
+        return ":" if is_own and uses[copy[1]] == 1 else copy[0]
 
     shown = _PRINTING.sub(blanked, text)
+    uses = Counter(re.findall(r"\w+", shown))
     return _COPY_OF_A_VARIABLE.sub(if_used, shown)
 
 

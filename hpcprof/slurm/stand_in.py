@@ -32,7 +32,8 @@ _WRAPPED = "#!/bin/sh\n# This script was created by sbatch --wrap.\n\n{}\n"
 _OPEN_FILE = re.compile(r"/dev/stdin|/(?:dev|proc/self)/fd/(\d+)")
 # As a script does to get at the data below its last command.
 _COUNTS_OWN_LINES = re.compile(
-    r"""(?m)^[^#\n]*\b(?:tail|head|sed|dd|awk)\b[^|\n]*?[\s=<]"?\$\{?(?:0|BASH_SOURCE)\b[^'\n]*$"""
+    r"(?m)^(?=[^#\n]*\b(?:tail|head|sed|dd|awk)\b)"
+    r"""(?:[^'#\n]|'[^'\n]*')*?[\s=<]"?\$\{?(?:0|BASH_SOURCE(?:\[0\])?)\}?"?(?:[\s|;)>]|$)"""
 )
 
 

@@ -108,6 +108,7 @@ def check(text, *, ask_cluster=False):
         ("for f in *; do\n  ./one\ndone\ndone", "shell-syntax error 5", "`done`"),
         ("if true; then\n  exit 1\n./a", "shell-syntax error 4", "`fi`"),
         ('./a\necho "open\n./b', "shell-syntax error 3", "quote"),
+        ('echo "' + "$(date) " * 60, "shell-syntax error 2", "quote"),
         ("cat <<END\ntext\n  END\n./a", "shell-syntax warning 2", "no space"),
         ("#SBATCH --image=lab/tools:1", "unknown-option warning 2", ""),
         ("#SBATCH --memory=4G", "unknown-option error 2", ""),

@@ -62,6 +62,7 @@ def on_path(monkeypatch, name, script=None):
         ("on-path.sh", ""),
         ("--array=1-3 --comment --wrap job.sh", ""),
         ("asks.sh", ""),
+        ("", JOB + "awk '{ print $0 }' list | head -n 3\n"),
         ("parts.sh", ""),
         ("-n1 : -n2 -p wide job.sh", ""),
         ("--wrap 'echo $HOME' -c 2", "not a script"),
