@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -60,6 +61,9 @@ def find(
 ) -> tuple[list[Found], list[str]]:
     """Whatever the words name, and why each of the others is unknown. Slurm is asked once."""
     words, folders = as_job_ids(words)
+    words = [
+        word if JOB_ID.fullmatch(word) else _known_folder(word, results) or word for word in words
+    ]
     if not words or not all(map(_is_job_word, words)):
         if len(words) > 1 and (odd := [w for w in words if not _is_job_word(w)]) != words:
             raise HpcprofError(f"{odd[0]} is not a job id. Give job ids, or profile files alone.")
@@ -138,8 +142,16 @@ def records_of(job_id: str, folders: Sequence[Path]) -> Iterator[Record]:
                 yield record
 
 
+def _known_folder(word: str, results: Path) -> str | None:
+    """A run that `list` shows by its folder's name, such as one from outside Slurm."""
+    if os.sep in word or os.path.lexists(word):
+        return None
+    folders = (folder / word for folder in results_folders([results]))
+    return next((str(path) for path in folders if os.path.exists(path / layout.MANIFEST)), None)
+
+
 def _is_job_word(word: str) -> bool:
-    return bool(JOB_ID.fullmatch(word) or (Path(word) / layout.MANIFEST).exists())
+    return bool(JOB_ID.fullmatch(word) or os.path.exists(Path(word, layout.MANIFEST)))
 
 
 def _named_here(word: str, results: Path, cluster: str | None) -> Target | None:

@@ -15,7 +15,7 @@ from hpcprof.accounting.figures import Figures
 from hpcprof.analysis.model import Recommendation, Step
 from hpcprof.analysis.sizing import CurrentRequest, Need
 from hpcprof.analysis.thresholds import Thresholds
-from hpcprof.analysis.wording import sentences
+from hpcprof.analysis.wording import sbatch_time, sentences
 from hpcprof.collect.model import Request
 from hpcprof.slurm.values import format_memory
 
@@ -36,11 +36,18 @@ def cautious(limits: Thresholds) -> Thresholds:
     )
 
 
-def made_safe(advice: Recommendation, need: Need) -> Recommendation:
-    """A job's memory may come with its CPUs, so fewer of those need a --mem beside them."""
-    if advice.cpus_per_task and not advice.mem and need.current.memory_bytes:
-        mem = format_memory(need.current.memory_bytes)
+def made_safe(advice: Recommendation, needs: Sequence[Need]) -> Recommendation:
+    """Fewer CPUs must not take the job's memory with them, or run it into its time limit."""
+    current, longest = needs[0].current, _TIME_HEADROOM * max(need.elapsed for need in needs)
+    if advice.cpus_per_task and not advice.mem and current.memory_bytes:
+        mem = format_memory(current.memory_bytes)
         advice = replace(advice, mem=mem, directives=(*advice.directives, f"#SBATCH --mem={mem}"))
+    is_tight = longest > (current.request.time_limit_seconds or math.inf)
+    if advice.cpus_per_task and not advice.time and is_tight:
+        time = sbatch_time(longest)
+        advice = replace(
+            advice, time=time, directives=(*advice.directives, f"#SBATCH --time={time}")
+        )
     explanation = sentences(
         advice.explanation or "",
         "It leaves room for what Slurm's totals can hide." * bool(advice.directives),

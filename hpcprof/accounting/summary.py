@@ -39,7 +39,7 @@ def summarize_job(job: Figures, limits: Thresholds, notes: Sequence[str] = ()) -
     findings: tuple[Finding, ...] = ()
     if job.has_started:
         need = sizing.need_of(job)
-        advice = sizing.made_safe(recommend([need], sizing.cautious(limits), need.doubt), need)
+        advice = sizing.made_safe(recommend([need], sizing.cautious(limits), need.doubt), [need])
         findings = findings_of(job, need, advice, limits)
     answer = _verdict(job, run, findings, limits)
     peak, requested = job.peak_memory_bytes, job.requested_memory_bytes
@@ -85,7 +85,9 @@ def summarize_tasks(
         array,
         notes=(*notes, *array.notes, *said, caveats.what_a_record_adds(started[0])),
         missing_task_ids=tuple(sorted(left)),
-        recommendation=sizing.made_safe(array.recommendation, sizing.need_of(started[0])),
+        recommendation=sizing.made_safe(
+            array.recommendation, [each.need for each in digests if each.need]
+        ),
         accounting=Accounting(caveats.how_to_record(started[0])),
     )
 

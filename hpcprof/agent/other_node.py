@@ -59,7 +59,7 @@ def log_other_node(settings_json: str) -> int:
     if seconds := settings.get("window_seconds"):
         from hpcprof.agent.window import log_window
 
-        return log_window(plan, role, seconds)
+        log_window(plan, role, seconds)
     plan.origin -= max(plan.started_at - settings["started_at"], 0.0)
     plan.started_at = settings["started_at"]
     try:

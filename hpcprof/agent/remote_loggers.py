@@ -34,6 +34,8 @@ _OPTIONS = (
     *("--ntasks-per-node=1", "--export=ALL", "--chdir=/", "--quiet", "--resv-ports=0"),
     *("--kill-on-bad-exit=0", "--wait=0", "--no-kill"),
 )
+# A job that is attached to was not sized for a logger, so the kernel is to kill that one first.
+_KILL_ME_FIRST = "echo 1000 2>/dev/null >/proc/self/oom_score_adj; "
 _NO_DEVICES = "--gres=none"
 _NO_NETWORK = "--network=no_vni"  # on Slingshot, a step otherwise takes one of a job's few
 _SHARES_DEVICES = (22, 5)  # before this release, an overlapping step keeps GPUs to itself
@@ -77,7 +79,8 @@ class _Step:
         # srun.
         peer = shlex.join([*hpcprof_command(), "supervise", "--peer", json.dumps(settings)])
         where = (f"--nodes={count}", f"--ntasks={count}", f"--nodelist={','.join(self._nodes)}")
-        task = ("/bin/sh", "-c", 'eval "exec $HPCPROF_AGENT"')
+        first = _KILL_ME_FIRST if plan.window_seconds else ""
+        task = ("/bin/sh", "-c", f'{first}eval "exec $HPCPROF_AGENT"')
         try:
             return subprocess.Popen(
                 [title.NAME, *_OPTIONS, *where, *options, *task],

@@ -56,7 +56,7 @@ class StepWatch:
                 self._new_steps_until = now + _WATCH_AFTER_STEP_SECONDS
             if not process.outside or process.stat.state == "Z":
                 continue
-            if pid not in self._exits and (notice := _exit_notice(pid)) is not None:
+            if pid not in self._exits and (notice := exit_notice(pid)) is not None:
                 self._exits[pid] = notice
                 self._poll.register(notice, select.POLLIN)
             if pid not in self._exits or not ledger.is_reaped_in_sight(process):
@@ -65,7 +65,7 @@ class StepWatch:
                 self._must_poll = not self._record.has_cgroup
 
 
-def _exit_notice(pid: int) -> int | None:
+def exit_notice(pid: int) -> int | None:
     try:
         return os.pidfd_open(pid)
     except (AttributeError, OSError):  # before Linux 5.3

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import select
 import signal
 import threading
 import time
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from hpcprof.agent import clock, messages, processes, procfs
 from hpcprof.agent.assembly import build_logger, load_observers
@@ -17,6 +16,7 @@ from hpcprof.agent.logger import Role
 from hpcprof.agent.membership import Membership
 from hpcprof.agent.notices import SignalNotices
 from hpcprof.agent.plan import Plan, srun_step
+from hpcprof.agent.steps import exit_notice
 from hpcprof.record import layout
 from hpcprof.units import MIB, format_bytes
 
@@ -25,12 +25,13 @@ _SPARE_BYTES = 64 * MIB
 
 
 class _BatchScript(NamedTuple):
+    pid: int
     daemon: int  # its parent, which stands in for a supervisor as the root of the job's tree
     command: tuple[str, ...]
 
 
-def log_window(plan: Plan, role: Role, seconds: float) -> int:
-    """Until the time is up, standard input closes, or Slurm ends the job."""
+def log_window(plan: Plan, role: Role, seconds: float) -> NoReturn:
+    """Until the time is up, standard input closes, or the job ends."""
     try:
         if obstacle := _obstacle(plan):
             messages.say(f"on {plan.node}, {obstacle}")
@@ -38,12 +39,12 @@ def log_window(plan: Plan, role: Role, seconds: float) -> int:
             _log(plan, role, seconds)
     except Exception as error:
         messages.say(f"on {plan.node}, {messages.cause(error)}")
-    return 0  # Slurm would give any other status to the job, as its derived exit code
+    # Slurm would give any other status to the job, as its derived exit code. Python's usual exit
+    # would first drop the handlers, just as Slurm sends its TERM.
+    os._exit(0)
 
 
 def _log(plan: Plan, role: Role, seconds: float) -> None:
-    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
-        score.write("1000")  # if memory runs out, the kernel kills the logger first
     script = _batch_script(plan)
     plan.recording = plan.recording._replace(command=script.command if script else ())
     over, end = os.pipe()
@@ -57,14 +58,17 @@ def _log(plan: Plan, role: Role, seconds: float) -> None:
     load_observers()
     plan.origin, plan.window_seconds = time.monotonic(), seconds
     logger = build_logger(plan, role, notices, script.daemon if script else None)
-    threading.Thread(target=_end_at, args=(plan.origin + seconds, end), daemon=True).start()
+    endings = [0, *filter(None, [exit_notice(script.pid) if script else None])]
+    threading.Thread(
+        target=_end_at, args=(plan.origin + seconds, endings, end), daemon=True
+    ).start()
     logger.run_until_readable(over)
     logger.finish(clock.now(), complete=True)
 
 
-def _end_at(deadline: float, end: int) -> None:
+def _end_at(deadline: float, endings: list[int], end: int) -> None:
     """The node keeps the time, so that it stops even if the login node is never heard of again."""
-    select.select([0], [], [], max(deadline - time.monotonic(), 0.0))
+    select.select(endings, [], [], max(deadline - time.monotonic(), 0.0))
     os.write(end, b".")
 
 
@@ -85,10 +89,9 @@ def _batch_script(plan: Plan) -> _BatchScript | None:
     """Slurm gives each task its own pid in a variable, and only the script is in no step."""
     members = Membership(plan.environ, None)
     for pid in processes.pids():
-        with contextlib.suppress(OSError):
-            environ = processes.environment(pid) if procfs.user_id(pid) == os.getuid() else None
-            if not environ or environ.get("SLURM_TASK_PID") != str(pid) or srun_step(environ):
-                continue
-            if (stat := processes.stat(pid)) and members.claims(pid, stat):
-                return _BatchScript(stat.parent_pid, tuple(processes.command_line(pid) or ()))
+        environ = processes.environment(pid) if procfs.user_id(pid) == os.getuid() else None
+        if not environ or environ.get("SLURM_TASK_PID") != str(pid) or srun_step(environ):
+            continue
+        if (stat := processes.stat(pid)) and members.claims(pid, stat):
+            return _BatchScript(pid, stat.parent_pid, tuple(processes.command_line(pid) or ()))
     return None

@@ -21,7 +21,8 @@ def usage_notes(run: Run, cpu: CpuUsage, limits: Thresholds) -> Iterator[str]:
     yield from _cgroup_difference(run)
     yield from _unread(run)
     elapsed = elapsed_seconds(run)
-    if elapsed and elapsed < limits.short_job_seconds and run.job.state != "RUNNING":
+    is_whole = run.job.state != "RUNNING" and not run.job.window
+    if elapsed and elapsed < limits.short_job_seconds and is_whole:
         yield (
             f"The job was short ({format_duration(elapsed)}), so start-up weighs on its figures. "
             "Confirm them on a run of realistic size."
@@ -37,7 +38,7 @@ def _window(run: Run) -> Iterator[str]:
             "records a whole job."
         )
         if run.job.state != "RUNNING":
-            yield f"The job was {run.job.state} when the window closed."
+            yield f"When the window closed, Slurm called the job {run.job.state}."
 
 
 def _unobserved(run: Run, cpu: CpuUsage) -> Iterator[str]:

@@ -19,12 +19,13 @@ from hpcprof.errors import HpcprofError
 from hpcprof.record import atomic, known_folders, layout
 from hpcprof.record.job_files import End, Manifest
 from hpcprof.record.settings import Recording
-from hpcprof.slurm import job_rows
+from hpcprof.slurm.job_rows import from_controller
 from hpcprof.slurm.running_job import RunningJob
 
 # Beyond the window: for Slurm to start the step, and for Python to start from a slow disk.
 _PATIENCE_SECONDS = 60.0
 _LOOK_SECONDS = 0.1
+_SETTLING_PAUSES = (0.0, 0.5, 1.0, 2.0)
 _INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -45,12 +46,17 @@ def record_window(
 
 
 def _state_now(job: RunningJob) -> str:
-    number = job.row["JobIDRaw"]
+    """A job that has just ended is COMPLETING for a moment, which does not say how."""
+    number, state = job.row["JobIDRaw"], "RUNNING"
     with contextlib.suppress(HpcprofError):
-        for rows in job_rows.from_controller([number], None):
-            if rows.job["JobIDRaw"] == number:
-                return rows.state
-    return "RUNNING"
+        for pause in _SETTLING_PAUSES:
+            time.sleep(pause)
+            same = (
+                each for each in from_controller([number], None) if each.job["JobIDRaw"] == number
+            )
+            if (state := next((each.state for each in same), state)) != "COMPLETING":
+                break
+    return state
 
 
 def _plan(job: RunningJob, folder: Path, recording: Recording) -> Plan:

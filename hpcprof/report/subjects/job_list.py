@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import fields
 from datetime import datetime
@@ -44,7 +45,7 @@ def _document(
     notes: Sequence[str],
 ) -> Document:
     columns = (
-        Column("Job", "id", kind="label"),
+        Column("Job", _label, kind="label"),
         Column("Name", "name", kind="text"),
         Column("Started", "started_at", _date, "label"),
         Column("State", _state, kind="label"),
@@ -71,6 +72,11 @@ def _document(
 def _with_advice(job: ListedJob) -> str:
     options = " ".join(directive.removeprefix("#SBATCH ") for directive in job.directives)
     return f"{job.verdict} Request {options}." if options else job.verdict
+
+
+def _label(job: ListedJob) -> str | None:
+    """What `report` takes to show this row. One job can have several folders."""
+    return os.path.basename(job.folder) if job.folder and not job.array_tasks else job.id
 
 
 def _date(started_at: float) -> str:
