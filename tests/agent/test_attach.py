@@ -84,7 +84,7 @@ def test_only_the_window_counts_on_every_node(slurm):
     assert report["memory"]["peak_bytes"] < 100 * MIB
     assert report["recommendation"]["directives"] == []
     slurm.wait()
-    assert "JobState=COMPLETED" in (ended := slurm.call("scontrol", "show", "job", job))
+    assert "JobState=COMPLETED" in (ended := slurm.call("scontrol", "--details", "show", "job", job))
     assert "DerivedExitCode=0:0" in ended
     assert Path(f"slurm-{job}.out").read_text() == ""
     afterwards = report_json(job)
