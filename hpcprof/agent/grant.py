@@ -52,13 +52,17 @@ def ask_slurm(environ: Mapping[str, str], end_pipe: int) -> Grant:
         return UNKNOWN
 
 
-def parse_grant(listing: str, job_id: str) -> Grant:
+def record_in(listing: str, job_id: str) -> str:
     """Picks this job's record from scontrol's listing.
 
     For an array's last task, or a heterogeneous job's first part, scontrol lists the others too.
     """
     records = re.split(r"(?m)^(?=JobId=)", listing)
-    record = next((each for each in records if each.startswith(f"JobId={job_id} ")), "")
+    return next((each for each in records if each.startswith(f"JobId={job_id} ")), "")
+
+
+def parse_grant(listing: str, job_id: str) -> Grant:
+    record = record_in(listing, job_id)
     nodes = {}
     for names, mebibytes, gres in re.findall(_NODES, record):
         devices: dict[str, int] = {}

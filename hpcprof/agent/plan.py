@@ -86,6 +86,7 @@ class Plan:
         self.folder = ""
         self.workdir: str | None = None  # the job's, where that is not this process's
         self.window_seconds: float | None = None  # for how long `attach` watches a running job
+        self.component: str | None = None  # of a heterogeneous job, that it watches
         self.probe_note: str | None = None
         self.ancestor: MemoryOpener | None = None
         self.concurrent_steps: list[str] = []

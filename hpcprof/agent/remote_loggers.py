@@ -79,11 +79,12 @@ class _Step:
         # srun.
         peer = shlex.join([*hpcprof_command(), "supervise", "--peer", json.dumps(settings)])
         where = (f"--nodes={count}", f"--ntasks={count}", f"--nodelist={','.join(self._nodes)}")
+        group = [f"--het-group={plan.component}"] if plan.component else []
         first = _KILL_ME_FIRST if plan.window_seconds else ""
         task = ("/bin/sh", "-c", f'{first}eval "exec $HPCPROF_AGENT"')
         try:
             return subprocess.Popen(
-                [title.NAME, *_OPTIONS, *where, *options, *task],
+                [title.NAME, *_OPTIONS, *group, *where, *options, *task],
                 executable=_srun(plan),
                 env={**environ, "HPCPROF_AGENT": peer},
                 stdin=subprocess.PIPE,

@@ -60,16 +60,17 @@ def main(argv: Sequence[str]) -> int:
         results=options.results or usual.results,
         interval=min(usual.interval, options.seconds / _FEWEST_READINGS),
     )
-    rows = _own_running_job(options.job)
+    components = _own_running_job(options.job)
+    rows = components[0]
     if record := _live_record(rows, Path(recording.results)):
         tell(f"job {rows.id} is already being recorded, so this is its report so far.")
         report_one(record, options)
         return 0
-    job = running_job.describe(rows.job)
+    job = running_job.describe([each.job for each in components])
     age, limit = (seconds_in(rows.job[name]) for name in ("Elapsed", "Timelimit"))
-    manifest = job.manifest(age or 0.0, time_limit(limit), recording)
+    manifest = running_job.window_manifest(job, age or 0.0, time_limit(limit), recording)
     tell(
-        f"watching job {rows.id} on {plural(len(job.cpus), 'node')} for "
+        f"watching job {job.id} on {plural(len(job.nodes), 'node')} for "
         f"{format_duration(options.seconds)}. Ctrl-C stops that, and leaves the job alone."
     )
     report_one(
@@ -78,14 +79,15 @@ def main(argv: Sequence[str]) -> int:
     return 0
 
 
-def _own_running_job(word: str) -> JobRows:
+def _own_running_job(word: str) -> list[JobRows]:
+    """With a row for each of its components."""
     from hpcprof.accounting.asking import ask_controller
     from hpcprof.accounting.lookup import JOB_ID, as_job_ids
 
     ids, _ = as_job_ids([word])
     if len(ids) > 1 or not JOB_ID.fullmatch(ids[0]):
         raise HpcprofError(f"{word} is not a job id. `squeue --me` lists your jobs.")
-    answer = ask_controller(job_id := ids[0])
+    answer = ask_controller(job_id := ids[0].partition("+")[0])
     if answer.controller_error:
         raise HpcprofError(f"cannot attach to job {job_id}: {answer.why_unknown()}")
     jobs = answer.named(job_id)
@@ -96,7 +98,7 @@ def _own_running_job(word: str) -> JobRows:
             f"job {job_id} is {state}, and only a running job can be attached to. "
             f"`hpcprof report {job_id}` shows what Slurm knows of it."
         )
-    if len(running) > 1:
+    if len(running) > 1 and "+" not in running[0].id:
         raise HpcprofError(
             f"{job_id} is {len(running):,} running jobs. Name one: "
             f"{listed([job.id for job in running], last='or')}."
@@ -106,7 +108,9 @@ def _own_running_job(word: str) -> JobRows:
             f"job {job_id} is {running[0].job['User']}'s, and you can attach only to your own. "
             f"`hpcprof report {job_id}` shows what Slurm knows of it."
         )
-    return running[0]
+    if running[0].id.partition("+")[0] != job_id and "+" in running[0].id:
+        return _own_running_job(running[0].id)  # a later component was named by its own number
+    return sorted(running, key=lambda job: int(job.id.partition("+")[2] or 0))
 
 
 def _live_record(rows: JobRows, results: Path) -> RunFolder | None:

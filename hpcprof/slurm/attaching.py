@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import os
 import shutil
 import signal
 import time
@@ -20,12 +19,14 @@ from hpcprof.record import atomic, known_folders, layout
 from hpcprof.record.job_files import End, Manifest
 from hpcprof.record.settings import Recording
 from hpcprof.slurm.job_rows import from_controller
-from hpcprof.slurm.running_job import RunningJob
+from hpcprof.slurm.running_job import Component, RunningJob
 
 # Beyond the window: for Slurm to start the step, and for Python to start from a slow disk.
 _PATIENCE_SECONDS = 60.0
 _LOOK_SECONDS = 0.1
 _SETTLING_PAUSES = (0.0, 0.5, 1.0, 2.0)
+# Slurm may kill the loggers when the job ends, and a spool in a node's /tmp would stay there.
+_SPOOLS = "spool"
 _INTERRUPTS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -33,12 +34,12 @@ def record_window(
     job: RunningJob, manifest: Manifest, recording: Recording, seconds: float
 ) -> Path:
     """Returns the run folder. An interruption or a failure leaves nothing behind."""
-    with _interruptible(), _new_folder(Path(recording.results), job.row["JobID"]) as folder:
+    with _interruptible(), _new_folder(Path(recording.results), job.id) as folder:
         atomic.replace_file(str(folder / layout.MANIFEST), manifest.to_json(indent=1))
-        problem = _log(job, _plan(job, folder, recording), seconds)
+        problem = _log(job, folder, recording, seconds)
         if not any(folder.glob(f"{layout.NODES}/*/{layout.CPU_LOG}")):
             reason = problem or "its loggers did not start. It may have just ended."
-            raise HpcprofError(f"cannot attach to job {job.row['JobID']}: {reason}")
+            raise HpcprofError(f"cannot attach to job {job.id}: {reason}")
         end = End(state=_state_now(job), peer_problem=problem)  # its length is that of its logs
         atomic.replace_file(str(folder / layout.END), end.to_json())
     known_folders.remember(recording.results)
@@ -59,7 +60,7 @@ def _state_now(job: RunningJob) -> str:
     return state
 
 
-def _plan(job: RunningJob, folder: Path, recording: Recording) -> Plan:
+def _plan(job: RunningJob, part: Component, folder: Path, recording: Recording) -> Plan:
     plan = Plan([], recording._replace(script=job.script_path))
     # This shell may itself be in a job, whose variables are not those of the one to be watched.
     plan.environ = {
@@ -69,37 +70,41 @@ def _plan(job: RunningJob, folder: Path, recording: Recording) -> Plan:
     }
     plan.environ |= {
         "SLURM_JOB_ID": job.row["JobIDRaw"],
-        "SLURMD_NODENAME": next(iter(job.cpus)),
-        "SLURM_CPUS_PER_TASK": job.row["CPUsPerTask"],
+        "SLURMD_NODENAME": next(iter(part.cpus)),
+        "SLURM_CPUS_PER_TASK": part.row["CPUsPerTask"],
     }
+    plan.component = part.row["JobID"].partition("+")[2]
     plan.folder, plan.scope, plan.workdir = str(folder), Scope.BATCH_JOB, job.row["WorkDir"]
-    plan.concurrent_steps = concurrent_steps(job.script) if len(job.cpus) > 1 else []
-    # Slurm kills the loggers when the job ends, and a spool in a node's /tmp would stay there.
-    plan.spool = str(folder / "spool" / "node")
-    os.mkdir(folder / "spool")
+    plan.concurrent_steps = concurrent_steps(job.script) if len(part.cpus) > 1 else []
+    plan.spool = str(folder / _SPOOLS / "node")
     return plan
 
 
-def _log(job: RunningJob, plan: Plan, seconds: float) -> str | None:
+def _log(job: RunningJob, folder: Path, recording: Recording, seconds: float) -> str | None:
     """Returns why any node's logger failed."""
-    plan.window_seconds = seconds
-    sources = SourceBundle(os.path.join(plan.folder, layout.SOURCES))
-    loggers = RemoteLoggers(plan, list(job.cpus), job.grant)
-    deadline = time.monotonic() + seconds + _PATIENCE_SECONDS
+    sources = SourceBundle(str(folder / layout.SOURCES))
+    steps: list[RemoteLoggers] = []
+    (folder / _SPOOLS).mkdir()
     try:
-        while time.monotonic() < deadline:
-            sources.add(loggers.source_paths(), {})
-            loggers.retry_if_refused()
-            if loggers.have_ended():
-                break
+        for part in job.components:
+            plan = _plan(job, part, folder, recording)
+            plan.window_seconds = seconds
+            steps.append(RemoteLoggers(plan, list(part.cpus), part.grant))
+        deadline, have_ended = time.monotonic() + seconds + _PATIENCE_SECONDS, False
+        while not have_ended and time.monotonic() < deadline:
             time.sleep(_LOOK_SECONDS)
+            for step in steps:
+                step.retry_if_refused()
+            have_ended = all(step.have_ended() for step in steps)
+            sources.add({path for step in steps for path in step.source_paths()}, {})
     finally:
         with _uninterrupted():
-            loggers.ask_to_finish()
-            loggers.wait()
-            shutil.rmtree(os.path.dirname(plan.spool), ignore_errors=True)
-    sources.add(loggers.source_paths(), {})
-    problem = loggers.problem() or loggers.first_complaint()
+            for step in steps:
+                step.ask_to_finish()
+            for step in steps:
+                step.wait()
+            shutil.rmtree(folder / _SPOOLS, ignore_errors=True)
+    problem = next(filter(None, (step.problem() or step.first_complaint() for step in steps)), None)
     return problem and problem.removeprefix("hpcprof: ")
 
 

@@ -84,7 +84,9 @@ def test_only_the_window_counts_on_every_node(slurm):
     assert report["memory"]["peak_bytes"] < 100 * MIB
     assert report["recommendation"]["directives"] == []
     slurm.wait()
-    assert "JobState=COMPLETED" in (ended := slurm.call("scontrol", "--details", "show", "job", job))
+    assert "JobState=COMPLETED" in (
+        ended := slurm.call("scontrol", "--details", "show", "job", job)
+    )
     assert "DerivedExitCode=0:0" in ended
     assert Path(f"slurm-{job}.out").read_text() == ""
     afterwards = report_json(job)
@@ -108,6 +110,18 @@ def test_an_interruption_leaves_nothing_in_the_job(slurm, hung, number):
     assert not Path("signalled").exists()
     if number == signal.SIGINT:
         assert (attached.returncode, set(os.listdir())) == (130, before)
+
+
+def test_a_heterogeneous_job_is_watched_whole(slurm):
+    parts = ("-p", "wide", "-w", "n2", ":", "-p", "wide", "-w", "n3", "-c", "2")
+    job = slurm.sbatch(*parts, "--wrap", "srun --het-group=1 sh -c 'touch ready; sleep 60'")
+    wait_until(Path("ready").exists)
+    report = attach(f"{job}+1", "--for", "1")
+    assert [(n["name"], n["allocated_cpus"], n["observed"]) for n in report["nodes"]] == [
+        ("n2", 1, True),
+        ("n3", 2, True),
+    ]
+    assert ("n3", "sleep") in {(each["node"], each["name"]) for each in report["processes"]}
 
 
 def test_a_job_that_records_itself_gets_no_second_logger(slurm):

@@ -50,6 +50,8 @@ def silent_since(case: Case) -> float | None:
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     if (since := silent_since(case)) is None:
         return
+    if case.run.job.window and not case.is_whole:
+        return  # the work may be on a node that was not watched
     silence = case.logged_seconds - since
     living = {p.name for p in case.processes if p.end_seconds > since + silence / 2}
     long = [
