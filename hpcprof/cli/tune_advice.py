@@ -42,7 +42,9 @@ def advise(
             raise none_completed(path, jobs)
         notes = list(_left_out(jobs, [job for job, _ in used]))
         if _was_edited(script, used[0][0].script_text):
-            notes.append("warning: its commands have changed since the last run, and may need more.")
+            notes.append(
+                "warning: its commands have changed since the last run, and may need more."
+            )
     needs = [need for _, some in used for need in some]
     doubt = next((job.doubt for job, _ in used[: None if runs else 1] if job.doubt), None)
     if all(job.is_recorded for job in jobs):

@@ -43,7 +43,9 @@ def change(path, edit):
 def record(simulated):
     """Adds a run of job.sbatch, which starts after those with lower numbers."""
 
-    def add(job_id, shape="serial", cores=8, nodes=1, state=None, peak=150 * MIB, job=(), **request):
+    def add(
+        job_id, shape="serial", cores=8, nodes=1, state=None, peak=150 * MIB, job=(), **request
+    ):
         folder = Path("hpcprof-results", str(job_id))
         shutil.copytree(simulated(shape, cores, nodes), folder)
         number = str(job_id).partition("_")[0]
@@ -214,7 +216,9 @@ def test_nodes_that_did_nothing_go_with_their_tasks(record, tune):
     ],
 )
 def test_advice_is_put_in_the_options_that_the_script_has(advice, asked, changes):
-    advice, asked, changes = (dict(w.split("=") for w in s.split()) for s in (advice, asked, changes))
+    advice, asked, changes = (
+        dict(w.split("=") for w in s.split()) for s in (advice, asked, changes)
+    )
     assert restated(advice, asked, NodeShare(cpus=4, gpus=2)) == changes
 
 
