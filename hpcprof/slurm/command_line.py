@@ -38,8 +38,8 @@ class CommandLine:
             places = [os.path.join(folder, name), name, on_path or name]
         else:
             places = [name if os.path.exists(name) else on_path or name]
-        files = {os.path.abspath(place) for place in places if os.path.isfile(place)}
-        return Path(files.pop()) if len(files) == 1 else None
+        files = [Path(place).absolute() for place in places if os.path.isfile(place)]
+        return files[0] if files and all(map(files[0].samefile, files)) else None
 
 
 def parse_command_line(argv: Sequence[str]) -> CommandLine:

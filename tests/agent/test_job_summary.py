@@ -1,7 +1,9 @@
 """The lines with which a batch job's standard error ends, on a real Slurm."""
 
+import contextlib
 import os
 import re
+import signal
 import sys
 import time
 from pathlib import Path
@@ -11,6 +13,7 @@ import pytest
 from tests.support import hpcprof, report_json, wait_until, write
 
 WORK = f"{sys.executable} work.py"
+HOLDER = f"{sys.executable} -c 'import time; held = b\"x\" * (150 << 20); time.sleep(60)'"
 TOTALS = r"hpcprof: CPU efficiency (\d+)%: \d\.\d of 4 cores busy for \S+ s\. Peak memory \d+ MiB"
 
 
@@ -61,6 +64,7 @@ def test_a_job_near_a_limit_or_being_killed_gets_only_the_totals(slurm):
     os.mkfifo("hangs")
     jobs = {
         "memory": start("memory", WORK, "--mem=100M"),
+        "leftover": start("leftover", f"{HOLDER} & echo $! > holder; {WORK}", "--mem=250M"),
         "time": start("time", WORK, **late),
         "stuck": start("stuck", WORK, f"--export=ALL,HPCPROF_CONFIG={os.path.abspath('hangs')}"),
         "cancelled": start("cancelled", f"{WORK}; touch ready; sleep 100"),
@@ -68,6 +72,8 @@ def test_a_job_near_a_limit_or_being_killed_gets_only_the_totals(slurm):
     wait_until(Path("ready").exists)
     slurm.call("scancel", jobs["cancelled"])
     slurm.wait()
+    with contextlib.suppress(ProcessLookupError):  # this Slurm may lose sight of an orphan
+        os.kill(int(Path("holder").read_text()), signal.SIGKILL)
     for name, job_id in jobs.items():
         totals, _ = (line for line in errors(name) if line.startswith("hpcprof: "))
         efficiency = report_json(job_id)["cpu"]["efficiency"]

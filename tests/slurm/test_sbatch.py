@@ -60,6 +60,7 @@ def on_path(monkeypatch, name, script=None):
         ("--parsable -c2 --time 3 -pwide -- job.sh", ""),
         ("-D sub other.sh", ""),
         ("on-path.sh", ""),
+        ("link/../job.sh", ""),
         ("--array=1-3 --comment --wrap job.sh", ""),
         ("asks.sh", ""),
         ("", JOB + "awk '{ print $0 }' list | head -n 3\n"),
@@ -72,8 +73,9 @@ def on_path(monkeypatch, name, script=None):
     ],
 )
 def test_slurm_gets_the_same_job_with_a_prologue(slurm, monkeypatch, words, stdin):
-    for name in ("job.sh", "sub/other.sh", "bin/on-path.sh"):
+    for name in ("job.sh", "sub/other.sh", "bin/on-path.sh", "bin/job.sh", "bin/deep/job.sh"):
         write(name, f"{JOB}# {name}\n")
+    Path("link").symlink_to("bin/deep")
     write("asks.sh", JOB + "scontrol show job $SLURM_JOB_ID\n")
     write("parts.sh", PARTS)
     monkeypatch.setenv("PATH", os.path.abspath("bin"), prepend=os.pathsep)
