@@ -78,7 +78,8 @@ def find(
         if not these:
             problems.append(f"there is no record of job {word}, and {answer.why_unknown()}")
     if not found:
-        raise NothingRecorded(problems[0])
+        elsewhere = " For a record that was moved, give --results." * bool(answer.database_error)
+        raise NothingRecorded(problems[0] + elsewhere)
     return found, problems
 
 

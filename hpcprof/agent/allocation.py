@@ -103,6 +103,7 @@ def _job(plan: Plan) -> JobRow:
         array_task_count=_integer(array, "SLURM_ARRAY_TASK_COUNT"),
         attempt=plan.attempt,
         script=plan.recording.script if batch else None,
+        window=None,
         components=_integer(environ, "SLURM_HET_SIZE") if batch else None,
     )
 

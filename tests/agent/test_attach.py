@@ -12,7 +12,7 @@ import pytest
 from hpcprof.collect.known_runs import known_runs
 from hpcprof.collect.locate import find_runs
 from hpcprof.units import MIB
-from tests.support import HPCPROF, hpcprof, report_json, wait_until, write
+from tests.support import DATA, HPCPROF, hpcprof, report_json, wait_until, write
 
 # It uses much before the window, and a measured amount once the logger has begun.
 MEASURED = """
@@ -122,6 +122,13 @@ def test_a_heterogeneous_job_is_watched_whole(slurm):
         ("n3", 2, True),
     ]
     assert ("n3", "sleep") in {(each["node"], each["name"]) for each in report["processes"]}
+
+
+def test_a_recorded_window_still_opens():
+    report = report_json(DATA / "window-format-1")
+    assert (report["job"]["window_start_seconds"], report["cpu"]["seconds"]) == (87, 0)
+    assert report["findings"][0]["source"] == "child.wait()"
+    assert "only a window of 4.8 s" in report["recommendation"]["explanation"]
 
 
 def test_a_job_that_records_itself_gets_no_second_logger(slurm):

@@ -16,7 +16,9 @@ _FIELDS = (
 
 
 def section(summary: Summary) -> Section:
-    steps = summary.accounting.steps if summary.accounting else ()
+    if not summary.accounting:
+        return Section("Steps", [])
+    steps = summary.accounting.steps
     columns = (
         Column("Step", "id", kind="label"),
         Column("Name", "name", kind="text"),
