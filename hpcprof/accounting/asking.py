@@ -16,6 +16,8 @@ from hpcprof.text import printable
 
 # The database hears of a job's end a moment after the controller.
 _CATCH_UP_PAUSES = (0.2, 0.5, 1.0, 2.0)
+# sstat calls the controller and a node for each job, which is too much for a large array.
+_MOST_ASKED_LIVE = 50
 _RECORD_NEXT_TIME = "Submit with `hpcprof sbatch` in place of `sbatch` to record a job."
 
 
@@ -111,7 +113,7 @@ def add_running_steps(jobs: Sequence[JobRows], cluster: str | None) -> None:
     if running and (cluster or os.environ.get("SLURM_CLUSTERS")):
         here = job_rows.local_cluster()
         running = {number: job for number, job in running.items() if job.job["Cluster"] == here}
-    if not running:
+    if not 0 < len(running) <= _MOST_ASKED_LIVE:
         return
     with contextlib.suppress(HpcprofError):
         for raw_id, use in job_rows.running_steps(list(running)).items():
@@ -144,7 +146,7 @@ def waiting_tasks(job_id: str) -> list[int]:
     for part in job_id.partition("_[")[2].rstrip("]").partition("%")[0].split(","):
         span, _, step = part.partition(":")
         first, _, last = span.partition("-")
-        with contextlib.suppress(ValueError):  # Slurm cuts a long list short
+        with contextlib.suppress(ValueError):
             tasks += range(int(first), int(last or first) + 1, int(step or 1))
     return tasks
 

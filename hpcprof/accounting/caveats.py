@@ -17,8 +17,8 @@ from hpcprof.units import format_duration
 
 _CPU_UNKNOWN = {
     "not-started": "it ran for under a second, and Slurm counts whole seconds",
-    "running": "Slurm stores it when a step ends, and sstat, which tells only a job's owner on its "
-    "own cluster, gave no reading",
+    "running": "Slurm stores it when a step ends, and there is no reading from sstat, which "
+    "answers only a job's owner on its own cluster",
     "impossible": "Slurm's figure is more than the allocation holds: the job was not bound to its "
     "CPUs, or the record is damaged",
     "killed": "the job was killed before Slurm recorded any",

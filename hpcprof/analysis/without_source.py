@@ -19,7 +19,12 @@ _NOTE = "Source text and programs' arguments are left out (--no-source)."
 def without_source(summary: _Summary) -> _Summary:
     """That of a run, an array or a study."""
     stripped = _stripped(summary)
-    result: _Summary = replace(stripped, notes=(*stripped.notes, _NOTE))
+    notes = stripped.notes
+    if accounting := getattr(stripped, "accounting", None):
+        command = "hpcprof sbatch ..."  # the real one has the job's arguments
+        notes = [note.replace(accounting.record_command, command) for note in notes]
+        stripped = replace(stripped, accounting=replace(accounting, record_command=command))
+    result: _Summary = replace(stripped, notes=(*notes, _NOTE))
     return result
 
 

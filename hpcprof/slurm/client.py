@@ -54,7 +54,8 @@ def call(
     hidden = ("SQUEUE_", "SACCT_", "SINFO_", "SBATCH_WAIT=", "SLURM_TIME_FORMAT=")
     environ = {k: v for k, v in os.environ.items() if not f"{k}=".startswith(hidden)}
     if unix_times:
-        environ["SLURM_TIME_FORMAT"] = "%s"
+        # What is read for its figures also needs an array's waiting tasks listed in full.
+        environ |= {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
     try:
         done = subprocess.run(
             command, input=stdin, capture_output=True, timeout=timeout, env=environ

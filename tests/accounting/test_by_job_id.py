@@ -19,6 +19,7 @@ from tests.conftest import local_slurm
 from tests.support import Cluster, hpcprof, report_json, wait_until, write
 
 WORK = "import time\nheld = bytearray(b'x') * (80 << 20)\nwhile time.process_time() < 2.6: pass"
+SCATTERED = ",".join(str(n * n) for n in range(1, 31))  # longer than Slurm usually prints
 AWKWARD_NAME = "=a|b\n9|<i>\x1b[2J"
 
 
@@ -43,7 +44,7 @@ def jobs():
             conf=cluster / "slurm.conf",
             plain=slurm.sbatch("job.sbatch"),
             running=slurm.sbatch(*wide, "--wrap", f"srun {work}; touch worked; srun sleep 900"),
-            held=slurm.sbatch("--hold", "--array=1-5", "--wrap", "true"),
+            held=slurm.sbatch("--hold", f"--array={SCATTERED}", "--wrap", "true"),
             array=slurm.sbatch(*wide, "--array=1-3", "--wrap", "[ $SLURM_ARRAY_TASK_ID != 2 ]"),
             parts=slurm.sbatch(*wide, ":", *wide, "-n2", "--wrap", "true"),
             awkward=slurm.sbatch(*wide, "-J", AWKWARD_NAME, "--wrap", "kill -9 $$"),
@@ -138,6 +139,7 @@ def test_a_waiting_job_says_why(jobs):
         assert (report["job"]["id"], report["job"]["state"]) == (job_id, "PENDING")
         assert "JobHeldUser" in report["verdict"]
         assert (report["cpu"]["efficiency"], report["job"]["elapsed_seconds"]) == (None, None)
+    assert "an array of 30 tasks" in report_json(jobs.held)["verdict"]
 
 
 def test_an_array_and_one_of_its_tasks(jobs):

@@ -6,6 +6,7 @@ from hpcprof.accounting.asking import waiting_tasks
 from hpcprof.accounting.figures import measure
 from hpcprof.accounting.summary import summarize_tasks
 from hpcprof.analysis.thresholds import Thresholds
+from hpcprof.analysis.without_source import without_source
 from hpcprof.units import GIB
 from tests.accounting.rows import rows, step, summary, warnings
 from tests.report.rendering import render
@@ -142,6 +143,12 @@ def test_gpus_are_judged_only_where_slurm_read_them(reading, busy, found):
 )
 def test_the_command_to_record_is_exact_or_plainly_a_blank(line, command):
     assert summary(SubmitLine=line).accounting.record_command == command
+
+
+def test_a_report_to_pass_on_has_none_of_the_command():
+    job = summary(SubmitLine="sbatch --wrap fit patients.csv")
+    assert "patients" in render(job, "json")
+    assert "patients" not in render(without_source(job), "json")
 
 
 def test_an_arrays_request_covers_its_largest_task_and_names_those_that_wait():

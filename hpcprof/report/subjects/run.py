@@ -10,7 +10,7 @@ from typing import Any
 
 from hpcprof.analysis.model import Summary
 from hpcprof.report.cells import Span, function_name, number, ratio, state, times
-from hpcprof.report.document import Card, Document, Section
+from hpcprof.report.document import Card, Document, Section, Shown
 from hpcprof.report.subjects import (
     common,
     run_code,
@@ -133,7 +133,8 @@ def _details(summary: Summary) -> Section:
     }
     rows = [(name, value) for name, value in details.items() if value]
     columns = Column("", itemgetter(0), kind="label"), Column("", itemgetter(1), kind="prose")
-    return Section("The job", [Table(None, rows, columns)], shown="in full")
+    shown: Shown = "always" if summary.accounting else "in full"
+    return Section("The job", [Table(None, rows, columns)], shown=shown)
 
 
 def _data(summary: Summary) -> dict[str, Any]:

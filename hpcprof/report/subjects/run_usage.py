@@ -57,6 +57,8 @@ def _figures(summary: Summary) -> Iterator[Figure]:
         yield Figure("Useful efficiency", format_percent(useful), detail, useful, said_above=True)
     peak, requested = memory.peak_bytes, memory.requested_bytes
     held = common.against_request("Peak memory", peak, requested, format_bytes, "memory")
+    if summary.accounting and memory.efficiency is not None:
+        held = held._replace(detail=f"{held.detail} ({format_percent(memory.efficiency)})")
     yield held._replace(said_above=peak is not None and not requested)
     elapsed, limit = run.job.elapsed_seconds, run.request.time_limit_seconds
     if run.job.window:

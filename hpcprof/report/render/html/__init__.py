@@ -103,6 +103,7 @@ def _environment() -> jinja2.Environment:
         per_cent=lambda value, full=1: round(100 * part_of(value, full), 2),
         plot=charts.plot,
         plural=plural,
+        printable_lines=lambda text: printable_lines(text.expandtabs(4)),
         prose=_prose,
         scrubber_data=scrubber.data,
         section_id=_section_id,
