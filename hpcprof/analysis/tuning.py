@@ -15,8 +15,8 @@ from hpcprof.slurm.values import parse_memory, parse_time_limit
 
 def tuned(
     needs: Sequence[Need], asked: Options, limits: Thresholds, doubt: str | None
-) -> tuple[Recommendation, Need]:
-    """The advice, and the need that stands for the script. ``needs`` has the newest first.
+) -> tuple[Recommendation, list[Need]]:
+    """The advice, and the needs against the present request. ``needs`` has the newest first.
 
     Where the script is silent, sbatch's command line or the site has spoken, so a run's word holds.
     """
@@ -28,7 +28,7 @@ def tuned(
         doubt = "a run was killed at a limit, and its real need is unknown"
     elif all(need.doubt for need in seen):
         doubt = seen[0].doubt
-    return recommend(seen, limits, doubt), seen[0]
+    return recommend(seen, limits, doubt), seen
 
 
 def _shape(need: Need, asked: Options) -> tuple[int, int]:

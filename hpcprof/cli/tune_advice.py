@@ -48,13 +48,13 @@ def advise(
     needs = [need for _, some in used for need in some]
     doubt = next((job.doubt for job, _ in used[: None if runs else 1] if job.doubt), None)
     if all(job.is_recorded for job in jobs):
-        advice, now = tuned(needs, asked, limits, doubt)
+        advice, seen = tuned(needs, asked, limits, doubt)
     else:
-        advice, now = tuned(needs, asked, cautious(limits), doubt)
-        advice = made_safe(advice, now)
+        advice, seen = tuned(needs, asked, cautious(limits), doubt)
+        advice = made_safe(advice, seen)
     ids = listed([job.job_id for job, _ in used])
     notes.insert(0, f"Sized over {plural(len(needs), 'run')}: {ids}. {_reasons(advice)}".strip())
-    edited, warnings = _applied(script, advice, now.current, str(path))
+    edited, warnings = _applied(script, advice, seen[0].current, str(path))
     return edited, notes + warnings
 
 

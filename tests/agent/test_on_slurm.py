@@ -1,5 +1,6 @@
 """The whole job on a real Slurm: steps, nodes, arrays, requeues and kills."""
 
+import re
 import shlex
 import shutil
 import sys
@@ -87,7 +88,7 @@ def test_each_node_has_one_logger_that_blocks_no_step(slurm):
     for rank, node in enumerate(run.nodes):
         assert [p.rank for p in node.processes if p.rank is not None] == [rank]
         assert node.samples.cpu_seconds[-1] == pytest.approx(confessed() / 2, abs=0.2)
-    assert len(Path("out").read_text().splitlines()) == 1
+    assert not re.search(r"(?m)^(?!hpcprof: ).|^hpcprof: warning", Path("out").read_text())
 
 
 def test_a_node_with_no_logger_is_unobserved_not_idle(slurm, monkeypatch):
