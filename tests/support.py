@@ -27,6 +27,7 @@ NODE_FILES = {
     layout.COMMANDS,
     layout.WAITS,
     layout.NATIVE,
+    layout.MEMORY,
 }
 
 two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")

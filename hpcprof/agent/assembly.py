@@ -74,6 +74,7 @@ def build_logger(
 
     if profiler_named(plan.recording.profiler).samples:
         from hpcprof.agent.commands.observer import CommandObserver
+        from hpcprof.agent.growth.observer import MemoryObserver
         from hpcprof.agent.native.observer import NativeObserver
         from hpcprof.agent.waits.observer import WaitObserver
 
@@ -82,6 +83,7 @@ def build_logger(
         logger.record_lines(start_lines)
         logger.observe(WaitObserver)
         logger.observe(CommandObserver)
+        logger.observe(MemoryObserver)
     return logger
 
 

@@ -8,6 +8,7 @@ import os
 import select
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from operator import methodcaller
 from typing import TYPE_CHECKING, Protocol
 
@@ -57,6 +58,7 @@ class Logger:
     def record_lines(self, start: Callable[[], ProfileRecorder]) -> None:
         try:
             self._profile = start()
+            self._profile.after_burst = lambda it: self._each_observer(methodcaller("see", it))
         except Exception as error:
             self._give_up_lines(error)
 
@@ -135,20 +137,36 @@ class Logger:
 
     def _wait(self, until: float) -> bool:
         """Sleep until that time. True if woken early, as by the end of the job or of a task."""
-        timeout = max(until - clock.now(), 0.0)
-        clock.expect_sleep(timeout)
-        return bool(self._poll.poll(timeout * 1000))
+        while True:
+            look_at = min((observer.next_look for observer in self._observers), default=math.inf)
+            timeout, began = max(min(until, look_at) - clock.now(), 0.0), time.thread_time()
+            clock.expect_sleep(timeout)
+            is_woken = bool(self._poll.poll(timeout * 1000))
+            if look_at >= until and not is_woken:
+                return False
+            self.record.observed.own_cpu_seconds += time.thread_time() - began
+            self._each_observer(partial(self._look, clock.now()))
+            if is_woken:
+                return True
+
+    def _look(self, now: float, observer: Observer) -> None:
+        observer.look(now)
+        if observer.is_urgent:
+            self._is_writing = True
+            self._write_file_of(observer, final=False)
+            clock.now()
+            self._is_writing = False
 
     def _flush(self, now: float, *, complete: bool) -> None:
         """A disk that is full now may have room later, so a failed write is tried again."""
         self._is_writing = True
+        self._each_observer(lambda observer: self._write_file_of(observer, final=complete))
         try:
             self._flush_lines(complete)
         except OSError as error:
             self._role.warn(f"cannot write the line profile ({messages.cause(error)})")
         except Exception as error:
             self._give_up_lines(error)
-        self._each_observer(lambda observer: self._write_file_of(observer, final=complete))
         try:
             self.record.write(self._role.about_job(now), complete=complete)
         except OSError as error:
@@ -177,9 +195,9 @@ class Logger:
     def _flush_lines(self, final: bool) -> None:
         if self._profile:
             urgent = self._notices.terminated or self.record.nears_memory_limit
-            self._role.keep_sources(
-                self._profile.flush(final=final, urgent=urgent), self.record.observed.texts
-            )
+            observed, paths = self.record.observed, self._profile.flush(final=final, urgent=urgent)
+            paths.update(filter(os.path.isabs, observed.files))
+            self._role.keep_sources(paths, observed.texts)
 
     def _give_up_lines(self, error: Exception) -> None:
         self._profile = None

@@ -1,6 +1,6 @@
 """The job's memory on one node, with shared pages counted once.
 
-PSS gives that exactly but is costly, so it is read within a budget. Between readings, growth in
+Counting shared pages is costly, so it is done within a budget. Between readings, growth in
 anonymous memory is added up, and growth in mapped memory, which may be shared, counts once.
 """
 
@@ -8,12 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 
-from hpcprof.agent import processes, procfs
+from hpcprof.agent import processes, procfs, sharing
 from hpcprof.agent.budget import Budget
 from hpcprof.agent.ledger import TrackedProcess
-
-# Walking the page tables of more than this would stall the logger for seconds.
-_LARGEST_SWEEP_BYTES = 400 << 30
+from hpcprof.groups import grouped
 
 
 class _ProcessMemory:
@@ -49,11 +47,37 @@ def _estimate(everyone: Collection[_ProcessMemory]) -> int:
     return max(largest, total + max(0, *(u.mapped - u.mapped_then for u in everyone)))
 
 
+def _sampled_shares(everyone: Mapping[int, _ProcessMemory]) -> dict[int, int]:
+    """In place of PSS, which would stall a large process. Parents come before their children.
+
+    A sample tells that a page is shared, but not by whom. So the pages that a family of forks
+    shares count as much as its largest sharer has, and so do the mapped ones of the whole job.
+    """
+    founders: dict[int, int] = {}
+    for pid, usage in everyone.items():
+        founders[pid] = founders.get(usage.process.parent_pid, pid) if usage.forked else pid
+    families = grouped(everyone, founders.__getitem__)
+    pages = {
+        pid: found
+        for family in families.values()
+        for pid in family
+        if (found := sharing.read(pid, is_related=len(family) > 1))
+    }
+    shares = {pid: each.private for pid, each in pages.items()}
+    pools = [
+        {p: pages[p].shared_anonymous for p in pids if p in pages} for pids in families.values()
+    ]
+    for pool in (*pools, {pid: each.shared_mapped for pid, each in pages.items()}):
+        largest, whole = max(pool.values(), default=0), sum(pool.values()) or 1
+        for pid, size in pool.items():
+            shares[pid] += largest * size // whole
+    return shares
+
+
 class MemoryMeter:
     def __init__(self) -> None:
         self.current_bytes = 0
         self.peak_bytes = 0
-        self.too_large_to_sweep = False
         self._usage: dict[int, _ProcessMemory] = {}
         self._members_changed = False
         self._budget = Budget(0.0, burst_seconds=0.05)
@@ -112,18 +136,17 @@ class MemoryMeter:
         everyone = self._usage.values()
         if len(everyone) < 2 or not procfs.AVAILABLE:
             return False
-        if sum(usage.rss for usage in everyone) > _LARGEST_SWEEP_BYTES:
-            self.too_large_to_sweep = True
-            return False
         # Writing to a page shared since fork() copies it: a page fault, but no change in RSS.
         faults = sum(usage.process.stat.page_faults - usage.faults_then for usage in everyone)
         return self._members_changed or faults * procfs.PAGE_BYTES > 0.02 * self.current_bytes
 
     def _sweep(self) -> None:
-        shares = {
-            pid: 0 if self._borrows_memory(usage) else processes.proportional_bytes(pid)
-            for pid, usage in self._usage.items()
-        }
+        owners = {pid: u for pid, u in self._usage.items() if not self._borrows_memory(u)}
+        shares: dict[int, int | None] = dict.fromkeys(self._usage.keys() - owners.keys(), 0)
+        if any(usage.rss > sharing.LARGEST_WALK_BYTES for usage in owners.values()):
+            shares |= _sampled_shares(owners)
+        else:
+            shares |= {pid: processes.proportional_bytes(pid) for pid in owners}
         for pid, usage in self._usage.items():
             # If a process shrank or ended during the sweep, its shared pages were counted again in
             # those read after it. Such a sweep is dropped.

@@ -52,7 +52,8 @@ class NodeRecord:
         self.observed = Observed()
         self._cgroup, self._footprint = cgroup, footprint or Footprint([os.getpid()])
         self.has_cgroup = bool(cgroup and cgroup.cpu_seconds() is not None)
-        self._memory_limit = cgroup.memory_limit_bytes() if cgroup else None
+        self.memory_limit_bytes = cgroup.memory_limit_bytes() if cgroup else None
+        self.shared_bytes = 0  # shared memory and files in memory, as of the last tick
         self._written_peak = 0
         self._helper_seconds: float | None = None
         self._files = MemoryFiles(time.time() - (clock.now() - origin))
@@ -98,7 +99,7 @@ class NodeRecord:
     @property
     def nears_memory_limit(self) -> bool:
         """The kernel may kill the logger with the job, so what it knows should be written."""
-        limit, peak = self._memory_limit, self.memory.peak_bytes
+        limit, peak = self.memory_limit_bytes, self.memory.peak_bytes
         return bool(
             limit
             and peak > max(NEAR_MEMORY_LIMIT * limit, self._written_peak + _NOTABLE_RISE * limit)
@@ -119,7 +120,8 @@ class NodeRecord:
         wait, read, written = table.sums()
         self._share_among_cpus()
         peaks = {each.process.pid: each.totals.peak_rss_bytes or 0 for each in living}
-        memory = self.memory.read(ledger.living, peaks, *self._held_memory(now, written))
+        self.shared_bytes, cgroup_bytes = self._held_memory(now, written)
+        memory = self.memory.read(ledger.living, peaks, self.shared_bytes, cgroup_bytes)
         if largest_rss > self.memory.peak_bytes:
             # A peak within the kernel's rounding of one already seen is in an earlier row, and must
             # not be charged to this one.
@@ -151,6 +153,10 @@ class NodeRecord:
         )
         per_cpu = {PER_CPU_COLUMN.format(cpu): s for cpu, s in self._per_cpu.seconds.items()}
         self._log.add(vars(reading) | per_cpu, last=last)
+
+    def written_bytes(self) -> dict[int, int]:
+        """By pid, as of the last tick."""
+        return {pid: each.own_io[1] or 0 for pid, each in self._table.living.items()}
 
     def _held_memory(self, now: float, written: float | None) -> tuple[int, int | None]:
         """The job's shared memory with its tmpfs files, and all that its cgroup holds for it."""
@@ -198,10 +204,6 @@ class NodeRecord:
         unseen = self.ledger.unseen_seconds
         counters = self._cgroup.counters(self._helper_seconds, unseen) if self._cgroup else None
         self._written_peak = self.memory.peak_bytes
-        if self.memory.too_large_to_sweep:
-            notes.append(
-                "The job mapped too much memory to count exactly; its peak is an estimate."
-            )
         state = NodeState(
             written_at=round(time.time(), 3),
             complete=complete,

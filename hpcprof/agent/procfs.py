@@ -49,6 +49,23 @@ class ThreadStat(NamedTuple):
     affinity: frozenset[int]
 
 
+class ThreadState(NamedTuple):
+    running: bool = False
+    page_faults: int = 0
+    rss_bytes: int = 0  # of its process
+
+
+class MemoryStatus(NamedTuple):
+    """In bytes."""
+
+    anonymous: int
+    files: int
+    shared: int  # shared memory, and files in memory
+    high_water: int  # of all three together
+    most_address_space: int
+    data: int
+
+
 class ProcessCounters(NamedTuple):
     peak_rss_bytes: int | None
     read_bytes: int | None
@@ -190,9 +207,19 @@ class ThreadFiles:
         content = self._stat.read() or b""
         return content.startswith(b") R", content.rfind(b") "))
 
+    def state(self) -> ThreadState:
+        return parse_thread_state(self._stat.read())
+
     def cpu_seconds(self) -> float | None:
         """To the nanosecond, where the kernel keeps scheduler statistics."""
         return int((self._schedule.read() or b"0").partition(b" ")[0]) / 1e9 or None
+
+
+def parse_thread_state(content: bytes | None) -> ThreadState:
+    if not content:
+        return ThreadState()
+    fields = content[content.rfind(b") ") + 2 :].split(b" ", 22)
+    return ThreadState(fields[0] == b"R", int(fields[7]), int(fields[21]) * PAGE_BYTES)
 
 
 def nested_ids(folder: str) -> list[int]:
@@ -226,6 +253,15 @@ def resident(pid: int) -> tuple[int, int] | None:
         return None
     mapped = int(fields[2]) * PAGE_BYTES
     return int(fields[1]) * PAGE_BYTES - mapped, mapped
+
+
+def memory_status(pid: int) -> MemoryStatus | None:
+    """None once it has let go of its memory, and before Linux 4.5."""
+    status = read(f"/proc/{pid}/status") or b""
+    if b"RssAnon:" not in status:
+        return None
+    labels = (b"RssAnon:", b"RssFile:", b"RssShmem:", b"VmHWM:", b"VmPeak:", b"VmData:")
+    return MemoryStatus(*((number_after(status, label) or 0) << 10 for label in labels))
 
 
 def anonymous_share(pid: int) -> int:

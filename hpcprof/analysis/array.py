@@ -165,6 +165,8 @@ def _advice(digests: Sequence[Digest], missing: int, limits: Thresholds) -> Reco
     doubt = None
     if any(need.out_of_memory or need.timed_out for need in needs):
         doubt = "some tasks were killed at a limit, and their real needs are unknown"
+    elif any(need.grows for need in needs):
+        doubt = "the memory of some tasks was still climbing at their end"
     elif unknown > 0.1 * tasks:
         doubt = f"{unknown:,} of the {tasks:,} tasks gave no complete, undistorted record"
     advice = recommend(needs, limits, doubt)
@@ -179,18 +181,21 @@ def _findings(digests: Sequence[Digest], advice: Recommendation) -> tuple[ArrayF
     """Each cause once. A size advised for one task is left out, as it may not suit the others."""
     every = ((finding, digest.task) for digest in digests for finding in digest.findings)
     sized = {
-        "memory-overrequest": ("--mem", advice.mem, "peak_memory_bytes"),
-        "time-overrequest": ("--time", advice.time, "elapsed_seconds"),
+        "memory-overrequest": (advice.memory_option, "peak_memory_bytes"),
+        "time-overrequest": (advice.time and f"--time={advice.time}", "elapsed_seconds"),
     }
     found = []
     for name, cases in grouped(every, lambda pair: pair[0].id).items():
-        option, value, metric = sized.get(name, (None, None, "idle_core_seconds"))
+        option, metric = sized.get(name, (None, "idle_core_seconds"))
         finding, task = max(
             cases,
-            key=lambda c: (c[0].severity != "info" and not option, getattr(c[1], metric) or 0),
+            key=lambda c: (
+                c[0].severity != "info" and name not in sized,
+                getattr(c[1], metric) or 0,
+            ),
         )
-        fix = f"Request {option}={value}." if option else finding.fix_at_any_size or finding.fix
-        if not option or (value and len(cases) >= 0.9 * len(digests)):
+        fix = f"Request {option}." if option else finding.fix_at_any_size or finding.fix
+        if name not in sized or (option and len(cases) >= 0.9 * len(digests)):
             found.append(ArrayFinding(replace(finding, fix=fix), task.job_id, len(cases)))
     severities = ("critical", "warning", "info")
     return tuple(sorted(found, key=lambda f: (severities.index(f.finding.severity), -f.tasks)))

@@ -38,6 +38,10 @@ def _added(lines: Sequence[Line]) -> Line:
         traced_seconds=sum_known(line.traced_seconds for line in lines),
         samples=None if samples is None else int(samples),
         running_share=_mean((line.running_share, line.seconds) for line in lines),
+        memory_growth_bytes=max(
+            (line.memory_growth_bytes for line in lines),
+            key=lambda size: -1 if size is None else size,
+        ),
     )
 
 

@@ -10,8 +10,11 @@ from hpcprof.analysis.code_cores import Cores, Tally, cores_by_key, idle_on_othe
 from hpcprof.analysis.code_model import Line
 from hpcprof.collect.model import Run
 from hpcprof.collect.profile_model import SampledStack, Usage
+from hpcprof.groups import grouped
+from hpcprof.units import MIB
 
 Place = tuple[str, int]  # file and line
+_LEAST_UNSAMPLED_BYTES = 8 * MIB
 
 
 class _Sampled(NamedTuple):
@@ -58,8 +61,27 @@ def build_lines(run: Run, idle_core_seconds: float | None) -> list[Line]:
             own_cores_busy=own[place].cores_busy if place in own else None,
             idle_core_seconds=None if idle is None else idle.get(place, 0.0),
         )
+    lines = _with_memory(run, lines, index)
     lines.sort(key=lambda line: (-line.seconds, line.file, line.line))
     return list(_with_source(lines, run.sources))
+
+
+def _with_memory(run: Run, lines: list[Line], index: Mapping[Place, int]) -> list[Line]:
+    """A line may take much memory too quickly for any sample of its time."""
+    files = [node.memory for node in run.nodes if node.memory]
+    if not files:
+        return lines
+    rows = grouped((row for file in files for row in file.lines), lambda row: (row.file, row.line))
+    sizes = {place: sum(row.most_bytes for row in same) for place, same in rows.items()}
+    unsampled = [
+        Line(*place, first.function, None, None, 0.0, None, samples=0, shell=first.shell)
+        for place, (first, *_) in rows.items()
+        if place not in index and sizes[place] >= _LEAST_UNSAMPLED_BYTES
+    ]
+    return [
+        replace(line, memory_growth_bytes=sizes.pop((line.file, line.line), 0))
+        for line in (*lines, *unsampled)
+    ]
 
 
 def _places(stack: SampledStack) -> set[Place]:

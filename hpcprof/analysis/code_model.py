@@ -28,6 +28,7 @@ class Line:
     samples: int | None = None  # that saw it, callees included; None where they were not counted
     running_share: float | None = None  # of its sampled time, in which its thread was not waiting
     shell: bool = False  # of a shell script, whose seconds count its processes once
+    memory_growth_bytes: int | None = None  # the most that it held at once, of what it took itself
 
     @property
     def is_rough(self) -> bool:

@@ -68,6 +68,20 @@ def _may_be_the_same(vague: CommandRow, known: CommandRow) -> bool:
     )
 
 
+def _memory_growth(group: Sequence[_OnNode]) -> int | None:
+    """With its workers', summed over the nodes. None if it was over before it was read."""
+    programs = {
+        (node.name, row.name[:_KERNEL_NAME_LENGTH], row.file, row.line) for node, row in group
+    }
+    sizes = [
+        row.most_with_workers_bytes
+        for node in {node.name: node for node, _ in group}.values()
+        for row in (node.memory.groups if node.memory else ())
+        if not row.workers and (node.name, row.name, row.file, row.line) in programs
+    ]
+    return sum(sizes) or None
+
+
 def _command(group: Sequence[_OnNode]) -> Command:
     rows = [row for _, row in group]
     first, spans = rows[0], joined(span for row in rows for span in row.spans)
@@ -89,5 +103,6 @@ def _command(group: Sequence[_OnNode]) -> Command:
         cores_busy=cpu_seconds / seconds if seconds >= _SHORTEST_SECONDS else None,
         idle_core_seconds=max(sum(idle), 0.0),
         peak_memory_bytes=max(row.peak_memory_bytes or 0 for row in rows) or None,
+        memory_growth_bytes=_memory_growth(group),
         spans=tuple((span.start_seconds, span.end_seconds) for span in spans),
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -47,6 +47,7 @@ class LineChange:
     hits: Change
     cores_busy: Change
     idle_core_seconds: Change
+    memory_growth_bytes: Change
 
 
 @dataclass(frozen=True)
@@ -141,11 +142,13 @@ def _line_changes(before: Summary, after: Summary, judged: bool) -> tuple[LineCh
     matches = match_lines(
         before.code.lines, before.run.sources, after.code.lines, after.run.sources
     )
-    changes = (_line_change(match, judged) for match in matches)
+    # A line that a profile lacks took no memory, if that run's memory was followed at all.
+    if_absent = [0 if any(n.memory for n in each.run.nodes) else None for each in (before, after)]
+    changes = (_line_change(match, judged, if_absent) for match in matches)
     return tuple(sorted(changes, key=lambda line: -abs(line.seconds.difference or 0.0)))
 
 
-def _line_change(match: Match, judged: bool) -> LineChange:
+def _line_change(match: Match, judged: bool, if_absent: Sequence[int | None]) -> LineChange:
     old, new = match.before, match.after
     shown = new or old
     assert shown is not None
@@ -166,6 +169,11 @@ def _line_change(match: Match, judged: bool) -> LineChange:
         hits=change("hits"),
         cores_busy=change("cores_busy", more_is_better=True),
         idle_core_seconds=change("idle_core_seconds"),
+        memory_growth_bytes=_change(
+            old.memory_growth_bytes if old else if_absent[0],
+            new.memory_growth_bytes if new else if_absent[1],
+            judged,
+        ),
     )
 
 

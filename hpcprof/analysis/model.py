@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from hpcprof.analysis.code_model import CodeSummary
+from hpcprof.analysis.code_model import CodeSummary, Line
 from hpcprof.collect.model import Floats, Run
 
 Severity = Literal["info", "warning", "critical"]
@@ -64,6 +64,9 @@ class Command:
     idle_core_seconds: float
     peak_memory_bytes: int | None  # of the largest run
     spans: tuple[tuple[float, float], ...]
+    memory_growth_bytes: int | None = (
+        None  # the most that its runs held at once, files' pages aside
+    )
 
 
 @dataclass(frozen=True)
@@ -74,10 +77,22 @@ class CoreUsage:
 
 
 @dataclass(frozen=True)
+class HeldAtPeak:
+    line: Line | None
+    bytes: int
+    taken_at_seconds: float  # on average
+
+
+@dataclass(frozen=True)
 class MemoryUsage:
     peak_bytes: int | None
     requested_bytes: int | None
     efficiency: float | None
+    peak: HeldAtPeak | None = None  # of the line that took the job to its peak
+    peak_seconds: float | None = None
+    held_at_peak: tuple[HeldAtPeak, ...] = ()  # the most first
+    # By command or group of workers, in the timeline's bins.
+    by_group: Mapping[str, Floats] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -137,12 +152,18 @@ class Recommendation:
     """Values as sbatch takes them; None where no change is advised."""
 
     cpus_per_task: int | None = None
-    mem: str | None = None
+    mem: str | None = None  # for each node, whichever option the directives ask for it with
     time: str | None = None
     directives: tuple[str, ...] = ()  # whole #SBATCH lines, ready to paste
     core_hours_saved: float | None = None
     predictions: tuple[Prediction, ...] = ()
     explanation: str | None = None  # what the change does, or why none can be advised
+
+    @property
+    def memory_option(self) -> str | None:
+        """In the script's own form, such as ``--mem-per-cpu=2G``."""
+        options = (directive.removeprefix("#SBATCH ") for directive in self.directives)
+        return next((option for option in options if option.startswith("--mem")), None)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def of_memory(case: Case, advice: Recommendation) -> Finding | None:
         f"requested{on_node}.",
         f"Even at its peak, {format_bytes(spare)} went unused. No other job could have that "
         "memory, and a larger request queues for longer.",
-        f"Request --mem={advice.mem}.",
+        f"Request {advice.memory_option}.",
     )
 
 

@@ -131,3 +131,9 @@ def awaits_in_its_loop(text: str, line: int) -> bool:
     here = (node for node in ast.walk(loop) if isinstance(node, ast.Call) and line in _lines(node))
     called = set().union(*map(_calls, here))
     return "apply" in called or bool(called & _AWAITS and _calls(loop) & _STARTS)
+
+
+def is_in_a_loop(text: str, line: int) -> bool:
+    """In the body of a for or a while. A comprehension builds one value, so it is none."""
+    loops = (node for node in ast.walk(_tree(text)) if isinstance(node, (ast.For, ast.While)))
+    return any(line in _lines(statement) for loop in loops for statement in loop.body)

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from hpcprof.analysis.memory_request import MemoryForm, form_of, peak_to_cover, reserved
 from hpcprof.analysis.model import Finding, Recommendation, Summary
 from hpcprof.analysis.scaling_model import ScalePoint, Study
 from hpcprof.analysis.thresholds import Thresholds
-from hpcprof.analysis.usage import fullest_node, peak_memory
-from hpcprof.analysis.wording import sbatch_memory, sbatch_time, where
+from hpcprof.analysis.usage import fullest_node
+from hpcprof.analysis.wording import sbatch_time, where
 from hpcprof.collect.model import Run
 from hpcprof.collect.study import Size, StudyRecord
+from hpcprof.slurm.values import format_memory
 from hpcprof.text import listed, plural
 from hpcprof.units import format_core_hours, format_duration
 
@@ -169,6 +171,17 @@ def _spinning(measured: list[ScalePoint]) -> Finding | None:
     return None
 
 
+def _memory(summaries: Sequence[Summary], limits: Thresholds) -> tuple[MemoryForm, float | None]:
+    """No size is advised from a run whose memory was still climbing."""
+    run = summaries[0].run
+    form = form_of(run, fullest_node(run))
+    peak = max(peak_to_cover(each.run, fullest_node(each.run)) or 0 for each in summaries)
+    if not peak or any(f.id == "memory-growth" for each in summaries for f in each.findings):
+        return form, None
+    least = reserved(fullest_node(run), limits.memory_headroom)
+    return form, max(limits.memory_for(peak), least.bytes if least else 0)
+
+
 def _advice(
     study: Study, best: ScalePoint, completed: Completed, limits: Thresholds
 ) -> Recommendation:
@@ -178,19 +191,21 @@ def _advice(
         return Recommendation(explanation=f"No size is advised, because {reason}.")
     if _sizes_with("pinned", completed):
         return Recommendation(explanation="No size is advised until the pinning is fixed.")
-    peak = max(peak_memory(fullest_node(summary.run)) or 0 for summary in completed[best.size])
-    mem = sbatch_memory(limits.memory_for(peak)) if peak else None
+    form, memory = _memory(completed[best.size], limits)
+    mem = format_memory(form.on_a_node(memory)) if memory else None
     time = sbatch_time(limits.time_headroom * (best.elapsed_max_seconds or 0.0))
     counts, largest = _varied_options(study, best.size), study.curve[-1]
     if not best.size.is_cpus_only:
         counts = _placement(completed[best.size][0].run, best.tasks) | counts
-    options = {**counts, "mem": mem, "time": time}
+    options = {
+        **counts,
+        form.option.lstrip("-"): memory and format_memory(form.each(memory)),
+        "time": time,
+    }
     saved = (largest.core_hours or 0.0) - (best.core_hours or 0.0)
     explanation = f"Measured: {format_duration(best.elapsed_seconds)} on {best.size.label}"
     if saved > 0:
         explanation += f", for {format_core_hours(saved)} less than on {largest.size.short}"
-    if mem and completed[best.size][0].run.request.memory_per_cpu_bytes:
-        explanation += ". --mem takes the place of any --mem-per-cpu"
     return Recommendation(
         cpus_per_task=counts.get("cpus-per-task"),
         mem=mem,

@@ -6,21 +6,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hpcprof.analysis.case import Case
-from hpcprof.analysis.causes import out_of_memory, timeout, unused_nodes
+from hpcprof.analysis.causes import timeout, unused_nodes
+from hpcprof.analysis.causes.out_of_memory import OutOfMemory
 from hpcprof.analysis.diagnosis import TOO_SHORT_SECONDS, Ranked
+from hpcprof.analysis.memory_request import (
+    MemoryForm,
+    Reserved,
+    form_of,
+    peak_to_cover,
+    reserved,
+    task_peak,
+)
 from hpcprof.analysis.model import Prediction, Recommendation
 from hpcprof.analysis.prediction import best_size, predict, why_not_size_down
 from hpcprof.analysis.thresholds import Thresholds
-from hpcprof.analysis.usage import fullest_node, peak_memory, requested_memory
+from hpcprof.analysis.usage import fullest_node, requested_memory
 from hpcprof.analysis.wording import (
-    memory_rounded,
     sbatch_memory,
     sbatch_time,
     time_rounded,
     tradeoff,
 )
 from hpcprof.collect.model import Request
-from hpcprof.slurm.values import parse_time_limit
+from hpcprof.slurm.values import format_memory, parse_time_limit
 from hpcprof.text import plural
 from hpcprof.units import MIB, format_bytes, format_core_hours, format_duration
 
@@ -39,6 +47,7 @@ class CurrentRequest:
     layout: tuple[str, ...]  # options that drop the nodes and tasks that did not
     memory_bytes: int | None  # on the fullest node
     node_cpus: int  # on that node, as the job is told
+    memory_form: MemoryForm
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,11 @@ class Need:
     predictions: tuple[Prediction, ...]  # for each count of CPUs up to the present one
     memory_bytes: int | None
     agent_memory_bytes: int  # which counts against the limit too
+    task_memory_bytes: float  # for each task of an srun step
+    reserved: Reserved | None
     out_of_memory: bool
+    memory_that_helps: float | None  # after it ran out
+    grows: bool  # its memory was still climbing at its end
     timed_out: bool  # while it was still working
     doubt: str | None  # why nothing may be sized down from it
     fix_first: str | None  # a finding that rules out advice on CPUs
@@ -71,6 +84,11 @@ def need_of(case: Case, findings: Sequence[Ranked]) -> Need:
     doubt = why_not_size_down(case)
     if doubt is None and case.elapsed < TOO_SHORT_SECONDS:
         doubt = "the job was over too soon to measure"
+    if doubt is None and "out-of-memory" in ids:
+        doubt = "a part of the job ran out of memory"
+    if doubt is None and "memory-growth" in ids:
+        doubt = "its memory was still climbing at its end"
+    failure = next((each for each in warned if isinstance(each, OutOfMemory)), None)
     # The job will behave differently once its waste is mended, or its GPU is fed.
     fix_first = next((e.id for e in warned if e.kind == "waste" or e.id == "gpu-idle"), None)
     may_need_feeding = case.has_gpu and (case.gpu_busy or 0.0) < case.limits.cpu_critical
@@ -86,6 +104,7 @@ def need_of(case: Case, findings: Sequence[Ranked]) -> Need:
         layout=_layout(case, ids, bool(shrink)),
         memory_bytes=requested_memory(case.run, node),
         node_cpus=node.offered_cpus or node.allocated_cpus,
+        memory_form=form_of(case.run, node),
     )
     sizes = list(range(1, case.cpus_per_task + 1))
     return Need(
@@ -93,9 +112,13 @@ def need_of(case: Case, findings: Sequence[Ranked]) -> Need:
         elapsed=case.job_seconds,
         cpus_per_task=best_size(case).cpus if shrink else case.cpus_per_task,
         predictions=tuple(predict(case, sizes)) if predictable else (),
-        memory_bytes=peak_memory(node),
+        memory_bytes=peak_to_cover(case.run, node),
         agent_memory_bytes=node.agent_memory_bytes or 0,
-        out_of_memory="out-of-memory" in ids,
+        task_memory_bytes=task_peak(case.run),
+        reserved=reserved(node, case.limits.memory_headroom),
+        out_of_memory=failure is not None,
+        memory_that_helps=failure.remedy(case).memory_bytes if failure else None,
+        grows="memory-growth" in ids,
         timed_out=any(isinstance(e, timeout.Timeout) and not e.had_hung for e in warned),
         doubt=doubt,
         fix_first=fix_first,
@@ -110,25 +133,27 @@ def recommend(needs: Sequence[Need], limits: Thresholds, doubt: str | None) -> R
     cpus = now if doubt else max(need.cpus_per_task for need in trusted)
     layout = current.layout if not doubt and all(n.current == current for n in trusted) else ()
     longest = max(need.elapsed_on(cpus) for need in needs)
-    mem = _memory(needs, cpus, limits, bool(doubt))
+    form = _form_on(current, cpus) if cpus < now or layout else current.memory_form
+    memory, held_back = _memory(needs, form, cpus, limits, bool(doubt))
     time = _time(needs, longest, cpus < now, limits, bool(doubt))
     # With fewer tasks the job gets fewer CPUs, so --cpus-per-task may have to rise to make up.
     asked = current.request.cpus_per_task or 1
     cpus_per_task = cpus if (cpus != asked if layout else cpus < now) else None
     options = [f"--cpus-per-task={cpus_per_task}"] * bool(cpus_per_task)
-    options += [f"--mem={mem}"] * bool(mem) + [f"--time={time}"] * bool(time)
+    options += [form.asking_for(memory)] if memory else []
+    options += [f"--time={time}"] * bool(time)
     saved = None
     if cpus < now or layout:
         after = sum(need.core_hours_on(cpus) for need in trusted)
         saved = max(sum(need.elapsed for need in trusted) * current.allocated / 3600 - after, 0.0)
     return Recommendation(
         cpus_per_task=cpus_per_task,
-        mem=mem,
+        mem=format_memory(form.on_a_node(memory)) if memory else None,
         time=time,
         directives=tuple(f"#SBATCH {option}" for option in (*layout, *options)),
         core_hours_saved=saved,
         predictions=() if doubt else _table(trusted, cpus),
-        explanation=" ".join(_explain(needs, cpus, saved, mem, doubt, limits)) or None,
+        explanation=" ".join(_explain(needs, cpus, saved, held_back, doubt, limits)) or None,
     )
 
 
@@ -141,7 +166,7 @@ def smaller_request(need: Need, advice: Recommendation) -> str | None:
     limit = current.request.time_limit_seconds
     kept = ["--nodes", "--ntasks", "--cpus-per-task"]
     # Memory that comes with each CPU would go with it.
-    kept += ["--mem"] * bool(current.request.memory_per_cpu_bytes)
+    kept += ["--mem-per-cpu"]
     kept += ["--time"] * bool(
         limit and advice.time and (parse_time_limit(advice.time) or 0) > limit
     )
@@ -159,21 +184,41 @@ def _layout(case: Case, ids: set[str], shrink: bool) -> tuple[str, ...]:
     return tuple(options)
 
 
-def _memory(needs: Sequence[Need], cpus: int, limits: Thresholds, only_up: bool) -> str | None:
+def _form_on(current: CurrentRequest, cpus: int) -> MemoryForm:
+    """With --mem-per-cpu, fewer CPUs bring less memory."""
+    if not current.request.memory_per_cpu_bytes:
+        return current.memory_form
+    units = min(cpus * current.tasks, current.node_cpus * cpus // current.cpus_per_task)
+    return current.memory_form._replace(units=max(units, 1))
+
+
+def _memory(
+    needs: Sequence[Need], form: MemoryForm, cpus: int, limits: Thresholds, only_up: bool
+) -> tuple[float | None, Reserved | None]:
+    """What to ask for on a node, if that is a change, and what keeps it from being less."""
     current = needs[0].current
     peak = max(need.memory_bytes or 0 for need in needs)
     if not current.batch or not current.memory_bytes:
-        return None
+        return None, None
     if any(need.out_of_memory for need in needs):
-        return sbatch_memory(out_of_memory.GROWTH * max(current.memory_bytes, peak))
+        return max(need.memory_that_helps or 0 for need in needs) or None, None
+    if not peak:
+        return None, None
+    have = current.memory_bytes * form.units / current.memory_form.units
     wanted = limits.memory_for(peak)
-    have: float = current.memory_bytes
-    if current.request.memory_per_cpu_bytes:  # with --mem-per-cpu, fewer CPUs bring less memory
-        have *= min(cpus * current.tasks / current.node_cpus, cpus / current.cpus_per_task)
+    if each := current.request.memory_per_cpu_bytes:
+        a_task = limits.memory_headroom * max(need.task_memory_bytes for need in needs)
+        wanted = max(wanted, min(a_task, each * current.cpus_per_task) / cpus * form.units)
+    held_back = max(filter(None, (need.reserved for need in needs)), default=None)
+    if held_back and min(held_back.bytes, current.memory_bytes) > wanted:
+        wanted = min(held_back.bytes, current.memory_bytes)
+    else:
+        held_back = None
     agent = max(need.agent_memory_bytes for need in needs)
     tight = wanted > have if have < current.memory_bytes else peak + agent > 0.95 * have
-    roomy = peak < limits.memory_warning * have and have - memory_rounded(wanted) >= 400 * MIB
-    return sbatch_memory(wanted) if peak and (tight or (roomy and not only_up)) else None
+    is_low = peak < limits.memory_warning * have and not only_up
+    roomy = is_low and have - form.on_a_node(wanted) >= 400 * MIB
+    return wanted if tight or roomy else None, held_back if is_low else None
 
 
 def _time(
@@ -215,7 +260,7 @@ def _explain(
     needs: Sequence[Need],
     cpus: int,
     saved: float | None,
-    mem: str | None,
+    held_back: Reserved | None,
     doubt: str | None,
     limits: Thresholds,
 ) -> list[str]:
@@ -234,10 +279,8 @@ def _explain(
         said.append(f"Nothing is sized down, because {doubt}.")
     elif first := next((need.fix_first for need in needs if need.fix_first), None):
         said.append(f"No change of CPUs is advised until the `{first}` finding is fixed.")
-    if mem and current.request.memory_per_cpu_bytes:
-        said.append("--mem takes the place of any --mem-per-cpu.")
-    if mem and current.request.memory_per_gpu_bytes:
-        said.append("--mem takes the place of --mem-per-gpu.")
+    if held_back:
+        said.append(f"The memory stays above its peak, because {held_back.reason}.")
     peak = max(need.memory_bytes or 0 for need in needs)
     if not current.batch and not doubt and peak:
         enough = sbatch_memory(limits.memory_for(peak))

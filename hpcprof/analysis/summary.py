@@ -12,6 +12,7 @@ from hpcprof.analysis.code_model import CodeSummary
 from hpcprof.analysis.commands import build_commands
 from hpcprof.analysis.core_time import core_time
 from hpcprof.analysis.diagnosis import diagnose, in_words
+from hpcprof.analysis.memory_lines import with_lines
 from hpcprof.analysis.model import CpuUsage, Finding, Recommendation, Summary
 from hpcprof.analysis.notes import usage_notes
 from hpcprof.analysis.remedies import Remedies
@@ -51,7 +52,7 @@ def summarize(
         commands=build_commands(run),
         cpu=cpu,
         cores=usage.core_usage(run),
-        memory=usage.memory_usage(run, timeline),
+        memory=with_lines(usage.memory_usage(run, timeline), run, code, timeline),
         nodes=usage.node_usage(run),
         timeline=timeline,
         code=code,

@@ -110,6 +110,8 @@ def requested_memory(run: Run, node: Node) -> int | None:
         return request.memory_per_node_bytes
     if request.memory_per_cpu_bytes:
         return request.memory_per_cpu_bytes * (node.offered_cpus or node.allocated_cpus)
+    if request.memory_per_gpu_bytes and (gpus := len(node.gpus) or request.gpus):
+        return request.memory_per_gpu_bytes * gpus
     if node.memory_bytes:
         return node.memory_bytes
     return request.memory_bytes // len(run.nodes) if request.memory_bytes else None

@@ -11,7 +11,7 @@ from hpcprof.analysis.diagnosis import TOO_SHORT_SECONDS
 from hpcprof.analysis.model import CpuUsage, Finding
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.usage import elapsed_seconds
-from hpcprof.analysis.wording import where
+from hpcprof.analysis.wording import sentences, where
 from hpcprof.analysis.workers import has_spinning_threads, processes_of
 from hpcprof.collect.model import Run
 from hpcprof.text import plural
@@ -25,6 +25,7 @@ _ENDINGS = {
     "PREEMPTED": "The job was preempted to make room for another.",
     "REQUEUED": "Slurm ended this attempt, and put the job back in the queue.",
 }
+_FAILURES = ("out-of-memory", "timeout")  # findings that say themselves why a job failed
 
 
 class Verdict(NamedTuple):
@@ -42,7 +43,9 @@ def verdict(
     gap: str | None = None,
 ) -> Verdict:
     if findings and findings[0].severity != "info":
-        return Verdict(findings[0].message, findings[0])
+        is_unexplained = run.job.state == "FAILED" and findings[0].id not in _FAILURES
+        ending = _ending(run) if is_unexplained else None
+        return Verdict(sentences(ending or "", findings[0].message), findings[0])
     if not run.nodes:
         return Verdict(_hottest(code))
     if cpu.cores_busy_mean is None:

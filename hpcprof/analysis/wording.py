@@ -10,7 +10,9 @@ from collections.abc import Sequence
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.scaling_model import LineScaling
 from hpcprof.slurm.values import format_memory, format_time_limit
-from hpcprof.units import GIB, MIB, format_core_time
+from hpcprof.units import GIB, MIB, format_bytes, format_core_time
+
+_RATE_UNITS = ((1, "a second"), (60, "a minute"), (3600, "an hour"))
 
 
 def where(line: Line | LineScaling) -> str:
@@ -56,6 +58,12 @@ def memory_rounded(size: float) -> int:
     """Up to a figure that a person would write."""
     step = GIB if size > 4 * GIB else 100 * MIB
     return max(math.ceil(size / step) * step, 200 * MIB)
+
+
+def memory_rate(bytes_a_second: float, seconds: float) -> str:
+    """In a unit of time that is no longer than that over which it was measured."""
+    unit, name = max(each for each in _RATE_UNITS if each[0] <= max(seconds, 1))
+    return f"{format_bytes(bytes_a_second * unit)} {name}"
 
 
 def time_rounded(seconds: float) -> int:

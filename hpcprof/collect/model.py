@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from hpcprof.collect.profile_model import Profile
 from hpcprof.record.command_files import CommandsFile
 from hpcprof.record.job_files import JobRow, RequestRow
+from hpcprof.record.memory_files import MemoryFile
 from hpcprof.record.native_files import NativeFile
 from hpcprof.record.node_files import CgroupRow, GpuRow, LogColumns, ProcessRow
 from hpcprof.record.row import Row
@@ -112,6 +113,7 @@ class Node:
     commands: CommandsFile | None = None
     waits: WaitsFile | None = None
     native: NativeFile | None = None
+    memory: MemoryFile | None = None
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,13 @@ from hpcprof.masking import masked_text
 from hpcprof.record import layout
 from hpcprof.record.command_files import CommandsFile
 from hpcprof.record.job_files import NodeRow
+from hpcprof.record.memory_files import MemoryFile
 from hpcprof.record.native_files import NativeFile
 from hpcprof.record.node_files import BUDGETED, THREAD_STATES, NodeState, ProcessRow
 from hpcprof.record.wait_files import WaitsFile
 from hpcprof.text import plural
 
-_File = TypeVar("_File", CommandsFile, WaitsFile, NativeFile)
+_File = TypeVar("_File", CommandsFile, WaitsFile, NativeFile, MemoryFile)
 
 
 def read_node(folder: Path, listed: NodeRow, notes: list[str]) -> tuple[Node, NodeState]:
@@ -70,6 +71,7 @@ def read_node(folder: Path, listed: NodeRow, notes: list[str]) -> tuple[Node, No
         commands=optional(CommandsFile, layout.COMMANDS),
         waits=optional(WaitsFile, layout.WAITS),
         native=optional(NativeFile, layout.NATIVE),
+        memory=optional(MemoryFile, layout.MEMORY),
     )
     return node, state
 

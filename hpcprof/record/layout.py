@@ -23,6 +23,7 @@ FUNCTIONS = "functions.json"
 COMMANDS = "commands.json"
 WAITS = "waits.json"
 NATIVE = "native.json"
+MEMORY = "memory.json"
 # Matches what run_name() gives for a Slurm job.
 RUN_NAME = (
     r"(?P<id>(?P<job>\d+)(?:_(?P<task>\d+))?)(?:\.attempt(?P<attempt>\d+))?(?:\.run(?P<run>\d+))?"

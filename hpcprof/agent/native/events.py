@@ -16,13 +16,14 @@ from typing import NamedTuple
 
 from hpcprof.agent import procfs
 
-# For each machine, the system call and the request PERF_EVENT_IOC_SET_OUTPUT.
-_NUMBERS = {"x86_64": (298, 0x2405), "aarch64": (241, 0x2405), "ppc64le": (319, 0x20002405)}
-_SOFTWARE, _CPU_CLOCK, _DUMMY = 1, 0, 9
+# For each machine, the system call and the first of the PERF_EVENT_IOC requests.
+_NUMBERS = {"x86_64": (298, 0x2400), "aarch64": (241, 0x2400), "ppc64le": (319, 0x20002400)}
+_REFRESH, _SET_OUTPUT = 2, 5
+_SOFTWARE, _CPU_CLOCK, _PAGE_FAULTS, _DUMMY = 1, 0, 2, 9
 _IP_THREAD_TIME_AND_ID = 0x1 | 0x2 | 0x4 | 0x40
-_INHERIT = 1 << 1
-# exclude_kernel, exclude_hv, watermark, sample_id_all and use_clockid.
-_ALWAYS = 1 << 5 | 1 << 6 | 1 << 14 | 1 << 18 | 1 << 25
+_DISABLED, _INHERIT, _EXCLUDE_KERNEL = 1 << 0, 1 << 1, 1 << 5
+# exclude_hv, watermark, sample_id_all and use_clockid.
+_ALWAYS = 1 << 6 | 1 << 14 | 1 << 18 | 1 << 25
 # mmap, comm, task, mmap2 and comm_exec.
 _TASK_RECORDS = 1 << 8 | 1 << 9 | 1 << 13 | 1 << 23 | 1 << 24
 _CLOSE_ON_EXEC = 8
@@ -42,18 +43,32 @@ class Refusal(NamedTuple):
 def open_sampler(tid: int, cpu: int, period: float) -> int:
     """An event on one CPU also follows what the thread starts. The kernel allows no more."""
     inherit = 0 if cpu == ANY_CPU else _INHERIT
-    return _open(_CPU_CLOCK, round(period * 1e9), _TASK_RECORDS | inherit, tid, cpu)
+    return _open(
+        _CPU_CLOCK, round(period * 1e9), _TASK_RECORDS | _EXCLUDE_KERNEL | inherit, tid, cpu
+    )
 
 
 def open_holder(cpu: int) -> int:
     """An event that records nothing. It keeps a CPU's ring while the job's threads come and go."""
-    return _open(_DUMMY, 0, 0, 0, cpu)
+    return _open(_DUMMY, 0, _EXCLUDE_KERNEL, 0, cpu)
 
 
-def _open(kind: int, period: int, flags: int, tid: int, cpu: int) -> int:
+def open_tripwire(tid: int, faults: int) -> int:
+    """An event that wakes its reader after that many page faults, once its ring allows a record.
+
+    Most sites do not allow counting those within the kernel, as when it reads a file into a buffer.
+    """
+    try:
+        return _open(_PAGE_FAULTS, faults, _DISABLED, tid, ANY_CPU, wake_at_bytes=1)
+    except PermissionError:
+        flags = _DISABLED | _EXCLUDE_KERNEL
+        return _open(_PAGE_FAULTS, faults, flags, tid, ANY_CPU, wake_at_bytes=1)
+
+
+def _open(kind: int, period: int, flags: int, tid: int, cpu: int, wake_at_bytes: int = 0) -> int:
     # With a watermark of 0, the reader is woken when the ring is half full.
     fields = _SOFTWARE, 96, kind, period, _IP_THREAD_TIME_AND_ID, 0, flags | _ALWAYS
-    attributes = struct.pack("=IIQQQQQ44xi", *fields, time.CLOCK_MONOTONIC)
+    attributes = struct.pack("=IIQQQQQI40xi", *fields, wake_at_bytes, time.CLOCK_MONOTONIC)
     return _system_call()(attributes, tid, cpu)
 
 
@@ -90,7 +105,10 @@ class Ring:
         self._words = memoryview(self._map).cast("Q")
 
     def receive_from(self, event: int) -> None:
-        fcntl.ioctl(event, _NUMBERS[os.uname().machine][1], self.descriptor)
+        fcntl.ioctl(event, _NUMBERS[os.uname().machine][1] + _SET_OUTPUT, self.descriptor)
+
+    def allow_one_record(self) -> None:
+        fcntl.ioctl(self.descriptor, _NUMBERS[os.uname().machine][1] + _REFRESH, 1)
 
     def take(self) -> bytes:
         """The records that are new since the last call."""

@@ -30,14 +30,14 @@ class Pace:
         self.cpus, self._origin = cpus, origin
         self._cost, self._credit = _FIRST_GUESS_AT_COST, _CREDIT_SECONDS
         self._cores = self._other_work = 0.0
-        self._updated, self._cpu_seconds = origin, self._logger_cpu_seconds()
+        self._updated, self._cpu_seconds = origin, self.logger_cpu_seconds()
 
     def next_gap(
         self, now: float, cost: float, cores: float, pythons: int, *, has_scripts: bool = False
     ) -> float:
         """``cost`` is the CPU time of the last burst, and ``cores`` how busy the job was."""
         seconds, self._updated = max(now - self._updated, 1e-6), now
-        before, self._cpu_seconds = self._cpu_seconds, self._logger_cpu_seconds()
+        before, self._cpu_seconds = self._cpu_seconds, self.logger_cpu_seconds()
         other_work = (self._cpu_seconds - before - cost) / seconds
         self._other_work += (other_work - self._other_work) * min(seconds / _SECONDS_A_MEAN, 1.0)
         self._cores += (cores - self._cores) / _BURSTS_A_MEAN
@@ -56,7 +56,7 @@ class Pace:
         self.period = min(period, _LONGEST_PERIOD)
         return self.period * (0.5 + random())  # uneven, so as not to keep step with a loop
 
-    def _logger_cpu_seconds(self) -> float:
+    def logger_cpu_seconds(self) -> float:
         """The observers have budgets of their own, and take nothing from the sampler's."""
         return time.process_time() - self._observed.own_cpu_seconds
 

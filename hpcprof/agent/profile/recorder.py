@@ -47,6 +47,7 @@ class ProfileRecorder:
         cpus: int,
         open_memory: Callable[[TrackedProcess], Memory],
     ) -> None:
+        self.after_burst: Callable[[list[Sweep]], None] = lambda sweeps: None
         self._inbox, self._regions = Inbox(spool_folder), RegionReader(spool_folder)
         self._record = record
         self.tables, self._hits = ProfileTables(record.origin), Hits()
@@ -81,6 +82,7 @@ class ProfileRecorder:
         for sweep in sweeps:
             if not self._inside.hold(sweep):
                 self._attribution.add(sweep)
+        self.after_burst(sweeps)
 
     def flush(self, *, final: bool, urgent: bool) -> set[str]:
         """Returns the source files that the profile refers to."""

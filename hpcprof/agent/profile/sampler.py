@@ -76,7 +76,7 @@ class StackSampler:
     def run(self, until: float, wait: Callable[[float], bool]) -> None:
         """Sample up to that time. ``wait`` sleeps, and says if the logger is wanted at once."""
         while self._due < until:
-            began = time.process_time()
+            began = self._pace.logger_cpu_seconds()
             if wait(self._due):
                 return
             began_at, sweeps = clock.now(), self._burst()
@@ -87,7 +87,7 @@ class StackSampler:
             last = sweeps[-1]
             gap = self._pace.next_gap(
                 last.end,
-                time.process_time() - began,
+                self._pace.logger_cpu_seconds() - began,
                 last.cores,
                 len(last.seen),
                 has_scripts=last.scripts is not None,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import struct
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,6 +25,9 @@ class ThreadSample(NamedTuple):
     running: bool  # on a CPU or ready for one; otherwise it waits, perhaps for the GIL
     cpu_seconds: float | None  # since the thread began; None for the main thread
     fresh: bool = True  # False where an earlier sample has to serve again
+    page_faults: int = 0  # the thread's, so far
+    rss_bytes: int = 0  # the process's
+    taken_at: float = 0.0  # by time.monotonic()
 
 
 class _SampledThread:
@@ -107,7 +111,10 @@ class ThreadReader:
         if stack:
             self._confirmed, self.torn_at_first = True, 0
         cpu = None if thread.tid == self._pid else thread.cpu_seconds or 0.0
-        sample = ThreadSample(thread.tid, tuple(stack), thread.files.is_running(), cpu)
+        running, faults, rss = thread.files.state()
+        sample = ThreadSample(
+            thread.tid, tuple(stack), running, cpu, True, faults, rss, time.monotonic()
+        )
         thread.sample = sample if stack else None
         return sample
 

@@ -24,6 +24,7 @@ from hpcprof.analysis.causes import (
     io_wait,
     kernel_time,
     lock_wait,
+    memory_growth,
     out_of_memory,
     oversubscribed,
     pinned,
@@ -52,6 +53,7 @@ CAUSES: tuple[Cause, ...] = (
     out_of_memory.explain,
     hang.explain,
     timeout.explain,
+    memory_growth.explain,
     # What it was given, and how it was launched.
     unused_nodes.explain,
     smt.explain,

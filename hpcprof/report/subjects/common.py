@@ -16,7 +16,8 @@ MOST_REGIONS = 12
 FINDING_FIELDS = "id severity message evidence fix file line source core_seconds"
 LINE_FIELDS = (
     "file line function source hits seconds cores_busy idle_core_seconds "
-    "share wall_seconds own_wall_seconds own_cores_busy traced_seconds samples running_share"
+    "share wall_seconds own_wall_seconds own_cores_busy traced_seconds samples running_share "
+    "memory_growth_bytes"
 )
 SOURCE = Column("Source", "source", str.strip, "source")
 

@@ -12,6 +12,7 @@ from hpcprof.report.cells import Places, Span, Tone, growth, signed_duration, st
 from hpcprof.report.charts import BarRow, Bars
 from hpcprof.report.document import Card, Document, Figure, Figures, OnPage, Paragraph, Section
 from hpcprof.report.subjects import common
+from hpcprof.report.subjects.run_code import LEAST_MEMORY_BYTES
 from hpcprof.report.tables import Column, Records, Table
 from hpcprof.text import plural
 from hpcprof.units import (
@@ -23,6 +24,7 @@ from hpcprof.units import (
 )
 
 _BARS = 6
+_NOTABLE_MEMORY = 0.05  # of the higher peak
 _MEASURES = {
     "elapsed_seconds": ("Time", format_duration),
     "cpu_efficiency": ("CPU efficiency", format_percent),
@@ -66,6 +68,7 @@ def document(comparison: Comparison) -> Document:
             Section("Each run's own verdict", verdicts, shown="in full"),
             _regions(comparison),
             _lines(comparison),
+            _memory(comparison),
             _findings(comparison),
         ],
         notes=comparison.notes,
@@ -164,9 +167,33 @@ def _lines(comparison: Comparison) -> Section:
         Column("It was", as_it_was, str.strip, "source", optional=True),
     )
     fields = "file function source before_source before_line after_line status"
-    fields += " " + _sides("seconds hits cores_busy idle_core_seconds")
+    fields += " " + _sides("seconds hits cores_busy idle_core_seconds memory_growth_bytes")
     table = Table("lines", comparison.lines, columns, fields, 7, most=500)
     return Section("Lines that changed most", [OnPage(largest), table])
+
+
+def _memory(comparison: Comparison) -> Section:
+    places, peak = Places(line.file for line in comparison.lines), comparison.peak_memory_bytes
+    least = max(_NOTABLE_MEMORY * max(peak.before or 0, peak.after or 0), LEAST_MEMORY_BYTES)
+
+    def size(line: LineChange) -> float:
+        return abs(line.memory_growth_bytes.difference or 0)
+
+    def change(sizes: Change) -> Span:
+        sign = "+" * ((sizes.difference or 0) > 0)
+        return Span(sign + format_bytes(sizes.difference), _tone(sizes))
+
+    changed = sorted((line for line in comparison.lines if size(line) >= least), key=size)[::-1]
+    columns = (
+        Column("Line", lambda it: places.of(it.file, it.after_line or it.before_line), kind="text"),
+        Column("Before", "memory_growth_bytes.before", format_bytes),
+        Column("After", "memory_growth_bytes.after", format_bytes),
+        Column("Change", "memory_growth_bytes", change),
+        common.SOURCE,
+    )
+    return Section(
+        "Memory by line", [Table(None, changed[:_BARS], columns)], "the most held at once"
+    )
 
 
 def _findings(comparison: Comparison) -> Section:

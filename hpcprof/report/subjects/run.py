@@ -16,6 +16,7 @@ from hpcprof.report.subjects import (
     run_code,
     run_commands,
     run_core_time,
+    run_memory,
     run_native,
     run_processes,
     run_usage,
@@ -53,6 +54,7 @@ def document(summary: Summary, sort: str | None = None) -> Document:
             *run_usage.over_time(summary),
             run_core_time.section(summary),
             run_code.lines(summary),
+            run_memory.lines(summary),
             *run_waits.sections(summary),
             common.regions(code.regions),
             run_code.functions(summary, sort),
@@ -91,7 +93,7 @@ def _facts(summary: Summary) -> Iterator[str | Span]:
     efficiency, *idle = common.efficiency_facts(cpu.efficiency, cpu.idle_core_seconds)
     yield from (efficiency, *run_usage.useful_if_less(summary), *idle)
     if summary.memory.peak_bytes is not None and not summary.memory.requested_bytes:
-        yield f"Peak memory {format_bytes(summary.memory.peak_bytes)}"
+        yield f"Peak memory {format_bytes(summary.memory.peak_bytes)}{run_memory.at_line(summary)}"
 
 
 def _predictions(summary: Summary) -> Section:
@@ -145,7 +147,11 @@ def _data(summary: Summary) -> dict[str, Any]:
             "requested allocated seconds efficiency cores_busy_mean usable observed "
             "system_seconds idle_core_seconds core_hours beyond_allocation useful_efficiency",
         ),
-        "memory": pick(summary.memory, "peak_bytes requested_bytes efficiency"),
+        "memory": pick(
+            summary.memory,
+            "peak_bytes requested_bytes efficiency "
+            "peak_file=peak.line.file peak_line=peak.line.line peak_seconds",
+        ),
         "profile": pick(
             summary,
             "run.profiler run.interval_seconds code.traced code.distorted code.cpu_coverage "

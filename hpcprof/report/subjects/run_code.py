@@ -16,9 +16,10 @@ from hpcprof.report.charts import BarRow, Bars, CallTree, Listings, Picture
 from hpcprof.report.document import Block, OnPage, Section
 from hpcprof.report.subjects.common import LINE_FIELDS, SOURCE
 from hpcprof.report.tables import Column, Table
-from hpcprof.units import format_core_time, format_duration, format_percent
+from hpcprof.units import MIB, format_bytes, format_core_time, format_duration, format_percent
 
 MOST_LINES = 600  # on a page
+LEAST_MEMORY_BYTES = 4 * MIB  # less is only the interpreter's own coming and going
 _SHORT_SECONDS = 60
 # Below this share of the job's idle time or of the top row's time, a row only lengthens its table.
 _NEGLIGIBLE = 0.02
@@ -68,6 +69,7 @@ def lines(summary: Summary, most_usual: int | None = None) -> Section:
             bar="idle",
             rough="is_rough",
         ),
+        Column("Memory", _memory, format_bytes, optional=True),
         Column("Function", _function, kind="text", optional=True),
         SOURCE,
     )
@@ -101,6 +103,11 @@ def lines(summary: Summary, most_usual: int | None = None) -> Section:
 
 def _function(line: Line) -> str | None:
     return None if line.shell and line.function.startswith("<") else line.function
+
+
+def _memory(line: Line) -> int | None:
+    size = line.memory_growth_bytes
+    return size if size and size >= LEAST_MEMORY_BYTES else None
 
 
 def _untraced_too(line: Line) -> float | None:

@@ -13,7 +13,7 @@ from hpcprof.units import format_bytes, format_duration
 
 _FIELDS = (
     "name command file line count start_seconds seconds cpu_seconds cores_busy idle_core_seconds "
-    "peak_memory_bytes rule"
+    "peak_memory_bytes rule memory_growth_bytes"
 )
 _NEGLIGIBLE = 0.02  # of the allocation
 _MOST_USUAL, _MOST_LANES = 6, 8

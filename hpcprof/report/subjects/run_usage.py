@@ -14,7 +14,7 @@ from hpcprof.collect.model import Gpu
 from hpcprof.report.cells import Span, number, tenths
 from hpcprof.report.charts import Chart, Picture, Scrubber, Series
 from hpcprof.report.document import Block, CpuUse, Figure, Figures, OnPage, Section, Shown
-from hpcprof.report.subjects import common, run_commands, run_core_time
+from hpcprof.report.subjects import common, run_commands, run_core_time, run_memory
 from hpcprof.report.subjects.run_code import MOST_LINES, is_short
 from hpcprof.report.tables import Column, Records, Table
 from hpcprof.text import plural
@@ -48,7 +48,8 @@ def _figures(summary: Summary) -> Iterator[Figure]:
         yield Figure("Useful efficiency", format_percent(useful), detail, useful, said_above=True)
     peak, requested = memory.peak_bytes, memory.requested_bytes
     held = common.against_request("Peak memory", peak, requested, format_bytes, "memory")
-    yield held._replace(said_above=peak is not None and not requested)
+    detail = held.detail + run_memory.at_line(summary, ", reached at")
+    yield held._replace(detail=detail, said_above=peak is not None and not requested)
     elapsed, limit = run.job.elapsed_seconds, run.request.time_limit_seconds
     time = common.against_request("Time", elapsed, limit, format_duration, "wall")
     yield time._replace(said_above=not limit)
@@ -115,10 +116,7 @@ def time_charts(summary: Summary) -> Iterator[Chart]:
     limit, rows = (cpus, f"{plural(cpus, 'CPU')} {whose}"), 1 if is_short(summary) else 4
     yield Chart("Cores busy over time", "seconds", "cores", series, limit, _mean(summary), rows)
     if not np.isnan(line.memory_bytes).all():
-        held = [Series("steps", "memory", edges, line.memory_bytes)]
-        yield Chart(
-            "Memory", "seconds", "bytes", held, _level(memory.requested_bytes, "requested"), rows=0
-        )
+        yield run_memory.chart(summary, line, _level(memory.requested_bytes, "requested"))
     gpus = [gpu for node in summary.run.nodes for gpu in node.gpus]
     if not np.isnan(line.gpu_busy).all():
         busy = [Series("steps", "gpu", edges, line.gpu_busy)]

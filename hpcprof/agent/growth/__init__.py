@@ -1,0 +1,1 @@
+"""Which line took the job's memory, from resident pages alone. docs/memory.md has the method."""

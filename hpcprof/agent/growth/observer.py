@@ -1,0 +1,209 @@
+"""When to read each process's memory, within a budget."""
+
+from __future__ import annotations
+
+import heapq
+import math
+import select
+import time
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+
+from hpcprof.agent import procfs
+from hpcprof.agent.budget import Budget
+from hpcprof.agent.growth import rows
+from hpcprof.agent.growth.errors import ErrorOutput
+from hpcprof.agent.growth.history import History
+from hpcprof.agent.growth.holdings import Holdings
+from hpcprof.agent.growth.shared_files import SharedFiles
+from hpcprof.agent.growth.tripwires import Tripwires
+from hpcprof.agent.growth.watched import Watched
+from hpcprof.agent.node import NodeRecord
+from hpcprof.agent.observer import Observer
+from hpcprof.agent.profile.sampler import Sweep
+from hpcprof.record import layout
+from hpcprof.record.memory_files import NOTABLE_SHARE, HolderRow, MemoryFile
+from hpcprof.record.node_files import NEAR_MEMORY_LIMIT
+
+# The time between looks is this part of the job's age, within these limits. The longest still puts
+# two looks in a tenth of a second.
+_GAP_OF_AGE, _GAPS = 1 / 1000, (0.012, 0.045)
+# While a line takes memory, it is this part of the time for which it has, so that little of the
+# rise can go to the next line.
+_GAP_OF_RISE, _SHORTEST_GAP = 1 / 20, 0.002
+_LOOKING_SHARE = 0.001  # of a core, at the longest gap and without the cost of waking
+_CALM_SECONDS = 0.5
+_MOST_HOLDERS = 32
+
+
+class MemoryObserver(Observer):
+    subject, file = "Lines' memory figures", layout.MEMORY
+
+    def __init__(self, record: NodeRecord, poll: select.poll) -> None:
+        super().__init__(record, poll)
+        self._holdings, self._history = Holdings(), History()
+        self._watched: dict[int, Watched] = {}
+        self._pythons: list[Watched] = []
+        self._ended: list[HolderRow] = []
+        self._shared_files = SharedFiles(self._holdings)
+        self._tripwires, self._output = Tripwires(poll), ErrorOutput()
+        self._readings = Budget(0.0004, burst_seconds=0.1)
+        self._chases = Budget(0.001, burst_seconds=0.1)
+        self._copies = Budget(0.0005, burst_seconds=0.1)
+        self._writing = Budget(0.0001, burst_seconds=0.03)
+        self._changed_at, self._glance_seconds = record.origin, 0.0
+        self._kills, self._kill_seconds = 0, list[float]()
+        self._node_kills = procfs.node_oom_kills()
+        self._written_peak, self._has_new_kill = 0.0, False
+
+    def follow(self, now: float) -> None:
+        living, age = self.record.ledger.living, now - self.record.origin
+        for pid, watched in list(self._watched.items()):
+            stat = watched.process.stat
+            has_gone = living.get(pid) is not watched.process or _is_dead(stat)
+            if has_gone or watched.program != (stat.name, stat.forked):
+                self._retire(self._watched.pop(pid), age)
+        for pid, process in living.items():
+            if pid not in self._watched and not _is_dead(process.stat):
+                parent = self._watched.get(process.parent_pid)
+                self._watched[pid] = Watched(process, parent, self._holdings, self._copies)
+                self._output.follow(pid)
+        self._readings.share_of_core = min(0.0004 + 0.00001 * len(living), 0.002)
+
+    def tick(self, now: float) -> None:
+        self.follow(now)
+        age, every = now - self.record.origin, self._watched.values()
+        self._read_in_turn(
+            (w for w in every if w.faults_at_reading != _faults(w) or _moved(w)), age
+        )
+        self._shared_files.read(self.record, every, age)
+        self._history.note(self._holdings, age)
+        if (kills := procfs.node_oom_kills()) != self._node_kills:
+            self._node_kills, own = kills, self.record.oom_kills()
+            # Without a cgroup the kill may be another job's, which only the job's end can tell.
+            if own is None or own > self._kills:
+                self._kills, self._has_new_kill = own or 0, True
+                self._kill_seconds += [round(age, 3)][: _MOST_HOLDERS - len(self._kill_seconds)]
+
+    def see(self, sweeps: Sequence[Sweep]) -> None:
+        now = sweeps[-1].end
+        self._pythons, changed = [], []
+        for at, (python, _, threads) in enumerate(sweeps[-1].seen):
+            watched = self._watched.get(python.process.pid)
+            if watched and threads and watched.program == python.program:
+                watched.python = python
+                self._pythons.append(watched)
+                glimpses = [sweep.seen[at].threads or () for sweep in sweeps]
+                if watched.see_burst(glimpses, now - sweeps[0].start):
+                    changed.append(watched)
+        others = (w for w in self._watched.values() if not w.python and w.pages.change())
+        self._read_in_turn([*changed, *others], now - self.record.origin)
+        self._tripwires.follow([t.thread for each in sweeps[-1].seen for t in each.threads or ()])
+        if self.next_look == math.inf:
+            self._plan_look(now)
+
+    def look(self, now: float) -> None:
+        if self.next_look == math.inf and self._tripwires.has_tripped():
+            self._changed_at = now
+        elif now < self.next_look:
+            return
+        began = time.thread_time()
+        changes = [(w, change) for w in self._pythons if (change := w.pages.change())]
+        self._glance_seconds += (time.thread_time() - began - self._glance_seconds) / 8
+        for watched, change in sorted(changes, key=lambda pair: -pair[1]):
+            self._changed_at = now
+            # A rise to a new height is what the user needs the line of, whatever is left to spend.
+            layers = watched.layers
+            is_notable = layers.bytes + change > (1 + NOTABLE_SHARE) * layers.most
+            if is_notable or self._chases.available():
+                with self._chases:
+                    if change > 0:
+                        watched.chase(now)
+                    self._read(watched, now - self.record.origin)
+        self._plan_look(now, [watched for watched, _ in changes])
+
+    def wake(self, now: float, ready: set[int]) -> None:
+        self._tripwires.drop_ended(ready)
+        if self.next_look == math.inf and not self._tripwires.covers_all:
+            self._plan_look(now)
+
+    def close(self) -> None:
+        self._tripwires.follow(())
+
+    @property
+    def is_urgent(self) -> bool:
+        """The kernel may kill the logger with the job, before the next reading."""
+        limit, peak = self.record.memory_limit_bytes, self._holdings.peak
+        least = max(NEAR_MEMORY_LIMIT * limit, self._written_peak + 0.1 * limit) if limit else peak
+        return self._has_new_kill or peak > least
+
+    def to_file(self, *, final: bool) -> MemoryFile | None:
+        if not procfs.AVAILABLE or not (final or self.is_urgent or self._writing.available()):
+            return None
+        self._written_peak, self._has_new_kill = self._holdings.peak, False
+        with self._writing:
+            living = [watched.row() for watched in self._watched.values()]
+            holders = [*self._ended, *heapq.nlargest(_MOST_HOLDERS, living, key=_claim_to_a_row)]
+            errors = self._output.errors() if final else []
+            file = rows.memory_file(
+                self._holdings, self._history, holders, self._kill_seconds, errors
+            )
+        self.record.observed.files.update(line.file for line in file.lines)
+        return file
+
+    def _plan_look(self, now: float, changed: Sequence[Watched] = ()) -> None:
+        age, wires = now - self.record.origin, self._tripwires
+        is_calm = now - self._changed_at > _CALM_SECONDS
+        if not self._pythons or (is_calm and wires.covers_all):
+            wires.has_tripped()
+            wires.set_again()
+            self.next_look = math.inf
+            return
+        gap = min(max(age * _GAP_OF_AGE, _GAPS[0]), _GAPS[1])
+        gap *= max(self._glance_seconds / _GAPS[1] / _LOOKING_SHARE, 1.0)
+        rises = [age - each.taking_since for each in changed if each.taking_since]
+        if rises and self._chases.available():
+            gap = min(max(min(rises) * _GAP_OF_RISE, _SHORTEST_GAP), gap)
+        self.next_look = now + gap
+
+    def _read_in_turn(self, due: Iterable[Watched], age: float) -> None:
+        for watched in sorted(due, key=attrgetter("read_at")):
+            if not self._readings.available():
+                break
+            with self._readings:
+                self._read(watched, age)
+
+    def _read(self, watched: Watched, age: float) -> None:
+        def mapped_by_others() -> int:
+            others = (each for each in self._watched.values() if each is not watched)
+            return max((each.pages.shared for each in others), default=0)
+
+        watched.read(age, mapped_by_others, lambda: self._history.note(self._holdings, age))
+
+    def _retire(self, watched: Watched, age: float) -> None:
+        self._ended.append(watched.row(gone_by=age))
+        watched.layers.fall(watched.layers.bytes)
+        watched.python = None
+        if watched in self._pythons:
+            self._pythons.remove(watched)
+        if len(self._ended) > _MOST_HOLDERS:
+            # The latest stay, since the next reading may find that one of them was killed.
+            self._ended.remove(min(self._ended[: -_MOST_HOLDERS // 4], key=_claim_to_a_row))
+        self._history.note(self._holdings, age)
+
+
+def _is_dead(stat: procfs.Stat) -> bool:
+    return stat.state == "Z" and stat.threads == 1
+
+
+def _faults(watched: Watched) -> int:
+    return watched.process.stat.page_faults
+
+
+def _moved(watched: Watched) -> bool:
+    """Freeing memory causes no page fault."""
+    return watched.process.stat.rss_bytes < 0.99 * watched.pages.rss
+
+
+def _claim_to_a_row(row: HolderRow) -> int:
+    return max(row.most_bytes, row.last_rss_bytes)

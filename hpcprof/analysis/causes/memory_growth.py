@@ -1,0 +1,92 @@
+"""The job's memory was still climbing when it ended."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from hpcprof.analysis.case import Case
+from hpcprof.analysis.climb import Climb, find_climb
+from hpcprof.analysis.explanation import Explanation, Kind, Words
+from hpcprof.analysis.ledger import Ledger
+from hpcprof.analysis.memory_failure import Failure, find_failure
+from hpcprof.analysis.model import Severity
+from hpcprof.analysis.usage import requested_memory
+from hpcprof.analysis.wording import at, sentences
+from hpcprof.units import format_bytes, format_duration
+
+
+def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
+    failure = find_failure(case)
+    if climb := find_climb(case, failure):
+        kind = FatalGrowth if failure else MemoryGrowth
+        yield kind("memory-growth", 0 * case.account.seconds, climb, failure)
+
+
+def release(climb: Climb) -> str:
+    if climb.line and not climb.line.shell:
+        return (
+            f"Release what is made{at(climb.line)} once it has been used: look for a list, a "
+            "dictionary or a cache that keeps each step's data. If all of it is needed, write it "
+            "out as you go"
+        )
+    return (
+        "Have the program release or write out what it has finished with, or split its input "
+        "among several runs"
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class MemoryGrowth(Explanation):
+    kind: ClassVar[Kind] = "waste"
+    climb: Climb
+    failure: Failure | None
+
+    def severity(self, case: Case) -> Severity:
+        may_be_loading = case.run.job.state == "RUNNING" and not self.climb.repeats
+        is_early = case.logged_seconds < case.limits.short_job_seconds
+        return "info" if may_be_loading and is_early else "warning"
+
+    def words(self, case: Case) -> Words:
+        climb, is_running = self.climb, case.run.job.state == "RUNNING"
+        tense = "is climbing" if is_running else "climbed to the end,"
+        on_node = f" on {climb.node.name}" * (len(case.run.nodes) > 1)
+        return Words(
+            f"The job's memory {tense} by {climb.rate}{at(climb.line, ', at')}"
+            f"{self._outlook(case)}.",
+            sentences(
+                f"It rose from {format_bytes(climb.from_bytes)} at {format_duration(climb.since)} "
+                f"to {format_bytes(climb.to_bytes)} at {format_duration(climb.until)}{on_node}, "
+                "and did not level off.",
+                "A longer run will need more, so no smaller request is advised."
+                * (not self.failure),
+            ),
+            release(climb),
+            climb.line,
+        )
+
+    def _outlook(self, case: Case) -> str:
+        climb = self.climb
+        if self.failure:
+            return f", until it ran out after {format_duration(climb.until)}"
+        rooms = [
+            (holder.limit.limit_bytes - holder.limit.used_bytes, holder.limit.limit_bytes)
+            for holder in (climb.node.memory.holders if climb.node.memory else ())
+            if holder.limit and holder.most_bytes >= (climb.to_bytes - climb.from_bytes) / 2
+        ]
+        if requested := requested_memory(case.run, climb.node):
+            rooms.append((requested - round(climb.to_bytes), requested))
+        if not rooms:
+            return ""
+        room, limit = min(rooms)
+        if room <= 0:
+            return f", and is past its limit of {format_bytes(limit)}"
+        when = format_duration(climb.until + room / climb.bytes_a_second)
+        return f", and would reach its limit of {format_bytes(limit)} after about {when}"
+
+
+class FatalGrowth(MemoryGrowth):
+    """It follows the failure that it caused, ahead of any waste."""
+
+    kind = "ending"
