@@ -16,6 +16,7 @@ BENCHMARKS = {
     "logger_cost": "The logger's own cost",
     "other_languages": "The cost in other languages",
     "slowdown": "Slowdown from line profiling",
+    "memory_lines": "Memory by line",
     "monitor": "hpcprof.monitor",
     "audit_speed": "Audit speed",
     "report_speed": "Report speed",

@@ -92,10 +92,9 @@
   never: *pool
 
 - name: memory_leak
-  apart: hpcprof does not follow the growth of memory yet
   run: submit -c 1 --mem 1G --wait memory_leak.py
   fixed: submit -c 1 --mem 1G --wait memory_leak.py --fixed
-  ids: [memory-growth]
+  ids: [out-of-memory, memory-growth]
   place: 'bytearray|registry'
   fix: 'release|\bfree\b'
   never: 'twice|--mem=2'

@@ -27,7 +27,8 @@ class MemoryForm(NamedTuple):
         if self.units == 1:
             return memory_rounded(node_bytes)
         size = max(node_bytes, memory_rounded(0)) / self.units
-        return memory_rounded(size) if size > GIB else math.ceil(size / (10 * MIB)) * 10 * MIB
+        step = GIB if size > 4 * GIB or not size % GIB else 100 * MIB if size > GIB else 10 * MIB
+        return math.ceil(size / step) * step
 
     def on_a_node(self, node_bytes: float) -> int:
         return self.each(node_bytes) * self.units

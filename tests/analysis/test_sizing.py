@@ -59,7 +59,7 @@ def test_memory_that_came_with_the_cpus_is_asked_for_when_they_go():
         Phase(HOUR, 1, memory=50 * GIB), cpus=16, request={"memory_per_cpu_bytes": 4 * GIB}
     )
     assert (advised.cpus_per_task, advised.mem) == (1, "60G")
-    assert "--mem-per-cpu" in advised.explanation
+    assert advised.memory_option == "--mem-per-cpu=60G"
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,18 @@ def assert_ended(job, state):
     return report
 
 
+def assert_guilty_line(report, text):
+    first = report["findings"][0]
+    assert first["id"] == "out-of-memory"
+    assert text in (first["source"] or ""), first
+    return first
+
+
+def advised_memory(report):
+    (directive,) = (each for each in report["recommendation"]["directives"] if "--mem" in each)
+    return directive.removeprefix("#SBATCH ")
+
+
 def test_timeout(node):
     report = assert_ended(node.submit("timeout.sbatch"), "TIMEOUT")
     assert finding(report, "timeout")
@@ -67,7 +79,10 @@ def test_signals_and_groups(node):
 
 def test_out_of_memory_then_echo(node):
     report = assert_ended(node.submit("oom-then-echo.sbatch"), "OUT_OF_MEMORY")
-    assert "hpcprof itself held" in finding(report, "out-of-memory")["evidence"]
+    found = assert_guilty_line(report, "kept.append")
+    assert "hpcprof itself held" in found["evidence"]
+    assert "More memory will not help" in found["fix"]
+    assert report["recommendation"]["mem"] is None
 
 
 def test_out_of_memory_that_kills_the_agent(node):
@@ -75,18 +90,18 @@ def test_out_of_memory_that_kills_the_agent(node):
     job = node.submit("oom-killstep.sbatch")
     report = job.finish()
     assert report["job"]["state"] == job.accounted("State") == "OUT_OF_MEMORY"
-    assert report["findings"][0]["id"] == "out-of-memory"
+    assert_guilty_line(report, "kept.append")
 
 
 def test_out_of_memory_at_once(node):
     report = assert_ended(node.submit("oom-fast.sbatch"), "OUT_OF_MEMORY")
-    assert report["findings"][0]["id"] == "out-of-memory"
+    assert "Request --mem=400M" in assert_guilty_line(report, "2 << 30")["fix"]
 
 
 def test_out_of_memory_in_a_step_that_is_gone_by_the_end(node):
     body = f"{START}--mem 200M\nsrun python oom.py fast; sleep 8"
     job = node.submit("job.sbatch", body=body)
-    assert job.finish()["findings"][0]["id"] == "out-of-memory"
+    assert_guilty_line(job.finish(), "2 << 30")
     assert job.record.nodes[0].oom_kills == 1
 
 
@@ -94,22 +109,47 @@ def test_out_of_memory_in_a_worker(node):
     job = node.submit("oom-pool.sbatch", options="-t 1")
     report = job.finish()
     assert job.record.job.state == job.accounted("State")
-    assert report["findings"][0]["id"] == "out-of-memory"
+    message = assert_guilty_line(report, "kept.append")["message"]
+    assert re.search(r"a worker, python \(pid \d+\), was killed\. It then hung", message)
 
 
 def test_a_job_near_its_limit_is_told_of_the_agents_share(node):
     report = node.submit("near.sbatch", "184").finish()
     if report["job"]["state"] != "COMPLETED":
         assert "hpcprof itself held" in finding(report, "out-of-memory")["evidence"]
-    options = f"--mem={report['recommendation']['mem']}"
-    assert_ended(node.submit("near.sbatch", "184", options=options), "COMPLETED")
+    assert_ended(node.submit("near.sbatch", "184", options=advised_memory(report)), "COMPLETED")
 
 
 def test_shared_memory_counts_and_the_advice_holds(node):
     report = node.submit("shm.sbatch").finish()
     assert report["memory"]["peak_bytes"] == pytest.approx(410 * MIB, rel=0.05)
-    options = f"--mem={report['recommendation']['mem']}"
-    assert_ended(node.submit("shm.sbatch", options=options), "COMPLETED")
+    assert_ended(node.submit("shm.sbatch", options=advised_memory(report)), "COMPLETED")
+
+
+@pytest.mark.parametrize(
+    ("shape", "asked", "peak_mib"),
+    [
+        ("steady", "--mem-per-cpu=750M", 310),
+        ("spike", "--mem=2G", 410),
+        ("pool", "--gpus=2 --mem-per-gpu=1G", 530),
+        ("file", "--mem=2G", 30),
+    ],
+)
+def test_the_advised_memory_holds_the_job_in_the_scripts_own_form(node, shape, asked, peak_mib):
+    body = f"{START}-c 4 {asked}\npython holds.py {shape}"
+    report = assert_ended(node.submit("job.sbatch", body=body), "COMPLETED")
+    assert report["memory"]["peak_bytes"] / MIB == pytest.approx(peak_mib, rel=0.1, abs=20)
+    advised = advised_memory(report)
+    assert advised.split("=")[0] == asked.split()[-1].split("=")[0]
+    again = assert_ended(node.submit("job.sbatch", options=advised), "COMPLETED")
+    assert again["memory"]["requested_bytes"] <= 1.2 * peak_mib * MIB + 200 * MIB
+
+
+def test_workers_that_each_hold_a_copy(node):
+    body = f"{START}-c 4 --mem 300M\npython holds.py copies"
+    report = node.submit("job.sbatch", body=body).finish()
+    assert "Run 2 in place of 4 workers" in assert_guilty_line(report, "copy =")["fix"]
+    assert_ended(node.submit("job.sbatch", options=advised_memory(report)), "COMPLETED")
 
 
 def test_the_cache_does_not_count_and_slurms_charge_does(node):

@@ -18,6 +18,7 @@ from hpcprof.record import (
     command_files,
     job_files,
     layout,
+    memory_files,
     native_files,
     node_files,
     profile_files,
@@ -31,7 +32,15 @@ from tests.support import ROOT, write
 PINNED = Path(__file__).with_name("format-1.json")
 ROWS = {
     name: kind
-    for module in (job_files, node_files, profile_files, command_files, wait_files, native_files)
+    for module in (
+        job_files,
+        node_files,
+        profile_files,
+        command_files,
+        wait_files,
+        native_files,
+        memory_files,
+    )
     for name, kind in vars(module).items()
     if isinstance(kind, type) and kind.__module__ == module.__name__
 }

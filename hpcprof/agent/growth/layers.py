@@ -51,7 +51,8 @@ class Layers:
             for line, whole in _by_line(self._layers).items()
             if abs(whole.bytes - size) <= _SAME_SIZE * size
         }
-        for layer in sorted(self._layers[::-1], key=lambda each: each.line not in alike):
+        newest_first = self._layers[::-1]
+        for layer in sorted(newest_first, key=lambda each: each.line not in alike):
             if size <= 0:
                 break
             part = min(size, layer.bytes)

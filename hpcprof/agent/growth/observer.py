@@ -159,10 +159,12 @@ class MemoryObserver(Observer):
             wires.set_again()
             self.next_look = math.inf
             return
-        gap = min(max(age * _GAP_OF_AGE, _GAPS[0]), _GAPS[1])
+        # A job whose memory never rests soon spends the credit for chases, and gets fewer looks.
+        has_credit = self._chases.available()
+        gap = min(max(age * _GAP_OF_AGE, _GAPS[0]), _GAPS[1]) if has_credit else _GAPS[1]
         gap *= max(self._glance_seconds / _GAPS[1] / _LOOKING_SHARE, 1.0)
         rises = [age - each.taking_since for each in changed if each.taking_since]
-        if rises and self._chases.available():
+        if rises and has_credit:
             gap = min(max(min(rises) * _GAP_OF_RISE, _SHORTEST_GAP), gap)
         self.next_look = now + gap
 

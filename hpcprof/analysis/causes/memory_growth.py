@@ -24,12 +24,11 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         yield kind("memory-growth", 0 * case.account.seconds, climb, failure)
 
 
-def release(climb: Climb) -> str:
+def _fix(climb: Climb) -> str:
     if climb.line and not climb.line.shell:
         return (
-            f"Release what is made{at(climb.line)} once it has been used: look for a list, a "
-            "dictionary or a cache that keeps each step's data. If all of it is needed, write it "
-            "out as you go"
+            "Release each step's data once it has been used: look for a list, a dictionary or a "
+            "cache that keeps it. If all of it is needed, write it out as you go"
         )
     return (
         "Have the program release or write out what it has finished with, or split its input "
@@ -62,7 +61,7 @@ class MemoryGrowth(Explanation):
                 "A longer run will need more, so no smaller request is advised."
                 * (not self.failure),
             ),
-            release(climb),
+            _fix(climb),
             climb.line,
         )
 

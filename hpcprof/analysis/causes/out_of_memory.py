@@ -10,7 +10,6 @@ from typing import NamedTuple
 from hpcprof.analysis.account import IDLE
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.causes.hang import silent_since
-from hpcprof.analysis.causes.memory_growth import release
 from hpcprof.analysis.climb import Climb, find_climb
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
@@ -183,7 +182,8 @@ class OutOfMemory(Explanation):
         failure, node = self.failure, self.failure.node
         peak, requested = peak_memory(node) or 0, requested_memory(case.run, node)
         if self.leak:
-            return Remedy(f"More memory will not help while it keeps growing. {release(self.leak)}")
+            release = f"release what is made{at(self.leak.line)} once it has been used"
+            return Remedy(f"More memory will not help while it keeps growing: {release}")
         if failure.error and failure.error.kind == kinds.JAVA_HEAP:
             return self._larger_heap(case, peak, requested)
         wanted = (failure.error and failure.error.wanted_bytes) or 0
