@@ -69,7 +69,7 @@ def lines(summary: Summary, most_usual: int | None = None) -> Section:
             bar="idle",
             rough="is_rough",
         ),
-        Column("Memory", _memory, format_bytes, optional=True),
+        Column("Memory", "memory_growth_bytes", if_notable, optional=True),
         Column("Function", _function, kind="text", optional=True),
         SOURCE,
     )
@@ -105,9 +105,8 @@ def _function(line: Line) -> str | None:
     return None if line.shell and line.function.startswith("<") else line.function
 
 
-def _memory(line: Line) -> int | None:
-    size = line.memory_growth_bytes
-    return size if size and size >= LEAST_MEMORY_BYTES else None
+def if_notable(size: int) -> str:
+    return format_bytes(size) if size >= LEAST_MEMORY_BYTES else ""
 
 
 def _untraced_too(line: Line) -> float | None:

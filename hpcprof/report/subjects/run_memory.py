@@ -12,7 +12,7 @@ from hpcprof.report.cells import Places
 from hpcprof.report.charts import Chart, Series
 from hpcprof.report.document import Section
 from hpcprof.report.subjects.common import SOURCE
-from hpcprof.report.subjects.run_code import LEAST_MEMORY_BYTES, is_short
+from hpcprof.report.subjects.run_code import LEAST_MEMORY_BYTES, if_notable, is_short
 from hpcprof.report.tables import Column, Table
 from hpcprof.units import format_bytes
 
@@ -56,16 +56,15 @@ def lines(summary: Summary) -> Section:
     at_peak = {each.line: each.bytes for each in memory.held_at_peak}
     least = max(_NEGLIGIBLE * (memory.peak_bytes or 0), LEAST_MEMORY_BYTES)
     large = [line for line in summary.code.lines if (line.memory_growth_bytes or 0) >= least]
+    if any(not line.shell for line in large):  # a script's line would repeat its Python's
+        pythons = {(it.file, it.line) for it in summary.commands if it.name.startswith("python")}
+        large = [line for line in large if (line.file, line.line) not in pythons]
     large.sort(key=lambda line: (-at_peak.get(line, 0), -(line.memory_growth_bytes or 0)))
     places = Places(line.file for line in large)
     columns = (
         Column("Line", lambda line: places.of(line.file, line.line), kind="text"),
         Column("Most held", "memory_growth_bytes", format_bytes),
-        Column(
-            "At the peak",
-            lambda it: at_peak[it] if at_peak.get(it, 0) >= least else None,
-            format_bytes,
-        ),
+        Column("At the peak", lambda line: at_peak.get(line, 0), if_notable),
         SOURCE,
     )
     note = "A line holds the pages that it was the first to touch, until they are given back."

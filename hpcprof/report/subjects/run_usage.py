@@ -48,7 +48,8 @@ def _figures(summary: Summary) -> Iterator[Figure]:
         yield Figure("Useful efficiency", format_percent(useful), detail, useful, said_above=True)
     peak, requested = memory.peak_bytes, memory.requested_bytes
     held = common.against_request("Peak memory", peak, requested, format_bytes, "memory")
-    detail = held.detail + run_memory.at_line(summary, ", reached at")
+    where = run_memory.at_line(summary)
+    detail = f"{held.detail},{where}" if where and requested else where.strip() or held.detail
     yield held._replace(detail=detail, said_above=peak is not None and not requested)
     elapsed, limit = run.job.elapsed_seconds, run.request.time_limit_seconds
     time = common.against_request("Time", elapsed, limit, format_duration, "wall")
