@@ -105,7 +105,10 @@ def _cpu_log(job: Job, random: np.random.Generator, speed: float) -> dict[str, n
     cpu = per_cpu.sum(axis=1)
     cores, phase_cores = cpu / widths, np.where(overlap > 0, busy.sum(axis=1), np.nan)
     levels = [0.01, *(phase.memory for phase in job.phases)]
-    memory = np.interp(times[1:], phase_edges, levels) * job.peak_memory
+    # A phase takes its memory in its first fifth, or the job would seem to leak.
+    at = np.interp(times[1:], phase_edges, range(len(levels)))
+    taken = np.floor(at) + np.minimum(5 * (at % 1), 1)
+    memory = np.interp(taken, range(len(levels)), levels) * job.peak_memory
     in_parallel = overlap @ [phase.parallel for phase in job.phases] / widths
     unknown, ones = np.full(len(widths), np.nan), np.ones(len(widths))
     return {

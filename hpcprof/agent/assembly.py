@@ -51,6 +51,7 @@ def build_logger(
         Footprint(discovery.own, supervisor, reaped_before[0]),
         GpuMeter(plan.environ, in_step=srun_step(plan.environ) is not None),
     )
+    record.observed.earlier_error_bytes = plan.earlier_error_bytes
     logger = Logger(record, role, notices, plan.recording.interval, in_slurm=in_slurm)
     spool.remove_abandoned(os.path.dirname(plan.spool))
 

@@ -86,7 +86,7 @@ class Termination:
         self._may_ask = plan.scope is Scope.BATCH_JOB
         if not self._may_ask:
             return
-        self._earlier_bytes = _error_file_bytes() if plan.attempt > 1 else 0
+        self._earlier_bytes = error_file_bytes() if plan.attempt > 1 else 0
         # Slurm sets these from 23.02 on. It gives a job with no limit an end a year away.
         start, end = (plan.environ.get(f"SLURM_JOB_{edge}_TIME", "") for edge in ("START", "END"))
         if start.isdecimal() and end.isdecimal():
@@ -126,7 +126,7 @@ class Termination:
         return time.monotonic() - self._received.get(number, -math.inf) < _CONT_TO_TERM_SECONDS
 
     def _stated_reason(self) -> str | None:
-        if not (size := _error_file_bytes()):
+        if not (size := error_file_bytes()):
             return None
         try:
             with open("/proc/self/fd/2", "rb") as errors:
@@ -154,7 +154,7 @@ class Termination:
             self._set_limit(limit, left)
 
 
-def _error_file_bytes() -> int:
+def error_file_bytes() -> int:
     try:
         status = os.fstat(2)
     except OSError:

@@ -78,6 +78,7 @@ class MemoryMeter:
     def __init__(self) -> None:
         self.current_bytes = 0
         self.peak_bytes = 0
+        self.held_bytes = 0  # now, without the pages of files
         self._usage: dict[int, _ProcessMemory] = {}
         self._members_changed = False
         self._budget = Budget(0.0, burst_seconds=0.05)
@@ -109,7 +110,9 @@ class MemoryMeter:
                 usage.peak = peak
         if cgroup_bytes is None:
             unmapped = shared_bytes - max((u.mapped for u in self._usage.values()), default=0)
+            self.held_bytes = max(self.current_bytes + unmapped, 0)
         else:
+            self.held_bytes = max(cgroup_bytes, 0)
             unmapped = min(shared_bytes, cgroup_bytes - self.current_bytes)
         highest = max(highest + max(unmapped, 0), cgroup_bytes or 0)
         self.peak_bytes = max(self.peak_bytes, highest)

@@ -150,6 +150,7 @@ class NodeRecord:
             overhead_seconds=self.observed.overhead_seconds,
             storage_seconds=self.observed.storage_seconds,
             waiting_seconds=self.observed.waiting_seconds,
+            held_bytes=self.memory.held_bytes,
         )
         per_cpu = {PER_CPU_COLUMN.format(cpu): s for cpu, s in self._per_cpu.seconds.items()}
         self._log.add(vars(reading) | per_cpu, last=last)

@@ -25,6 +25,7 @@ class Observed:
         self.waiting_seconds: float | None = None
         # Sources that are in no file, or not as the user wrote them, by the name in their frames.
         self.texts: dict[str, bytes] = {}
+        self.earlier_error_bytes = 0  # in the job's error file before it began
         self.files: set[str] = set()  # sources to keep, besides those of the sampled lines
         # Native sampling appends to it, and the table of commands empties it.
         self.executions: list[Execution] = []

@@ -89,6 +89,7 @@ class Plan:
         self.concurrent_steps: list[str] = []
         self.witness = 0  # the pid of the supervisor's other helper, where it has one
         self.warned = False  # the job has had its one warning that the record is incomplete
+        self.earlier_error_bytes = 0  # in the job's error file before it began
         on_compute_node = "SLURM_JOB_ID" in environ and "SLURMD_NODENAME" in environ
         if not on_compute_node or srun_step(environ) or cpus:
             self.scope = Scope.PROCESS

@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from hpcprof.agent import messages, signals, spool, title
-from hpcprof.agent.ending import Ending, Termination, write_end
+from hpcprof.agent.ending import Ending, Termination, error_file_bytes, write_end
 from hpcprof.agent.notices import NOTICED
 from hpcprof.agent.plan import Plan, Scope
 from hpcprof.agent.profile.environment import job_environment, survey_job
@@ -118,6 +118,7 @@ class _Supervisor:
             pass  # orphans still count for as long as they are seen alive
         with suppress(OSError):  # the logger tries again, and says what is wrong
             spool.create_spool(plan.spool_folder)
+        plan.earlier_error_bytes = error_file_bytes()
         plan.started_at, plan.origin = time.time(), time.monotonic()
         try:
             self._job = os.fork()

@@ -81,12 +81,14 @@ def _on_node(case: Case, node: Node, log: Samples, failure: Failure | None) -> C
 
 
 def _readings(node: Node, log: Samples) -> tuple[Floats, Floats]:
-    """The log is coarser, and counts the pages of mapped files, which the kernel can take back."""
+    """The log is coarser, and an older one also counts the pages of mapped files."""
     if (file := node.memory) and file.highest_bytes and file.step_seconds:
         times = file.step_seconds * (np.arange(len(file.highest_bytes)) + 0.5)
         return times, np.array(file.highest_bytes, dtype=float)
-    known = log.memory_bytes > 0
-    return log.seconds[known], log.memory_bytes[known]
+    sizes = log.memory_bytes
+    if log.held_bytes is not None and (log.held_bytes > 0).any():
+        sizes = log.held_bytes
+    return log.seconds[sizes > 0], sizes[sizes > 0]
 
 
 def _climbs(times: Floats, sizes: Floats, first: int, last: int) -> bool:

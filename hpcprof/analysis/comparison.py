@@ -47,7 +47,7 @@ class LineChange:
     hits: Change
     cores_busy: Change
     idle_core_seconds: Change
-    memory_growth_bytes: Change
+    memory_growth_bytes: Change = Change(None, None, None, None, None)
 
 
 @dataclass(frozen=True)

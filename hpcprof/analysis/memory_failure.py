@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hpcprof.analysis import blame
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.memory_lines import behind_the_peak, held_at_peak
@@ -52,8 +52,7 @@ def find_failure(case: Case) -> Failure | None:
     # The kernel kills the largest process, which need not be the one that was growing.
     peak = behind_the_peak([node], held_at_peak([node], case.code))
     lines = [line for line in (peak and peak.line, _line_of(case, victim)) if line]
-    last = blame.last_line(case) if run.job.state != "COMPLETED" else None
-    return Failure(node, True, victim, min(lines, key=lambda line: line.shell, default=last))
+    return Failure(node, True, victim, min(lines, key=lambda line: line.shell, default=None))
 
 
 def _victim(case: Case, node: Node) -> HolderRow | None:
@@ -91,7 +90,13 @@ def _refusals(case: Case, node: Node) -> Iterator[Failure]:
         named = [holder for holder in holders if holder.name.startswith(name)]
         holder = min(named, key=lambda each: not _is_near_limit(each), default=None)
         limit = holder.limit if holder and error.kind != kinds.JAVA_HEAP else None
-        line = line or _line_of(case, holder) or blame.last_line(case)
+        if (
+            limit
+            and limit.used_bytes + (error.wanted_bytes or math.inf)
+            < _NEAR_A_LIMIT * limit.limit_bytes
+        ):
+            limit = None
+        line = line or _line_of(case, holder)
         yield Failure(node, False, holder, line, error, limit)
     if state == "FAILED":
         last = case.logged_seconds - (case.run.interval_seconds or 1.0) - _DYING_SECONDS

@@ -39,6 +39,7 @@ class LogColumns(Row, Generic[_Cell]):
     # Seconds that workers' threads slept, summed over the threads.
     storage_seconds: _Cell | None = None
     waiting_seconds: _Cell | None = None  # for a lock, a pipe, a peer or a timer
+    held_bytes: _Cell | None = None  # memory without the files' pages, which the kernel can drop
 
 
 # A gauge describes the time since the row before, and this says how its readings make one row.
@@ -54,6 +55,7 @@ GAUGES = {
     "gpu_busy": "mean",
     "gpu_memory_bytes": "max",
     "unread_processes": "max",
+    "held_bytes": "max",
 }
 PER_CPU_COLUMN = "cpu{}_seconds"  # one more counter for each CPU that the job could use
 

@@ -110,6 +110,7 @@ CAUSES = {
     "gpu-idle": make_run(Phase(600, 4), cpus=4, gpus=gpus(0.0), request={"gpus": 1}),
     "gpu-idle, one of two": make_run(SERIAL, cpus=8, gpus=gpus(0.9, 0.0), request={"gpus": 2}),
     "memory-overrequest": make_run(SERIAL, cpus=1, request={"memory_per_node_bytes": 64 * GIB}),
+    "memory-growth": make_run(*(Phase(60, 1, memory=n * GIB) for n in range(1, 20)), cpus=1),
     "out-of-memory": make_run(SERIAL, cpus=1, oom_kills=1, job={"state": "OUT_OF_MEMORY"}),
     "out-of-memory, and the pool then hangs": make_run(
         Phase(100, 4), Phase(500, 0), cpus=4, oom_kills=1, job={"state": "CANCELLED"}

@@ -103,7 +103,7 @@ def test_memory_by_the_cpu_covers_the_node_with_the_fewest():
         make_node(Phase(HOUR, 2, memory=5 * GIB), cpus=2, name="n2"),
     ]
     advised = advice(nodes=nodes, request={"memory_per_cpu_bytes": 8 * GIB})
-    assert advised.memory_option == "--mem-per-cpu=3100M"
+    assert advised.memory_option == "--mem-per-cpu=3G"
 
 
 def test_memory_by_the_cpu_covers_the_largest_of_steps_that_run_side_by_side():

@@ -29,6 +29,9 @@ class _Line:
         self.catches, self.glimpses = 0, 0.0
         self.density = self.weight = self.first_at = self.last_at = self.pause = 0.0
 
+    def is_at_work(self, time: float) -> bool:
+        return self.first_at - _SLACK * self.pause < time < self.last_at + _SLACK * self.pause
+
 
 class Catches:
     def __init__(self) -> None:
@@ -61,6 +64,7 @@ class Catches:
             known.catches, known.last_at = known.catches + 1, now
             if line and known.catches >= _CATCHES_A_HABIT:
                 self._habits[line] = known
+        self._habits = {line: it for line, it in self._habits.items() if it.is_at_work(now)}
         return not self._habits.keys().isdisjoint(self._new)
 
     def share_out(
@@ -96,7 +100,7 @@ class Catches:
         rates = {
             line: known.weight / (known.last_at - known.first_at + known.pause)
             for line, known in self._habits.items()
-            if known.first_at - _SLACK * known.pause < time < known.last_at + _SLACK * known.pause
+            if known.is_at_work(time)
         }
         whole = sum(rates.values())
         return {line: rate / whole for line, rate in rates.items() if rate}

@@ -10,9 +10,11 @@ import os
 import re
 import stat
 
+from hpcprof.agent import procfs
 from hpcprof.record import memory_files as kinds
 from hpcprof.record.memory_files import ErrorRow
 
+_OWN = "/proc/self/fd/2"
 _MOST_FILES = 16
 _TAIL_BYTES = 1 << 16
 _MOST_FRAMES = 40
@@ -30,22 +32,29 @@ _SIZE = r"(?:allocate|size) (\d+(?:\.\d*)?) ?([KMGTPE]?)(?:i?B|b|bytes)\b"
 
 
 class ErrorOutput:
-    def __init__(self) -> None:
+    def __init__(self, earlier_bytes: int = 0) -> None:
+        """``earlier_bytes`` is how long the job's own error file was when the job began."""
         # By device and inode: the path, and where this job's part of it starts.
         self._files: dict[tuple[int, int], tuple[str, int]] = {}
-        self.follow(os.getpid())
+        if status := self._if_new(_OWN):
+            self._files[status.st_dev, status.st_ino] = _OWN, earlier_bytes
 
     def follow(self, pid: int) -> None:
-        """Note where this process's errors go, if that is a file."""
-        link = f"/proc/{pid}/fd/2"
-        with contextlib.suppress(OSError):
+        """Note where this process's errors go. A file that it appends to may hold earlier jobs'."""
+        if status := self._if_new(link := f"/proc/{pid}/fd/2"):
+            flags = procfs.number_after(procfs.read(f"/proc/{pid}/fdinfo/2"), b"flags:")
+            start = status.st_size if int(str(flags or 0), 8) & os.O_APPEND else 0
+            with contextlib.suppress(OSError):
+                self._files[status.st_dev, status.st_ino] = os.readlink(link), start
+
+    def _if_new(self, link: str) -> os.stat_result | None:
+        try:
             status = os.stat(link)
-            key = status.st_dev, status.st_ino
-            is_new = key not in self._files and len(self._files) < _MOST_FILES
-            if stat.S_ISREG(status.st_mode) and is_new:
-                # The logger's own stays open, so it can be read even if it has been moved.
-                path = link if pid == os.getpid() else os.readlink(link)
-                self._files[key] = path, status.st_size
+        except OSError:
+            return None
+        is_new = (status.st_dev, status.st_ino) not in self._files
+        has_room = len(self._files) < _MOST_FILES
+        return status if is_new and has_room and stat.S_ISREG(status.st_mode) else None
 
     def errors(self) -> list[ErrorRow]:
         found = (last_error(_tail(*each)) for each in self._files.values())

@@ -46,7 +46,8 @@ class MemoryObserver(Observer):
         self._pythons: list[Watched] = []
         self._ended: list[HolderRow] = []
         self._shared_files = SharedFiles(self._holdings)
-        self._tripwires, self._output = Tripwires(poll), ErrorOutput()
+        self._tripwires = Tripwires(poll)
+        self._output = ErrorOutput(record.observed.earlier_error_bytes)
         self._readings = Budget(0.0004, burst_seconds=0.1)
         self._chases = Budget(0.001, burst_seconds=0.1)
         self._copies = Budget(0.0005, burst_seconds=0.1)

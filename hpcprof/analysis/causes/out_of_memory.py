@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from hpcprof.analysis import blame
 from hpcprof.analysis.account import IDLE
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.causes.hang import silent_since
@@ -66,6 +67,9 @@ class OutOfMemory(Explanation):
         failure, leak = self.failure, self.leak
         # With a leak, the line that happened to ask last may be innocent.
         line = leak.line if leak else failure.line
+        # A job that went on or hung ended on some other line than the one that ran out.
+        ended_there = case.run.job.state != "COMPLETED" and self.hung_since is None
+        last = blame.last_line(case) if ended_there and not line else None
         return Words(
             f"The job ran out of memory{at(line)}, and {self._what_happened(case)}."
             + self._hang(case),
@@ -75,11 +79,12 @@ class OutOfMemory(Explanation):
                 f"The request that failed was at {where(failure.line)}."
                 if failure.error and failure.line and failure.line != line
                 else "",
+                f"It was last seen at {where(last)}." if last else "",
                 self._holders(),
                 self._agents_share(),
             ),
             self.remedy(case).words,
-            line,
+            line or last,
         )
 
     def _what_happened(self, case: Case) -> str:

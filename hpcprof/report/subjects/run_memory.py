@@ -37,8 +37,10 @@ def chart(summary: Summary, timeline: Timeline, limit: tuple[float, str] | None)
         series.append(
             Series("dots", "peak", [memory.peak_seconds], height, label, readings=[label])
         )
-    is_a_finding = any(finding.id in _FINDINGS for finding in summary.findings)
-    rows = (1 if is_short(summary) else 3) if is_a_finding else 0
+    found = [finding for finding in summary.findings if finding.id in _FINDINGS]
+    rows = 3 if found else 0
+    if is_short(summary):  # its report keeps to a screen, and a mere over-request needs no chart
+        rows = int(any(finding.severity != "info" or not finding.is_sizing for finding in found))
     return Chart("Memory", "seconds", "bytes", series, limit, rows=rows)
 
 
