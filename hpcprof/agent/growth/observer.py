@@ -33,6 +33,9 @@ _GAP_OF_AGE, _GAPS = 1 / 1000, (0.012, 0.045)
 _GAP_OF_RISE, _SHORTEST_GAP = 1 / 20, 0.002
 _LOOKING_SHARE = 0.001  # of a core, at the longest gap and without the cost of waking
 _CALM_SECONDS = 0.5
+# The pauses between the glimpses of a chase. A fault of a huge page can outlast the first.
+_CHASE_SECONDS = (0.0001, 0.0002, 0.0004)
+_CHASES_AFTER_A_CALM = 4
 _MOST_HOLDERS = 32
 
 
@@ -53,6 +56,7 @@ class MemoryObserver(Observer):
         self._copies = Budget(0.0005, burst_seconds=0.1)
         self._writing = Budget(0.0001, burst_seconds=0.03)
         self._changed_at, self._glance_seconds = record.origin, 0.0
+        self._free_chases = 0
         self._kills, self._kill_seconds = 0, list[float]()
         self._node_kills = procfs.node_oom_kills()
         self._written_peak, self._has_new_kill = 0.0, False
@@ -104,6 +108,8 @@ class MemoryObserver(Observer):
             self._plan_look(now)
 
     def look(self, now: float) -> None:
+        if now - self._changed_at > _CALM_SECONDS:
+            self._free_chases = _CHASES_AFTER_A_CALM
         if self.next_look == math.inf and self._tripwires.has_tripped():
             self._changed_at = now
         elif now < self.next_look:
@@ -113,13 +119,14 @@ class MemoryObserver(Observer):
         self._glance_seconds += (time.thread_time() - began - self._glance_seconds) / 8
         for watched, change in sorted(changes, key=lambda pair: -pair[1]):
             self._changed_at = now
-            # A rise to a new height is what the user needs the line of, whatever is left to spend.
-            layers = watched.layers
-            is_notable = layers.bytes + change > (1 + NOTABLE_SHARE) * layers.most
-            if is_notable or self._chases.available():
+            # Whatever is left to spend, a new height needs its line, and so does a lone spike.
+            layers, self._free_chases = watched.layers, self._free_chases - 1
+            is_new_height = layers.bytes + change > (1 + NOTABLE_SHARE) * layers.most
+            may_chase = is_new_height or self._free_chases >= 0 or self._chases.available()
+            if may_chase or watched.taking_since:
                 with self._chases:
                     if change > 0:
-                        watched.chase(now)
+                        watched.chase(now, _CHASE_SECONDS if may_chase else ())
                     self._read(watched, now - self.record.origin)
         self._plan_look(now, [watched for watched, _ in changes])
 

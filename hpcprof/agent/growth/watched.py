@@ -19,9 +19,6 @@ from hpcprof.agent.stacks.threads import ThreadSample
 from hpcprof.record.memory_files import HolderRow
 from hpcprof.record.profile_files import Frame
 
-# The pauses between the glimpses of a chase. A fault of a huge page can outlast the first.
-_CHASE_SECONDS = (0.0001, 0.0002, 0.0004)
-
 Glimpses = Sequence[Sequence[ThreadSample]]
 
 
@@ -86,13 +83,13 @@ class Watched:
         self.taking_since = (self.taking_since or now) if is_taking else None
         self.read_at = now
 
-    def chase(self, now: float) -> None:
+    def chase(self, now: float, pauses: Sequence[float]) -> None:
         """A few glimpses in quick succession, to catch the line that is taking memory."""
         if not (self.python and (reader := self.python.reader)):
             return
         try:
             glimpses = [reader.sample(now)]
-            for pause in _CHASE_SECONDS:
+            for pause in pauses:
                 if not any(thread.running for thread in glimpses[-1]):
                     break
                 time.sleep(pause)
