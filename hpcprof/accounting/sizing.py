@@ -12,6 +12,8 @@ from dataclasses import replace
 from itertools import accumulate
 
 from hpcprof.accounting.figures import Figures
+from hpcprof.analysis.causes.out_of_memory import GROWTH
+from hpcprof.analysis.memory_request import MemoryForm
 from hpcprof.analysis.model import Recommendation, Step
 from hpcprof.analysis.sizing import CurrentRequest, Need
 from hpcprof.analysis.thresholds import Thresholds
@@ -100,6 +102,7 @@ def need_of(job: Figures) -> Need:
         layout=("--ntasks=1",) * shrinks,
         memory_bytes=per_node,
         node_cpus=job.cpus // job.nodes,
+        memory_form=MemoryForm(),
     )
     return Need(
         current=current,
@@ -108,7 +111,13 @@ def need_of(job: Figures) -> Need:
         predictions=(),
         memory_bytes=peak,
         agent_memory_bytes=0,
+        task_memory_bytes=0,
+        reserved=None,
         out_of_memory=ran_out_of_memory(job),
+        memory_that_helps=GROWTH * max(per_node or 0, peak or 0)
+        if ran_out_of_memory(job)
+        else None,
+        grows=False,
         timed_out=job.state == "TIMEOUT" and "zero-cpu" not in job.patterns,
         doubt=doubt,
         fix_first=None,

@@ -61,6 +61,7 @@ def build_logger(
         footprint,
         GpuMeter(plan.environ, in_step=srun_step(plan.environ) is not None),
     )
+    record.observed.earlier_error_bytes = plan.earlier_error_bytes
     logger = Logger(record, role, notices, plan.recording.interval, in_slurm=in_slurm)
     spool.remove_abandoned(os.path.dirname(plan.spool))
 
@@ -84,6 +85,7 @@ def build_logger(
 
     if profiler_named(plan.recording.profiler).samples:
         from hpcprof.agent.commands.observer import CommandObserver
+        from hpcprof.agent.growth.observer import MemoryObserver
         from hpcprof.agent.native.observer import NativeObserver
         from hpcprof.agent.waits.observer import WaitObserver
 
@@ -92,6 +94,7 @@ def build_logger(
         logger.record_lines(start_lines)
         logger.observe(WaitObserver)
         logger.observe(CommandObserver)
+        logger.observe(MemoryObserver)
     return logger
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from hpcprof.analysis.memory_request import MemoryForm
 from hpcprof.analysis.model import Recommendation
 from hpcprof.analysis.sizing import CurrentRequest, Need, recommend
 from hpcprof.analysis.thresholds import Thresholds
@@ -26,6 +27,8 @@ def tuned(
     seen = [_as_now(need, now, asked) for need in (base, *rest)]
     if any(need.out_of_memory or need.timed_out for need in needs):
         doubt = "a run was killed at a limit, and its real need is unknown"
+    elif any(need.grows for need in needs):
+        doubt = "a run's memory was still climbing at its end"
     elif all(need.doubt for need in seen):
         doubt = seen[0].doubt
     return recommend(seen, limits, doubt), seen
@@ -49,7 +52,7 @@ def _reshaped(need: Need, asked: Options) -> CurrentRequest:
     was, (tasks, cpus) = need.current, _shape(need, asked)
     running = min(was.tasks, tasks)
     node_cpus = was.node_cpus * cpus * running // (was.cpus_per_task * was.tasks)
-    per_cpu = was.request.memory_per_cpu_bytes
+    node_cpus, per_cpu = max(node_cpus, cpus), was.request.memory_per_cpu_bytes
     return replace(
         was,
         request=replace(was.request, tasks=tasks, cpus=tasks * cpus, cpus_per_task=cpus),
@@ -57,25 +60,29 @@ def _reshaped(need: Need, asked: Options) -> CurrentRequest:
         cpus_per_task=cpus,
         tasks=running,
         layout=(),
-        node_cpus=max(node_cpus, cpus),
-        memory_bytes=per_cpu * max(node_cpus, cpus) if per_cpu else was.memory_bytes,
+        node_cpus=node_cpus,
+        memory_bytes=per_cpu * node_cpus if per_cpu else was.memory_bytes,
+        memory_form=was.memory_form._replace(units=node_cpus) if per_cpu else was.memory_form,
     )
 
 
 def _with_limits(current: CurrentRequest, asked: Options) -> CurrentRequest:
-    request, memory = current.request, current.memory_bytes
+    request = current.request
     if time := asked.get("time"):
         request = replace(request, time_limit_seconds=parse_time_limit(time))
-    by_node, by_cpu, by_gpu = (parse_memory(asked.get(name) or "0") for name in MEMORY_OPTIONS)
-    if stated := by_node or by_cpu * current.node_cpus or by_gpu * (request.gpus or 0):
-        memory = stated
-        request = replace(
-            request,
-            memory_per_node_bytes=by_node or None,
-            memory_per_cpu_bytes=by_cpu or None,
-            memory_per_gpu_bytes=by_gpu or None,
-        )
-    return replace(current, request=request, memory_bytes=memory)
+    sizes = [parse_memory(asked.get(name) or "0") or None for name in MEMORY_OPTIONS]
+    counts = (1, current.node_cpus, request.gpus)
+    for name, size, units in zip(MEMORY_OPTIONS, sizes, counts, strict=True):
+        if size and units:
+            form = MemoryForm(f"--{name}", units)
+            current = replace(current, memory_bytes=size * units, memory_form=form)
+            request = replace(
+                request,
+                memory_per_node_bytes=sizes[0],
+                memory_per_cpu_bytes=sizes[1],
+                memory_per_gpu_bytes=sizes[2],
+            )
+    return replace(current, request=request)
 
 
 def _as_now(need: Need, now: CurrentRequest, asked: Options) -> Need:
