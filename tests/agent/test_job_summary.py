@@ -18,7 +18,7 @@ TOTALS = r"hpcprof: CPU efficiency (\d+)%: \d\.\d of 4 cores busy for \S+ s\. Pe
 
 
 def start(name, body, *options, **variables):
-    write("work.py", "import time\nwhile time.process_time() < 1.5:\n    sum(range(9999))\n")
+    write("work.py", "import time\nwhile time.process_time() < 1.5: sum(range(9999))\n")
     write(name, f"#!/bin/bash\n#SBATCH -p wide -c 4 -t 60 --mem=8G -o %x.out -e %x.err\n{body}\n")
     done = hpcprof("sbatch", "--parsable", *options, name, env=os.environ | variables)
     return done.stdout.strip()
@@ -41,7 +41,7 @@ def test_it_says_what_the_report_says_and_leaves_the_job_as_it_was(slurm):
     assert int(re.match(TOTALS, totals)[1]) == round(100 * report["cpu"]["efficiency"])
     assert totals.endswith(" of 8.0 GiB.")
     assert verdict == f"hpcprof: {report['verdict']}"
-    assert "work.py:3" in verdict
+    assert "work.py:2" in verdict
     assert fix == f"hpcprof: Fix: {report['findings'][0]['fix']}"
     assert request == "hpcprof: Next request: --cpus-per-task=1 --mem=200M --time=00:05:00"
     assert where.startswith("hpcprof: for this job's report")
