@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import resource
+import time
 from typing import TYPE_CHECKING
 
 from hpcprof.agent import cpus, procfs, spool
@@ -42,15 +44,24 @@ def build_logger(
     run = None if whole_job else plan.folder
     discovery = Discovery(supervisor, Membership(plan.environ, run, cgroup) if in_slurm else None)
     discovery.own.update(filter(None, [plan.witness]))
+    if cgroup and plan.window_seconds:
+        cgroup.count_from_now()
+        ledger = Ledger(discovery, supervisor, since=plan.origin)
+        ledger.read(plan.origin)
+        footprint = Footprint(discovery.own, None, -time.process_time())
+    else:
+        ledger = Ledger(discovery, supervisor, reaped_before)
+        footprint = Footprint(discovery.own, supervisor, reaped_before[0])
     record = NodeRecord(
         layout.node_folder(plan.folder, plan.node),
-        Ledger(discovery, supervisor, reaped_before),
+        ledger,
         plan.origin,
         plan.recording.interval,
         cgroup,
-        Footprint(discovery.own, supervisor, reaped_before[0]),
+        footprint,
         GpuMeter(plan.environ, in_step=srun_step(plan.environ) is not None),
     )
+    record.observed.earlier_error_bytes = plan.earlier_error_bytes
     logger = Logger(record, role, notices, plan.recording.interval, in_slurm=in_slurm)
     spool.remove_abandoned(os.path.dirname(plan.spool))
 
@@ -74,6 +85,7 @@ def build_logger(
 
     if profiler_named(plan.recording.profiler).samples:
         from hpcprof.agent.commands.observer import CommandObserver
+        from hpcprof.agent.growth.observer import MemoryObserver
         from hpcprof.agent.native.observer import NativeObserver
         from hpcprof.agent.waits.observer import WaitObserver
 
@@ -82,7 +94,14 @@ def build_logger(
         logger.record_lines(start_lines)
         logger.observe(WaitObserver)
         logger.observe(CommandObserver)
+        logger.observe(MemoryObserver)
     return logger
+
+
+def load_observers() -> None:
+    """For a logger that can choose when its record starts, so that imports take none of it."""
+    for name in ("commands.observer", "native.observer", "waits.observer", "profile.recorder"):
+        importlib.import_module(f"hpcprof.agent.{name}")
 
 
 def _allow_more_files() -> None:

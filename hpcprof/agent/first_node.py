@@ -6,6 +6,7 @@ import contextlib
 import os
 import signal
 import sys
+import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -13,13 +14,15 @@ from hpcprof.agent import clock, messages, signals, spool
 from hpcprof.agent.ending import Ending, Termination, write_end
 from hpcprof.agent.notices import SignalNotices
 from hpcprof.agent.plan import Plan, Scope
-from hpcprof.record import atomic, layout
+from hpcprof.record import atomic, known_folders, layout
 from hpcprof.record.job_files import Manifest
 from hpcprof.record.node_files import NodeState
 
 if TYPE_CHECKING:
     from hpcprof.agent.logger import Logger
     from hpcprof.agent.remote_loggers import RemoteLoggers
+
+_HOME_PATIENCE_SECONDS = 0.2
 
 
 def log_job(
@@ -44,10 +47,14 @@ def log_job(
         logger = None
         node.warn(f"the logger stopped ({messages.cause(error)})")
     message = os.read(end_pipe, 4096)
+    ending = Ending.decode(message) if message else None
     try:
-        node.finish(logger, Ending.decode(message) if message else None)
+        node.finish(logger, ending)
     except Exception as error:
         node.warn(f"cannot finish the record ({messages.cause(error)})")
+    if logger and ending and not node.problem and plan.scope is Scope.BATCH_JOB and plan.summary:
+        with contextlib.suppress(Exception):  # the record is whole, and its report says it all
+            node.say_summary(logger, ending)
     return messages.WARNED if node.problem else 0
 
 
@@ -64,13 +71,20 @@ class _FirstNode:
         )
         self._sources = SourceBundle(os.path.join(plan.folder, layout.SOURCES))
         self._remote_loggers: RemoteLoggers | None = None
+        self._manifest = Manifest()
         self._is_finishing = False
+        # A thread does it, because the home folder may hang while the results folder works.
+        self._listing = threading.Thread(
+            target=known_folders.remember, args=[os.path.dirname(plan.folder)], daemon=True
+        )
 
     def start(self, end_pipe: int) -> Logger:
         from hpcprof.agent.allocation import Allocation
 
         plan, allocation = self._plan, Allocation(self._plan)
         self._write_manifest(allocation.manifest())
+        with contextlib.suppress(RuntimeError):  # the job is at its limit of threads
+            self._listing.start()
         with contextlib.suppress(OSError):
             atomic.reserve(os.path.join(plan.folder, layout.END))
         if allocation.complete_from_slurm(end_pipe):
@@ -84,6 +98,7 @@ class _FirstNode:
         return build_logger(plan, self, self.notices, self._supervisor, self._reaped_before[:2])
 
     def _write_manifest(self, manifest: Manifest) -> None:
+        self._manifest = manifest
         path = os.path.join(self._plan.folder, layout.MANIFEST)
         atomic.replace_file(path, manifest.to_json(indent=1))
 
@@ -112,6 +127,20 @@ class _FirstNode:
             write_end(self._plan, ending, state, self.problem, problem)
         else:
             spool.remove_spool(self._plan.spool_folder)
+        if self._listing.is_alive():
+            self._listing.join(_HOME_PATIENCE_SECONDS)
+
+    def say_summary(self, logger: Logger, ending: Ending) -> None:
+        from hpcprof.agent.job_summary import say_summary
+
+        was_killed = ending.returncode < 0 or logger.record.ran_out_of_memory(ending.returncode)
+
+        def is_being_killed() -> bool:
+            self.notices.read()
+            return was_killed or self.notices.terminated
+
+        left = self._termination.seconds_left
+        say_summary(self._plan, self._manifest, logger.record, ending, left, is_being_killed)
 
     def _largest_rss(self, ending: Ending) -> int:
         """The highest RSS of any of the job's processes, or 0 if it cannot be told.

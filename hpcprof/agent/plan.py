@@ -12,6 +12,7 @@ from hpcprof.agent import procfs, spool, title
 from hpcprof.agent.stacks.access import MemoryOpener
 from hpcprof.record import layout
 from hpcprof.record.settings import Recording
+from hpcprof.switches import is_on
 
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0
 
@@ -78,17 +79,22 @@ class Plan:
         self.recording = recording._replace(command=tuple(command))
         self.script = script
         self.environ = environ = original_environment()
+        self.summary = is_on("HPCPROF_SUMMARY", environ, default=recording.summary)
         self.started_at, self.origin = time.time(), time.monotonic()
         self.spool_node = environ.get("SLURMD_NODENAME") or "local"
         self.node = environ.get("SLURMD_NODENAME") or os.uname().nodename.split(".")[0] or "local"
         self.spool = spool.new_spool()
         self.attempt = int(environ.get("SLURM_RESTART_COUNT") or 0) + 1
         self.folder = ""
+        self.workdir: str | None = None  # the job's, where that is not this process's
+        self.window_seconds: float | None = None  # for how long `attach` watches a running job
+        self.component: str | None = None  # of a heterogeneous job, that it watches
         self.probe_note: str | None = None
         self.ancestor: MemoryOpener | None = None
         self.concurrent_steps: list[str] = []
         self.witness = 0  # the pid of the supervisor's other helper, where it has one
         self.warned = False  # the job has had its one warning that the record is incomplete
+        self.earlier_error_bytes = 0  # in the job's error file before it began
         on_compute_node = "SLURM_JOB_ID" in environ and "SLURMD_NODENAME" in environ
         if not on_compute_node or srun_step(environ) or cpus:
             self.scope = Scope.PROCESS

@@ -34,6 +34,8 @@ _OPTIONS = (
     *("--ntasks-per-node=1", "--export=ALL", "--chdir=/", "--quiet", "--resv-ports=0"),
     *("--kill-on-bad-exit=0", "--wait=0", "--no-kill"),
 )
+# A job that is attached to was not sized for a logger, so the kernel is to kill that one first.
+_KILL_ME_FIRST = "echo 1000 2>/dev/null >/proc/self/oom_score_adj; "
 _NO_DEVICES = "--gres=none"
 _NO_NETWORK = "--network=no_vni"  # on Slingshot, a step otherwise takes one of a job's few
 _SHARES_DEVICES = (22, 5)  # before this release, an overlapping step keeps GPUs to itself
@@ -61,10 +63,11 @@ class _Step:
         settings = {
             "recording": plan.recording.to_args(),
             "folder": plan.folder,
-            "workdir": processes.working_folder(os.getpid()),
+            "workdir": plan.workdir or processes.working_folder(os.getpid()),
             "spool": plan.spool,
             "scope": plan.scope.name,
             "started_at": plan.started_at,
+            "window_seconds": plan.window_seconds,
             "lacks_gpus": self._has_gpus and _NO_DEVICES in options,
         }
         environ = {
@@ -76,10 +79,12 @@ class _Step:
         # srun.
         peer = shlex.join([*hpcprof_command(), "supervise", "--peer", json.dumps(settings)])
         where = (f"--nodes={count}", f"--ntasks={count}", f"--nodelist={','.join(self._nodes)}")
-        task = ("/bin/sh", "-c", 'eval "exec $HPCPROF_AGENT"')
+        group = [f"--het-group={plan.component}"] if plan.component else []
+        first = _KILL_ME_FIRST if plan.window_seconds else ""
+        task = ("/bin/sh", "-c", f'{first}eval "exec $HPCPROF_AGENT"')
         try:
             return subprocess.Popen(
-                [title.NAME, *_OPTIONS, *where, *options, *task],
+                [title.NAME, *_OPTIONS, *group, *where, *options, *task],
                 executable=_srun(plan),
                 env={**environ, "HPCPROF_AGENT": peer},
                 stdin=subprocess.PIPE,
@@ -116,11 +121,14 @@ class RemoteLoggers:
         self._steps: list[_Step] = []
         self._held_back = False
         if (release := slurm_release("srun")) >= _HAS_LAUNCHER_STEPS:
-            has_gpus = "SLURM_GPUS_ON_NODE" in plan.environ
+            granted = any(share.devices for share in grant.nodes.values())
+            has_gpus = granted or "SLURM_GPUS_ON_NODE" in plan.environ
             self._steps.append(_Step(plan, others, _AS_LAUNCHER, has_gpus=has_gpus))
-        elif would_crowd(plan.concurrent_steps, plan.environ):
-            self._held_back = True
         else:
+            if would_crowd(plan.concurrent_steps, plan.environ):
+                # The script's own node is where Slurm turns anyway, so a step there moves nothing.
+                others = [name for name in others if name == plan.environ["SLURMD_NODENAME"]]
+                self._held_back = True
             for option, names in _by_devices(plan, others, grant).items():
                 kind = option if release >= _SHARES_DEVICES else _NO_DEVICES
                 self._steps.append(_Step(plan, names, kind, has_gpus=option != _NO_DEVICES))
@@ -131,6 +139,12 @@ class RemoteLoggers:
 
     def source_paths(self) -> set[str]:
         return {path for step in self._steps for path in step.source_paths()}
+
+    def have_ended(self) -> bool:
+        return all(step.srun is None or step.srun.poll() is not None for step in self._steps)
+
+    def first_complaint(self) -> str | None:
+        return next((step.complaint for step in self._steps if step.complaint), None)
 
     def ask_to_finish(self) -> None:
         for step in self._steps:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -47,6 +47,7 @@ class LineChange:
     hits: Change
     cores_busy: Change
     idle_core_seconds: Change
+    memory_growth_bytes: Change = Change(None, None, None, None, None)
 
 
 @dataclass(frozen=True)
@@ -78,11 +79,11 @@ class Comparison:
 
 def compare(before: Summary, after: Summary) -> Comparison:
     # A run that was cut short looks fast and cheap.
-    judged = all(s.run.job.state in ("COMPLETED", None) for s in (before, after))
+    judged = not any(map(_cut_short, (before, after)))
     change = partial(_change, judged=judged)
     old, new = _warnings(before), _warnings(after)
     diagnosed = bool(before.timeline and after.timeline)
-    finished = diagnosed and after.run.job.state == "COMPLETED"
+    finished = diagnosed and not _cut_short(after)
     resolved = tuple(old[name] for name in old if name not in new and finished)
     arisen = tuple(new[name] for name in new if name not in old and diagnosed)
     elapsed = change(elapsed_seconds(before.run), elapsed_seconds(after.run))
@@ -141,11 +142,13 @@ def _line_changes(before: Summary, after: Summary, judged: bool) -> tuple[LineCh
     matches = match_lines(
         before.code.lines, before.run.sources, after.code.lines, after.run.sources
     )
-    changes = (_line_change(match, judged) for match in matches)
+    # A line that a profile lacks took no memory, if that run's memory was followed at all.
+    if_absent = [0 if any(n.memory for n in each.run.nodes) else None for each in (before, after)]
+    changes = (_line_change(match, judged, if_absent) for match in matches)
     return tuple(sorted(changes, key=lambda line: -abs(line.seconds.difference or 0.0)))
 
 
-def _line_change(match: Match, judged: bool) -> LineChange:
+def _line_change(match: Match, judged: bool, if_absent: Sequence[int | None]) -> LineChange:
     old, new = match.before, match.after
     shown = new or old
     assert shown is not None
@@ -166,6 +169,11 @@ def _line_change(match: Match, judged: bool) -> LineChange:
         hits=change("hits"),
         cores_busy=change("cores_busy", more_is_better=True),
         idle_core_seconds=change("idle_core_seconds"),
+        memory_growth_bytes=_change(
+            old.memory_growth_bytes if old else if_absent[0],
+            new.memory_growth_bytes if new else if_absent[1],
+            judged,
+        ),
     )
 
 
@@ -200,11 +208,18 @@ def _outcome(before: Summary, after: Summary, elapsed: Change, core_hours: Chang
     return f"The second run {speed} ({times}) and costs {cost}{sizes}."
 
 
+def _cut_short(summary: Summary) -> str | None:
+    job = summary.run.job
+    if job.window:
+        return "only a window"
+    return None if job.state == "COMPLETED" else job.state
+
+
 def _unfinished(before: Summary, after: Summary) -> str:
     states = [
-        f"the {which} run is {summary.run.job.state}"
+        f"the {which} run is {how}"
         for which, summary in (("first", before), ("second", after))
-        if summary.run.job.state not in ("COMPLETED", None)
+        if (how := _cut_short(summary))
     ]
     return f"Their times cannot be compared as like with like: {' and '.join(states)}."
 
@@ -230,7 +245,12 @@ def _largest_change(line: LineChange) -> str:
 
 
 def _notes(before: Summary, after: Summary) -> Iterator[str]:
-    if bool(before.code.lines) != bool(after.code.lines):
+    if bool(before.accounting) != bool(after.accounting):
+        yield (
+            f"The {'first' if before.accounting else 'second'} run was not recorded. Its figures "
+            "are Slurm's, which counts whole seconds and measures memory in its own way."
+        )
+    elif bool(before.code.lines) != bool(after.code.lines):
         yield f"The {'second' if before.code.lines else 'first'} run has no line data to compare."
     elif before.code.traced != after.code.traced:
         yield (

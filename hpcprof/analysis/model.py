@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from hpcprof.analysis.code_model import CodeSummary
+from hpcprof.analysis.code_model import CodeSummary, Line
 from hpcprof.collect.model import Floats, Run
 
 Severity = Literal["info", "warning", "critical"]
@@ -64,6 +64,9 @@ class Command:
     idle_core_seconds: float
     peak_memory_bytes: int | None  # of the largest run
     spans: tuple[tuple[float, float], ...]
+    memory_growth_bytes: int | None = (
+        None  # the most that its runs held at once, files' pages aside
+    )
 
 
 @dataclass(frozen=True)
@@ -74,17 +77,29 @@ class CoreUsage:
 
 
 @dataclass(frozen=True)
+class HeldAtPeak:
+    line: Line | None
+    bytes: int
+    taken_at_seconds: float  # on average
+
+
+@dataclass(frozen=True)
 class MemoryUsage:
     peak_bytes: int | None
     requested_bytes: int | None
     efficiency: float | None
+    peak: HeldAtPeak | None = None  # of the line that took the job to its peak
+    peak_seconds: float | None = None
+    held_at_peak: tuple[HeldAtPeak, ...] = ()  # the most first
+    # By command or group of workers, in the timeline's bins.
+    by_group: Mapping[str, Floats] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
 class NodeUsage:
     name: str
     observed: bool
-    allocated_cpus: int
+    allocated_cpus: int | None
     cpu_seconds: float | None
     cpu_efficiency: float | None
     peak_memory_bytes: int | None
@@ -137,12 +152,50 @@ class Recommendation:
     """Values as sbatch takes them; None where no change is advised."""
 
     cpus_per_task: int | None = None
-    mem: str | None = None
+    mem: str | None = None  # for each node, whichever option the directives ask for it with
     time: str | None = None
     directives: tuple[str, ...] = ()  # whole #SBATCH lines, ready to paste
     core_hours_saved: float | None = None
     predictions: tuple[Prediction, ...] = ()
     explanation: str | None = None  # what the change does, or why none can be advised
+
+    @property
+    def memory_option(self) -> str | None:
+        """In the script's own form, such as ``--mem-per-cpu=2G``."""
+        options = (directive.removeprefix("#SBATCH ") for directive in self.directives)
+        return next((option for option in options if option.startswith("--mem")), None)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step of a job, as Slurm accounts for it."""
+
+    id: str
+    name: str | None
+    state: str
+    exit_code: int | None
+    started_at: float | None  # Unix time
+    elapsed_seconds: float | None
+    nodes: int | None
+    tasks: int | None
+    cpus: int | None
+    cpu_seconds: float | None
+    sampled_cpu_seconds: float | None  # the part of it that Slurm's samples met
+    cores_busy: float | None
+    peak_memory_bytes: int | None  # over all its tasks
+    largest_task_bytes: int | None
+    gpus_busy: float | None  # 2.0 for two busy GPUs
+    gpu_memory_bytes: int | None
+
+
+@dataclass(frozen=True)
+class Accounting:
+    """What only a job with no record has."""
+
+    record_command: str  # the one that records it next time
+    steps: tuple[Step, ...] = ()
+    gpu_busy: float | None = None
+    gpu_memory_bytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -162,6 +215,7 @@ class Summary:
     healthy: bool = False  # the verdict says so
     core_time: CoreTime = field(default_factory=CoreTime)
     commands: tuple[Command, ...] = ()  # the one that left the most cores idle first
+    accounting: Accounting | None = None  # where the figures are Slurm's alone
 
     @property
     def is_mostly_python(self) -> bool:
@@ -171,7 +225,14 @@ class Summary:
         return led and (self.code.cpu_coverage or 0.0) >= 0.5
 
     @property
+    def gpu_count(self) -> int | None:
+        """The GPUs that its use is a mean over; for a job with no record, all that it had."""
+        return self.run.request.gpus if self.accounting else len(self.run.gpus_busy) or None
+
+    @property
     def gpu_busy_mean(self) -> float | None:
+        if self.accounting:
+            return self.accounting.gpu_busy
         known = self.run.gpus_busy
         return sum(known) / len(known) if known else None
 

@@ -145,3 +145,9 @@ def coroutine_awaiting_in_a_loop(text: str) -> int | None:
         if isinstance(node.value, ast.Call) and getattr(node.value.func, "attr", "") in _HANDS_OFF
     )
     return min(on_the_spot, default=None)
+
+
+def is_in_a_loop(text: str, line: int) -> bool:
+    """In the body of a for or a while. A comprehension builds one value, so it is none."""
+    loops = (node for node in ast.walk(_tree(text)) if isinstance(node, (ast.For, ast.While)))
+    return any(line in _lines(statement) for loop in loops for statement in loop.body)

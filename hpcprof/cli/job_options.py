@@ -24,7 +24,6 @@ _SBATCH_HELP = """\
 Any option of sbatch, as sbatch spells it: -c 8, --mem=16G, -t 2:00:00, -p NAME,
 -N, -n, --array, --gres, ... They beat the spec, the script and the config.
 Options end at the first other word, or at --."""
-_MISSPELLING_CUTOFF = 0.87  # a word this similar to a known option is a misspelling of it
 _NOT_FOR_A_JOB = {
     "help": "Write --help in full.",
     "test-only": "`hpcprof check` tests a script without submitting it.",
@@ -50,6 +49,9 @@ def add_job_options(parser: Parser) -> None:
     )
     group.add_argument("--python", metavar="PATH", help="the Python that runs SCRIPT.py")
     group.add_argument("--templates", type=Path, metavar="FOLDER", help="a site's own templates")
+    group.add_argument(
+        "--no-summary", action="store_true", help="add no lines to the end of the job's stderr"
+    )
     add_recording_options(parser)
 
 
@@ -71,11 +73,12 @@ def parse_job(parser: Parser, argv: Sequence[str]) -> tuple[JobSpec, argparse.Na
     if wrapped := flags.pop("wrap", None):
         words = ["sh", "-c", wrapped, *words]
     job = _with_command(_base_job(namespace).with_flags(flags), words, parser)
+    recording = recording_from(namespace, job.recording)
     job = replace(
         job,
         python=namespace.python or job.python,
         templates=(namespace.templates, *job.templates) if namespace.templates else job.templates,
-        recording=recording_from(namespace, job.recording),
+        recording=recording._replace(summary=recording.summary and not namespace.no_summary),
     )
     return job, namespace
 
@@ -160,7 +163,7 @@ def _value_of_unknown(word: str, words: deque[str], parser: Parser) -> str | Non
         raise HpcprofError(f"there is no option --{name}. Write `{name}:` in a --spec file.")
     known = [*parser._option_string_actions, *(f"--{known}" for known in sbatch.TAKES_VALUE)]
     fix = did_you_mean(name, {option.lstrip("-"): option for option in known})
-    misspelt = difflib.get_close_matches(f"--{name}", known, cutoff=_MISSPELLING_CUTOFF)
+    misspelt = difflib.get_close_matches(f"--{name}", known, cutoff=sbatch.MISSPELLING_CUTOFF)
     if equals and name and not misspelt:
         tell(f"--{name} is unknown to hpcprof, and is passed on to sbatch. {fix}".strip())
         return value

@@ -14,11 +14,17 @@ from hpcprof.collect.model import Gpu
 from hpcprof.report.cells import Span, number, tenths
 from hpcprof.report.charts import Chart, Picture, Scrubber, Series
 from hpcprof.report.document import Block, CpuUse, Figure, Figures, OnPage, Section, Shown
-from hpcprof.report.subjects import common, run_commands, run_core_time
+from hpcprof.report.subjects import common, run_commands, run_core_time, run_memory
 from hpcprof.report.subjects.run_code import MOST_LINES, is_short
 from hpcprof.report.tables import Column, Records, Table
 from hpcprof.text import plural
-from hpcprof.units import format_bytes, format_core_time, format_duration, format_percent
+from hpcprof.units import (
+    format_bytes,
+    format_core_hours,
+    format_core_time,
+    format_duration,
+    format_percent,
+)
 
 Item = TypeVar("Item")
 
@@ -43,18 +49,29 @@ def _figures(summary: Summary) -> Iterator[Figure]:
     yield from common.efficiency_figures(
         cpu.efficiency, _mean(summary), cpu.idle_core_seconds, used
     )
+    if summary.accounting and cpu.seconds is not None:
+        detail = f"of {format_core_hours(cpu.core_hours)} allocated"
+        yield Figure("CPU time", format_core_time(cpu.seconds), detail, cpu.efficiency)
     if any(useful_if_less(summary)):
         useful, detail = cpu.useful_efficiency, "without spinning and overhead"
         yield Figure("Useful efficiency", format_percent(useful), detail, useful, said_above=True)
     peak, requested = memory.peak_bytes, memory.requested_bytes
     held = common.against_request("Peak memory", peak, requested, format_bytes, "memory")
-    yield held._replace(said_above=peak is not None and not requested)
+    if summary.accounting and memory.efficiency is not None:
+        held = held._replace(detail=f"{held.detail} ({format_percent(memory.efficiency)})")
+    where = run_memory.at_line(summary)
+    detail = f"{held.detail},{where}" if where and requested else where.strip() or held.detail
+    yield held._replace(detail=detail, said_above=peak is not None and not requested)
     elapsed, limit = run.job.elapsed_seconds, run.request.time_limit_seconds
+    if run.job.window:
+        elapsed = run.job.window.job_age_seconds + (elapsed or 0.0)
     time = common.against_request("Time", elapsed, limit, format_duration, "wall")
     yield time._replace(said_above=not limit)
     if (busy := summary.gpu_busy_mean) is not None:
-        count = plural(len(run.gpus_busy), "GPU")
+        count = plural(summary.gpu_count or 0, "GPU")
         yield Figure("GPU busy", format_percent(busy), f"on {count}", busy, "gpu")
+    if summary.accounting and (held_on_gpus := summary.accounting.gpu_memory_bytes) is not None:
+        yield Figure("GPU memory", format_bytes(held_on_gpus), "at its peak")
 
 
 def useful_if_less(summary: Summary) -> Iterator[Span]:
@@ -115,10 +132,7 @@ def time_charts(summary: Summary) -> Iterator[Chart]:
     limit, rows = (cpus, f"{plural(cpus, 'CPU')} {whose}"), 1 if is_short(summary) else 4
     yield Chart("Cores busy over time", "seconds", "cores", series, limit, _mean(summary), rows)
     if not np.isnan(line.memory_bytes).all():
-        held = [Series("steps", "memory", edges, line.memory_bytes)]
-        yield Chart(
-            "Memory", "seconds", "bytes", held, _level(memory.requested_bytes, "requested"), rows=0
-        )
+        yield run_memory.chart(summary, line, _level(memory.requested_bytes, "requested"))
     gpus = [gpu for node in summary.run.nodes for gpu in node.gpus]
     if not np.isnan(line.gpu_busy).all():
         busy = [Series("steps", "gpu", edges, line.gpu_busy)]
@@ -177,7 +191,7 @@ def nodes(summary: Summary) -> Section:
     fields = "name observed allocated_cpus cpu_seconds cpu_efficiency peak_memory_bytes"
     usual, ranked = _notable_nodes(summary, 6), _idlest_first(summary)
     table = Table("nodes", summary.nodes, columns, fields, usual, ranked)
-    shown: Shown = "always" if len(summary.nodes) > 1 else "if named"
+    shown: Shown = "always" if len(summary.nodes) > 1 and not summary.accounting else "if named"
     return Section("Nodes", [table], "from idlest to busiest", shown)
 
 
