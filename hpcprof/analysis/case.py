@@ -116,10 +116,14 @@ class Case:
         return min(max(watched / (self.cpu.seconds or 1.0), 0.5), 1.0)
 
     @cached_property
+    def whole_nodes(self) -> set[str]:
+        """Those that were logged for as long as any was."""
+        least = 0.9 * self.logged_seconds
+        return {node.name for node, log in observed(self.run) if log.seconds[-1] >= least}
+
+    @property
     def is_whole(self) -> bool:
-        """Every node was logged for as long as any was."""
-        ends = [float(log.seconds[-1]) for _, log in observed(self.run)]
-        return len(ends) == len(self.run.nodes) and min(ends) >= 0.9 * self.logged_seconds
+        return len(self.whole_nodes) == len(self.run.nodes)
 
     def own_code_seconds(self, process: Process) -> float | None:
         """The CPU time that a Python was seen to use on the user's lines."""

@@ -42,7 +42,11 @@ class Lived:
     def __init__(self, program, node, spent, share, alive, cpus):
         self.program, self.spent, self.share, self.alive = program, spent, share, alive
         self.first_cpu, self.after_last_cpu = cpus
-        self.first_rank = program.first_rank + (node - program.nodes[0]) * program.count
+        task = program
+        while task.parent and not task.launchers:  # a child has its task's rank
+            task = task.parent
+        task = task if task.launchers else program
+        self.first_rank = task.first_rank + (node - task.nodes[0]) * task.count
         self.lives = self.first_pid = None  # set by the node's History
 
     def time(self, weight):

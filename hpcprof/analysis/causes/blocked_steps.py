@@ -25,16 +25,16 @@ from hpcprof.units import MIB
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     # Each srun forks a helper of the same name.
     sruns = [p for p in case.processes if p.name == "srun" and not p.forked]
-    if len(sruns) < 2 or case.cpu.observed != case.cpu.allocated:
-        return
-    if any(node.omitted_processes for node in case.run.nodes):
+    if len(sruns) < 2 or any(node.omitted_processes for node in case.run.nodes):
         return
     account = case.account
     tasks = (p for p in case.processes if p.step is not None and p.name != "srun")
-    steps = [
-        (min(p.start_seconds for p in step), max(p.end_seconds for p in step))
-        for step in grouped(tasks, lambda process: process.step).values()
-    ]
+    members = grouped(tasks, lambda process: process.step).values()
+    # A node with no log could be running the missing steps, unless each step takes every node.
+    fewest_nodes = min((len({p.node for p in step}) for step in members), default=0)
+    if case.cpu.observed != case.cpu.allocated and fewest_nodes < max(len(account.nodes), 2):
+        return
+    steps = [(min(p.start_seconds for p in s), max(p.end_seconds for p in s)) for s in members]
     running, started = account.covered(steps), account.covered(list(map(span, sruns)))
     # A step may be running on a node whose log has stopped.
     is_seen = account.end <= min(log.seconds[-1] for _, log in observed(case.run)) + 1

@@ -25,7 +25,8 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         return
     # The same work takes unequal times on unequal nodes, and a short task is seen only in part.
     commands = {task.processes[0].command for task in tasks}
-    if min(seconds) < 0.5 * max(seconds) or len(commands) > 1:
+    whole = [task.cpu_seconds for task in tasks if task.processes[0].node in case.whole_nodes]
+    if min(whole or seconds) < 0.5 * max(seconds) or len(commands) > 1:
         return
     if proof := copies(case.run, tasks):
         share = case.account.during(task.processes[0] for task in tasks) * (1 - 1 / len(tasks))

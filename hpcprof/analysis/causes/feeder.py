@@ -34,6 +34,9 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         # Others' load and the workers' start-up fill cores that the parent could not have fed.
         fed = case.lanes * (1 + _work_for_each_of_its_seconds(case, pool))
         unfed = float(np.maximum(case.judged - fed, 0) @ (account.seconds * when))
+        # Idle cores that were excused, as beside a busy GPU, show that it need feed no more.
+        idle_then = float(account.cores_in(*IDLE) @ (account.seconds * when))
+        unfed *= min(cost.sum() / (idle_then or 1.0), 1.0) if left.excused else 1.0
         room = left.of("queued", "overhead") * when
         cost += left.take(("queued", "overhead"), spread(max(unfed - cost.sum(), 0), room, room))
         yield Feeder(serial_id(case, when), cost, when, pool)

@@ -31,7 +31,7 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         node.native.serializing_seconds or 0.0 for node in case.account.nodes if node.native
     )
     polling = set(stacks_in(case, _CHANNELS, r"(empty|poll|wait|get_nowait)$"))
-    stacks = set(stacks_in(case, _PICKLERS) + stacks_in(case, _CHANNELS)) - polling
+    stacks = [each for each in stacks_in(case, f"{_PICKLERS}|{_CHANNELS}") if each not in polling]
     own, line = seconds_on(case, r"\b(pickle|dill|cloudpickle)\.(dump|load)s?\(")
     seconds = max(sampled, cpu_seconds(stacks) + own)
     if (cost := take_overhead(case, left, seconds)) is not None:
