@@ -76,6 +76,7 @@ def queue_seconds(node: Node, log: Samples) -> Floats:
     waited is then unknown, so the waits are spread as the CPU time is."""
     if log.unread_processes is None or not (late := log.unread_processes[1:] > 0).any():
         return log.wait_seconds
+    late[1:] |= late[:-1].copy()  # the reading that catches up
     waits, cpu = np.diff(log.wait_seconds), np.diff(log.cpu_seconds)
     never_read = sum(p.cpu_seconds - (p.inspected_cpu_seconds or 0.0) for p in node.processes)
     read_seconds = max(cpu[late].sum() - never_read, 0.1 * cpu[late].sum(), 1e-9)
