@@ -18,6 +18,8 @@ def anonymize(audit: Audit) -> Audit:
 
     def alias(kind: str, name: str | None) -> str | None:
         """Numbered in order of first use, since a hash could be undone by trying each name."""
+        if kind == "cluster":  # it is the centre's own, and no user's
+            return name
         return name and f"{kind}-{numbers[kind].setdefault(name, len(numbers[kind]) + 1)}"
 
     def job(row: JobRow) -> JobRow:
@@ -38,13 +40,17 @@ def anonymize(audit: Audit) -> Audit:
         reason = entry.reason if entry.rows else "cannot be read."  # it may quote a path
         return replace(entry, source=alias("source", entry.source) or "", reason=reason)
 
+    real = {
+        kind: {alias(kind, row.name): row.name for row in rows}
+        for kind, rows in audit.rankings.items()
+    }
     return replace(
         audit,
         rankings={
             kind: tuple(replace(row, name=alias(kind, row.name)) for row in rows)
             for kind, rows in audit.rankings.items()
         },
-        top_jobs=tuple(map(job, audit.top_jobs)),
+        worst_jobs=lambda *which: tuple(map(job, audit.worst_jobs(*which))),
         profiled_jobs=tuple(map(job, audit.profiled_jobs)),
         patterns=tuple(
             replace(pattern, users=tuple(alias("user", user) or "" for user in pattern.users))
@@ -52,5 +58,10 @@ def anonymize(audit: Audit) -> Audit:
         ),
         skipped=tuple(map(skipped, audit.skipped)),
         every_job=lambda: map(job, audit.every_job()),
-        worst_jobs_of=lambda user: (),
+        every_column=None,
+        advice_for=lambda user: (),
+        together=lambda kind, names: audit.together(kind, [real[kind].get(n) for n in names]),
+        usage_since=lambda marks: {},
+        running_jobs=tuple(map(job, audit.running_jobs)),
+        follow_ups=tuple(replace(it, user=alias("user", it.user) or "") for it in audit.follow_ups),
     )

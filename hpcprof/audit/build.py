@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -12,15 +14,18 @@ from hpcprof.analysis.remedies import Remedies
 from hpcprof.audit import sources as readers
 from hpcprof.audit.duplicates import mark_duplicates
 from hpcprof.audit.job_ranking import JobRanking
+from hpcprof.audit.later_jobs import usage_since
 from hpcprof.audit.measures import Rules
 from hpcprof.audit.model import GROUPINGS, Audit, GroupRow, Profiled
+from hpcprof.audit.patterns import mark_repeated_losses
 from hpcprof.audit.policy import Policy
 from hpcprof.audit.rows import RowMaker
+from hpcprof.audit.running import rate_running
 from hpcprof.audit.selection import Selection
 from hpcprof.audit.sources import Progress, no_progress
 from hpcprof.audit.table import JobTable, Mask
 from hpcprof.audit.totals import AuditTotals
-from hpcprof.audit.verdict import verdict
+from hpcprof.audit.verdict import largest_waste, verdict
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm.sacct import DUMP_COMMAND
 from hpcprof.text import plural
@@ -40,32 +45,45 @@ class AuditOptions:
     thresholds: Mapping[str, float] | None = None  # of the findings in run folders
     progress: Progress = no_progress
     remedies: Remedies | None = None  # for the fixes of those findings
+    # One of RESOURCES. With None, ranks go by CPU time and the report by the largest waste.
+    rank: str | None = None
 
 
 def audit(sources: Sequence[Path], options: AuditOptions | None = None) -> Audit:
     """``sources`` are dumps, trees of run folders, or ``-`` for standard input."""
     options = options or AuditOptions()
-    table, policy = JobTable(), options.policy
+    if options.selection.clip and (options.ask_sacct or not sources) and not options.selection.jobs:
+        since, _ = options.selection.period(datetime.now())
+        options = replace(options, selection=replace(options.selection, since=since))
+    table, policy, rank = JobTable(), options.policy, options.rank or "cpu"
     included, profiled, duplicates = _gather(sources, table, options)
-    rules = Rules(table, policy)
-    totals = AuditTotals(table, rules, included)
-    rows = RowMaker(table, rules, profiled)
-    jobs = JobRanking(table, rows, included, totals.waste, policy.floor_core_hours)
-    rankings = {grouping: totals.ranking(grouping) for grouping in GROUPINGS}
-    by = options.by or ("user" if any(row.name for row in rankings["user"]) else "job")
+    rules = Rules(table, policy, options.selection.window)
+    mark_repeated_losses(table, rules, included)
+    groupings = [
+        name
+        for name in GROUPINGS
+        if name not in ("qos", "cluster") or name == options.by or len(table.labels[name].texts) > 2
+    ]
+    totals = AuditTotals(table, rules, included, groupings)
+    jobs = JobRanking(table, rules, RowMaker(table, rules, profiled), included, rank)
+    rankings = {grouping: totals.ranking(grouping, rank) for grouping in groupings}
+    # The input decides, and not the jobs chosen from it, so that an empty period looks like any.
+    by = options.by or ("job" if len(table) and not table.jobs["user"].any() else "user")
     total, unknown, exempted = totals.total(), totals.unknown(), totals.exempted()
+    lead = options.rank or largest_waste(total)
     first_day, last_day = totals.period()
     _note_gaps(table, by, rankings)
-    _note_floor(table, by, rankings, int(jobs.under_floor.sum()), policy)
+    _note_floor(table, by, rankings, jobs, rank, policy)
+    advice = cache(lambda: jobs.advice_by_user(totals.users_over_aim()))
     skipped = table.skipped()
     return Audit(
         by=by,
-        verdict=verdict(total, rankings["user"], unknown, exempted, skipped),
+        verdict=verdict(total, rankings["user"], unknown, exempted, skipped, lead),
         first_day=first_day,
         last_day=last_day,
         total=total,
         rankings=rankings,
-        top_jobs=jobs.top(options.top),
+        worst_jobs=cache(partial(jobs.top, options.top)),
         profiled_jobs=jobs.some_jobs(profiled),
         patterns=totals.patterns(),
         weeks=totals.weeks(),
@@ -77,7 +95,16 @@ def audit(sources: Sequence[Path], options: AuditOptions | None = None) -> Audit
         currency=policy.currency,
         notes=tuple(table.notes),
         every_job=jobs.every_job,
-        worst_jobs_of=jobs.worst_of,
+        every_column=jobs.every_column,
+        advice_for=lambda user: advice()(user),
+        together=totals.together,
+        usage_since=partial(usage_since, table, rules, included),
+        rank=rank,
+        lead=lead,
+        clipped=options.selection.clip,
+        states=totals.states(),
+        running_jobs=jobs.running(),
+        floor_core_hours=policy.floor_core_hours,
     )
 
 
@@ -102,9 +129,9 @@ def _gather(
     files = [path for path in sources if path not in folders]
     for path in options.progress(files, "Reading dumps"):
         readers.read_file(path, table, options.fields)
-    outside = np.zeros(0, np.int64)
+    outside, from_dumps, selection = np.zeros(0, np.int64), len(table), options.selection
     if options.ask_sacct or not sources:
-        outside = readers.read_period(options.selection, table, options.progress)
+        outside = readers.read_period(selection, table, options.progress)
     runs = []
     if folders:
         from hpcprof.audit import runs as run_folders  # slow to load, and often not needed
@@ -116,17 +143,24 @@ def _gather(
         runs = run_folders.distinct(runs)
     look_up = bool(runs) and not files and options.ask_sacct is None
     if look_up:
-        readers.look_up(run_folders.slurm_ids(runs), table)
+        readers.look_up(run_folders.slurm_ids(runs), table, selection.sacct_clusters)
     table.adopt_strays()
     if not len(table) and not runs and table.skipped():
         raise _nothing_read(table)
     duplicate = mark_duplicates(table)
+    if selection.jobs and not sources and len(table):
+        # sacct has chosen them, and it also knows a task of an array by a number of its own.
+        selection = replace(selection, jobs=())
     profiled = run_folders.join(runs, table, ~duplicate) if runs else {}
-    included = options.selection.chosen(table)
+    included = selection.chosen(table)
     included[: len(duplicate)] &= ~duplicate
     included[np.setdiff1d(outside, np.array(list(profiled), np.int64))] = False
     if look_up:  # sacct answers for an array's other tasks too
         included &= np.isin(np.arange(len(table)), list(profiled))
+    if len(duplicate) > from_dumps:
+        just_asked = np.zeros(len(table), bool)
+        just_asked[from_dumps : len(duplicate)] = True
+        rate_running(table, included & just_asked & ~table.jobs["live"])
     # Duplicates are reported only for dumps, since our own calls to sacct overlap by design.
     return included, profiled, int(duplicate.sum()) if files else 0
 
@@ -146,11 +180,17 @@ def _note_gaps(table: JobTable, by: str, rankings: Mapping[str, Sequence[GroupRo
 
 
 def _note_floor(
-    table: JobTable, by: str, rankings: Mapping[str, Sequence[GroupRow]], jobs: int, policy: Policy
+    table: JobTable,
+    by: str,
+    rankings: Mapping[str, Sequence[GroupRow]],
+    jobs: JobRanking,
+    rank: str,
+    policy: Policy,
 ) -> None:
-    count = jobs
-    if by != "job":
-        count = sum(row.rank is None and row.usage.rated_jobs > 0 for row in rankings[by])
+    if by == "job":
+        count = jobs.count_under_floor()
+    else:
+        count = sum(row.rank is None and row.usage.waste(rank) is not None for row in rankings[by])
     if count:
         floor = format_core_hours(policy.floor_core_hours)
         table.note(

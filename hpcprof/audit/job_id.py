@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from hpcprof.audit.table import Ints, Labels
+from hpcprof.audit.table import Ints, Labels, Mask
 
 Number = TypeVar("Number", int, Ints)
 
@@ -27,8 +27,19 @@ def pack(number: Number, kind: Number, index: Number) -> Number:
 
 def array_of(keys: Ints) -> Ints:
     """The array's job id for each of its tasks, and -1 for other jobs."""
-    is_task = (keys >= 0) & (keys // MAX_INDEX % 4 == ARRAY)
-    return np.where(is_task, keys // MAX_INDEX // 4, -1)
+    return np.where(is_task(keys), keys // MAX_INDEX // 4, -1)
+
+
+def is_task(keys: Ints) -> Mask:
+    found: Mask = (keys >= 0) & (keys & 3 * MAX_INDEX == ARRAY * MAX_INDEX)
+    return found
+
+
+def belongs_to(keys: Ints, key: int) -> Mask:
+    """Whether each is this job or, given a bare number, one of its tasks or parts."""
+    step = 4 * MAX_INDEX if key >= 0 and key % (4 * MAX_INDEX) == 0 else 1
+    found: Mask = (keys >= key) & (keys < key + step)
+    return found
 
 
 def is_cut(job_id: str) -> bool:
@@ -49,3 +60,11 @@ def id_of(key: int, others: Labels) -> str:
     rest, index = divmod(key, MAX_INDEX)
     number, kind = divmod(rest, 4)
     return str(number) if kind == PLAIN else f"{number}{' _+'[kind]}{index}"
+
+
+def ids_of(keys: Ints, others: Labels) -> list[str]:
+    ids = list(map(str, (keys // (4 * MAX_INDEX)).tolist()))
+    odd = np.flatnonzero((keys < 0) | (keys % (4 * MAX_INDEX) > 0))
+    for row, key in zip(odd.tolist(), keys[odd].tolist(), strict=True):
+        ids[row] = id_of(key, others)
+    return ids

@@ -2,12 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-GROUPINGS = ("user", "account", "partition")
+from hpcprof.audit.resources import RESOURCES
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+GROUPINGS = ("user", "account", "partition", "qos", "cluster")
+
+
+@dataclass(frozen=True)
+class Waste:
+    """The part of one resource's waste that is held against some jobs, in that resource's hours."""
+
+    resource: str  # one of resources.JUDGED
+    hours: float
+    held_hours: float  # of the jobs for which it is known, less any that are excused
+    aim: float  # the policy's efficiency, weighted where partitions differ
+    worth: float  # in core-hours
+    cost: float | None
+    over_aim: bool
+
+    @property
+    def efficiency(self) -> float:
+        return round(1 - self.hours / self.held_hours, 12)
 
 
 @dataclass(frozen=True)
@@ -26,12 +49,55 @@ class Usage:
     unused_limit_core_hours: float | None
     wasted_cost: float | None  # None without a price
     patterns: Mapping[str, int]  # Pattern.id -> jobs, where there are any
+    excused_core_hours: float | None  # the part of wasted_core_hours that nobody is blamed for
+    gpu_jobs: int
+    gpu_hours: float | None  # allocated, whether or not their use is known
+    gpu_efficiency: float | None
+    wasted_gpu_hours: float | None
+    unrated_gpu_hours: float
+    lost_jobs: int
+    lost_core_hours: float | None
+    lost_gpu_hours: float | None
+    billing_hours: float | None
+    wasted_billing_hours: float | None
+    # The rest is behind the words of a report, and is not exported.
+    run_hours: float
+    core_hours_beside_gpus: float
+    core_hours_for_memory: float
+    lost_by_state: Mapping[str, int]
+    pattern_amounts: Mapping[str, float]
+    wastes: Mapping[str, Waste]  # for each resource whose use is known
+
+    @property
+    def over_aim(self) -> list[Waste]:
+        """The largest first."""
+        return sorted((it for it in self.wastes.values() if it.over_aim), key=lambda it: -it.worth)
+
+    def waste(self, resource: str) -> float | None:
+        """All of it, blamed or not."""
+        waste: float | None = getattr(self, RESOURCES[resource].key)
+        return waste
+
+    def at_fault(self, resource: str) -> float:
+        """The blamed waste, or 0 where the policy's aim is met."""
+        if resource == "billing":
+            return (self.wasted_billing_hours or 0) * any(
+                w.resource != "lost" for w in self.over_aim
+            )
+        return next((it.hours for it in self.over_aim if it.resource == resource), 0)
+
+    def reaches(self, floor: float, resource: str) -> bool:
+        """Whether this waste is known, and worth this many core-hours."""
+        waste = self.waste(resource)
+        if waste is not None and resource != "cpu" and resource in self.wastes:
+            waste = self.wastes[resource].worth
+        return waste is not None and round(waste, 7) >= floor
 
 
 @dataclass(frozen=True)
 class GroupRow:
-    name: str | None  # of the user, account or partition
-    rank: int | None  # None with nothing rated, or under the policy's floor
+    name: str | None  # of the user, or of another of GROUPINGS
+    rank: int | None  # None where the waste is unknown, or under the policy's floor
     usage: Usage
 
 
@@ -87,6 +153,69 @@ class JobRow(NamedTuple):
     unknown: str | None  # why there is no CPU efficiency: an id in Audit.unknown
     exempt: str | None  # an id in Audit.exempted
     profiled: Profiled | None
+    excused_core_hours: float | None
+    gpu_hours: float | None
+    gpu_efficiency: float | None
+    wasted_gpu_hours: float | None
+    lost_core_hours: float | None
+    billing_hours: float | None
+    wasted_billing_hours: float | None
+    peak_gpu_memory_bytes: int | None
+    gpu_source: str | None  # one of measures.GPU_SOURCES
+
+
+class Counts(NamedTuple):
+    """A column of whole numbers. NaN is unknown."""
+
+    figures: NDArray[np.floating[Any]]
+
+
+class Choices(NamedTuple):
+    """A column of anything but numbers: each row has the value at its code."""
+
+    values: Sequence[Any]
+    codes: NDArray[np.integer[Any]]
+    plain: bool = False  # the values are texts that need no quoting or escape anywhere
+
+
+# Some jobs' rows, by JobRow's fields. A bare array is of floats, with NaN for unknown.
+JobColumns = Mapping[str, "NDArray[np.float64] | Counts | Choices"]
+
+
+class Advice(NamedTuple):
+    sentences: tuple[str, ...]  # what was wrong, with its figures
+    request: str | None  # sbatch's options that would mend it
+
+
+@dataclass(frozen=True)
+class StateRow:
+    state: str | None
+    jobs: int
+    core_hours: float
+    gpu_hours: float | None
+    lost: bool
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A place among a user's jobs."""
+
+    start: int  # on the local clock, and 0 where the input has no dates
+    job_id: str
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """One resource that a user's last note asked about, in the jobs since."""
+
+    user: str
+    noted: str  # the note's date
+    resource: str
+    jobs: int
+    efficiency_before: float
+    efficiency_since: float | None
+    improved: bool | None  # None where the use is unknown
+    saved_hours: float | None  # in the resource's own hours
 
 
 @dataclass(frozen=True)
@@ -136,8 +265,10 @@ class Audit:
     first_day: date | None
     last_day: date | None
     total: Usage  # exempt jobs are in none of the sums
-    rankings: Mapping[str, tuple[GroupRow, ...]]  # for each of GROUPINGS: all rows, worst first
-    top_jobs: tuple[JobRow, ...]  # the worst, with arrays folded
+    # All rows, worst first. QOS and cluster are here if asked for, or if there are several.
+    rankings: Mapping[str, tuple[GroupRow, ...]]
+    # The worst in one resource, with arrays folded. With True, only those that miss its aim.
+    worst_jobs: Callable[[str, bool], tuple[JobRow, ...]]
     profiled_jobs: tuple[JobRow, ...]  # those with a run folder, worst first
     patterns: tuple[Pattern, ...]
     weeks: tuple[Week, ...]  # in order; a week without jobs is left out
@@ -146,12 +277,32 @@ class Audit:
     exempted: tuple[Tally, ...]
     skipped: tuple[Skipped, ...]
     duplicate_jobs: int  # records of a job that had been read already
+    floor_core_hours: float
     currency: str  # written after a cost; may be empty
     notes: tuple[str, ...]  # sentences on what the input lacks and what was assumed
     # Every job unfolded, worst first. Rows are made on demand, since there may be millions.
     every_job: Callable[[], Iterator[JobRow]]
-    # A user's worst few jobs, with arrays folded.
-    worst_jobs_of: Callable[[str], tuple[JobRow, ...]]
+    # The same by column, for a writer that must be fast. None once the rows have been rewritten.
+    every_column: Callable[[], Iterator[JobColumns]] | None
+    # A user's worst few jobs, with arrays folded, and what to do about each.
+    advice_for: Callable[[str], tuple[tuple[JobRow, Advice], ...]]
+    # The sums over several rows of one ranking.
+    together: Callable[[str, Sequence[str | None]], Usage]
+    # Each user's sums over the jobs after their mark, if they have one, and the last such job.
+    usage_since: Callable[[Mapping[str, Mark]], Mapping[str, tuple[Usage, Mark]]]
+    rank: str  # the resource that ranks and exports go by
+    lead: str  # the resource that the verdict and the report lead with
+    clipped: bool  # only the hours inside the period count
+    states: tuple[StateRow, ...]
+    running_jobs: tuple[JobRow, ...]  # those that could be rated, and miss an aim
+    follow_ups: tuple[FollowUp, ...] = ()
+
+    @property
+    def top_jobs(self) -> tuple[JobRow, ...]:
+        return self.worst_jobs(self.rank, False)
+
+    def worst_jobs_of(self, user: str) -> tuple[JobRow, ...]:
+        return tuple(job for job, _ in self.advice_for(user))
 
     def is_partial(self, week: Week) -> bool:
         """Whether the audit's period starts or ends inside it."""

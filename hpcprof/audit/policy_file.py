@@ -9,11 +9,14 @@ from typing import Any
 
 from hpcprof import yamlfile
 from hpcprof.audit.dump import values
-from hpcprof.audit.policy import Exemptions, Policy, WasteThresholds
+from hpcprof.audit.policy import Exemptions, PartitionPolicy, Policy, WasteThresholds
 from hpcprof.units import UNIT_SECONDS
 from hpcprof.yamlfile import YamlValue
 
-_SPAN = re.compile(r"(\d+(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?)")
+_SPAN = re.compile(
+    r"(\d+(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)"
+)
+_NAME = re.compile(r"[^\s,]+")
 _ALIASES = {
     "exemptions": "exempt",
     "floor": "floor_core_hours",
@@ -30,14 +33,33 @@ _ALIASES = {
 
 def load_policy(path: Path) -> Policy:
     readers = {
-        "thresholds": _thresholds,
+        "thresholds": lambda entry: WasteThresholds(**_thresholds(entry)),
         "exempt": _exemptions,
         "floor_core_hours": _amount,
-        "cost_per_core_hour": _amount,
         "currency": YamlValue.text,
         "note_template": YamlValue.path,
+        "cooling_off": _span,
+        "partitions": _partitions,
+        **_settings(),
     }
     return Policy(**_read(yamlfile.load(path), readers))
+
+
+def _settings() -> dict[str, Callable[[YamlValue], Any]]:
+    """Those that a partition may change, besides the thresholds."""
+    return {
+        **dict.fromkeys(("cost_per_core_hour", "cost_per_gpu_hour", "cost_per_gib_hour"), _amount),
+        **dict.fromkeys(("maxrss_includes_cache", "gpuutil_works"), YamlValue.flag),
+    }
+
+
+def _partitions(entry: YamlValue) -> tuple[PartitionPolicy, ...]:
+    found = []
+    for names, changes in entry.pairs().items():
+        settings = _read(changes, {"thresholds": _thresholds, **_settings()})
+        thresholds = settings.pop("thresholds", {})
+        found += [PartitionPolicy(name, thresholds, settings) for name in _NAME.findall(names)]
+    return tuple(found)
 
 
 def _read(entry: YamlValue, readers: Mapping[str, Callable[[YamlValue], Any]]) -> dict[str, Any]:
@@ -45,7 +67,7 @@ def _read(entry: YamlValue, readers: Mapping[str, Callable[[YamlValue], Any]]) -
     return {key: readers[key](value) for key, value in entry.mapping(readers, aliases).items()}
 
 
-def _thresholds(entry: YamlValue) -> WasteThresholds:
+def _thresholds(entry: YamlValue) -> dict[str, float]:
     readers = {
         "cpu_efficiency": _fraction,
         "zero_cpu_cores": _amount,
@@ -57,8 +79,13 @@ def _thresholds(entry: YamlValue) -> WasteThresholds:
         "min_unused_time": _span,
         "min_elapsed": _span,
         "memory_bound_per_cpu": _size,
+        "gpu_efficiency": _fraction,
+        "zero_gpu_use": _fraction,
+        "cores_per_gpu": _amount,
+        "lost_share": _fraction,
+        "repeated_losses": _amount,
     }
-    return WasteThresholds(**_read(entry, readers))
+    return _read(entry, readers)
 
 
 def _exemptions(entry: YamlValue) -> Exemptions:
@@ -108,4 +135,4 @@ def _span(entry: YamlValue) -> float:
 
 
 def _names(entry: YamlValue) -> tuple[str, ...]:
-    return tuple(name for item in entry.items() for name in re.findall(r"[^\s,]+", item.text()))
+    return tuple(name for item in entry.items() for name in _NAME.findall(item.text()))

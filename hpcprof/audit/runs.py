@@ -22,7 +22,7 @@ from hpcprof.audit.rows import float_or_none, int_or_none
 from hpcprof.audit.sources import Progress
 from hpcprof.audit.table import JobTable, Mask, Records, blank_jobs
 from hpcprof.collect.locate import find_runs
-from hpcprof.collect.model import Job, Request
+from hpcprof.collect.model import Gpu, Job, Request
 from hpcprof.collect.run import read_run
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm import states
@@ -40,6 +40,7 @@ class Measured:
     cpu: CpuUsage
     nodes: int
     profiled: Profiled  # without Slurm's side
+    gpus: tuple[Gpu, ...] = ()
 
 
 def read_folder(
@@ -85,9 +86,8 @@ def _measure(
         fix=cause.fix if cause else None,
         difference=None,
     )
-    return Measured(
-        replace(run.job, command=()), run.request, summary.cpu, len(run.nodes), profiled
-    )
+    job, gpus = replace(run.job, command=()), tuple(g for node in run.nodes for g in node.gpus)
+    return Measured(job, run.request, summary.cpu, len(run.nodes), profiled, gpus)
 
 
 def distinct(runs: Sequence[Measured]) -> list[Measured]:
@@ -164,7 +164,9 @@ def _why_partial(run: Measured, record: Records) -> str | None:
 
 
 def _covers(run: Measured, table: JobTable, position: int) -> bool:
-    return run.job.state != "RUNNING" and _why_partial(run, table.jobs[position]) is None
+    record = table.jobs[position]
+    runs_on = table.labels["state"].texts[record["state"]] in states.UNFINISHED
+    return (run.job.state != "RUNNING" or runs_on) and _why_partial(run, record) is None
 
 
 def _with_slurm_figures(run: Measured, slurm: Measures) -> Profiled:
@@ -224,6 +226,18 @@ def _write_figures(run: Measured, record: Records, table: JobTable) -> None:
     record["has_steps"], record["measured"] = True, run.cpu.seconds is not None
     record["cpu_seconds"] = run.cpu.seconds
     record["peak_memory"] = run.profiled.peak_memory_bytes or record["peak_memory"]
+    record["live"] = run.job.state == "RUNNING" and run.cpu.seconds is not None
+    _write_gpus(run.gpus, record)
+
+
+def _write_gpus(gpus: Sequence[Gpu], record: Records) -> None:
+    """Their use is taken only if that of every one of the job's GPUs was read."""
+    if gpus:
+        record["gpus"] = np.fmax(record["gpus"], len(gpus))
+    use = [gpu.busy_mean for gpu in gpus if gpu.busy_mean is not None]
+    if use and len(use) >= record["gpus"][0]:
+        record["mean_gpu_use"], record["gpu_measured"] = sum(use) / len(use), True
+        record["gpu_memory"] = sum(gpu.memory_peak_bytes or 0 for gpu in gpus)
 
 
 def _record(run: Measured, table: JobTable) -> Records:

@@ -3,35 +3,78 @@
 from __future__ import annotations
 
 import calendar
+import math
 import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from fnmatch import fnmatchcase
+from functools import partial
 
 import numpy as np
 
+from hpcprof.audit import job_id
 from hpcprof.audit.table import JobTable, Mask
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm import states
+from hpcprof.text import plural
 from hpcprof.units import UNIT_SECONDS
 
 _AGO = re.compile(r"(?:now ?- ?)?(\d{1,5}) ?(seconds?|minutes?|h|hours?|d|days?|w|weeks?)(?: ago)?")
 _USUAL_PERIOD = timedelta(days=7)
+_WILDCARD = re.compile(r"[*?\[]")
 
 
 @dataclass(frozen=True)
 class Selection:
-    """As with sacct, a job counts whole if it ran at any time in the period."""
+    """As with sacct, a job counts whole if it ran at any time in the period, unless ``clip``."""
 
     since: datetime | None = None
     until: datetime | None = None
+    # Names, or shell patterns such as "gpu-*".
     users: tuple[str, ...] = ()
     accounts: tuple[str, ...] = ()
     partitions: tuple[str, ...] = ()
+    qos: tuple[str, ...] = ()
+    clusters: tuple[str, ...] = ()  # or "all"
+    states: tuple[str, ...] = ()
+    jobs: tuple[str, ...] = ()  # a bare number takes in an array's tasks
+    clip: bool = False
 
     @property
     def names(self) -> dict[str, tuple[str, ...]]:
-        given = {"user": self.users, "account": self.accounts, "partition": self.partitions}
+        given = {
+            "user": self.users,
+            "account": self.accounts,
+            "partition": self.partitions,
+            "qos": self.qos,
+            "cluster": () if "all" in self.clusters else self.clusters,
+            "state": self.states,
+        }
         return {field: names for field, names in given.items() if names}
+
+    @property
+    def sacct_filters(self) -> list[str]:
+        """sacct knows no patterns, and its --state means any state that a job passed through."""
+        return [
+            f"--{field}={','.join(names)}"
+            for field, names in self.names.items()
+            if field not in ("cluster", "state") and not any(map(_WILDCARD.search, names))
+        ]
+
+    @property
+    def sacct_clusters(self) -> list[str]:
+        if "all" in self.clusters or any(map(_WILDCARD.search, self.clusters)):
+            return ["--allclusters"]
+        return [f"--clusters={','.join(self.clusters)}"] * bool(self.clusters)
+
+    @property
+    def window(self) -> tuple[float, float] | None:
+        """With ``clip``, the period on the local clock."""
+        if not self.clip:
+            return None
+        return _clock(self.since) if self.since else 0, _clock(
+            self.until
+        ) if self.until else math.inf
 
     def period(self, now: datetime) -> tuple[datetime, datetime]:
         """The start and end to give sacct, which are by default the last 7 days."""
@@ -47,13 +90,25 @@ class Selection:
         for field, names in self.names.items():
             if len(jobs) and not jobs[field].any():
                 raise HpcprofError(f"--{field} cannot choose jobs: the input names no {field}.")
-            # Slurm keeps accounts in lower case, and takes them in any.
-            wanted = {*names, *(name.lower() for name in names if field == "account")}
-            found = table.labels[field].where(wanted.__contains__)
-            if found.sum() < len(set(names)):
+            found = [table.labels[field].where(partial(_is_named, field, name)) for name in names]
+            if field != "state" and not all(some.any() for some in found):
                 table.note(f"A name given to --{field} matches no job.")
-            chosen &= found[jobs[field]]
+            chosen &= np.any(found, axis=0)[jobs[field]]
+        if self.jobs:
+            chosen &= self._named_jobs(table)
         return chosen
+
+    def _named_jobs(self, table: JobTable) -> Mask:
+        keys, others = table.jobs["key"].copy(), table.labels["job_id"]
+        named, missing = np.zeros(len(keys), bool), []
+        for text in self.jobs:
+            found = job_id.belongs_to(keys, job_id.key_of(text, others))
+            found |= others.where(re.compile(rf"{re.escape(text)}_").match)[(-keys).clip(min=0)]
+            named |= found
+            missing += [text] * (not found.any())
+        if missing:
+            table.note(f"--jobs names {plural(len(missing), 'job')} that the input lacks.")
+        return named
 
     def in_period(self, table: JobTable) -> Mask:
         jobs = table.jobs
@@ -61,13 +116,22 @@ class Selection:
         inside = np.ones(len(jobs), bool)
         if self.since:
             unfinished = table.in_state(states.UNFINISHED, jobs)
-            inside &= unfinished | (start + jobs["elapsed"] >= _clock(self.since))
+            end, since = start + jobs["elapsed"], _clock(self.since)
+            # With no hours inside it, a job would only add to the count of a second period.
+            inside &= (end > since) | (start >= since) if self.clip else unfinished | (end >= since)
         if self.until:
-            inside &= start <= _clock(self.until)
+            inside &= start < _clock(self.until) if self.clip else start <= _clock(self.until)
         if not start.all():
             table.note("Jobs with no Start, End or Submit are counted whatever the period.")
         chosen: Mask = inside | (start == 0)
         return chosen
+
+
+def _is_named(field: str, pattern: str, name: str) -> bool:
+    """Only users and partitions have names whose case matters to Slurm."""
+    if field not in ("user", "partition"):
+        pattern, name = pattern.lower(), name.lower()
+    return name == pattern or fnmatchcase(name, pattern)
 
 
 def parse_moment(text: str, now: datetime) -> datetime:

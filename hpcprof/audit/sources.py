@@ -48,27 +48,29 @@ def read_file(path: Path, table: JobTable, fields: Sequence[str]) -> None:
 
 def read_period(selection: Selection, table: JobTable, progress: Progress) -> Ints:
     """Returns the positions of jobs outside the period, which sacct gave for a reused id."""
+    if selection.jobs:
+        read_jobs(selection.jobs, table, selection.sacct_clusters)
+        return np.zeros(0, np.int64)
     since, until = selection.period(datetime.now())
-    first = len(table)
-    filters = [f"--{field}={','.join(names)}" for field, names in selection.names.items()]
+    first, clusters = len(table), selection.sacct_clusters
     previous: set[int] = set()
     for start, end in progress(sacct.time_slices(since, until), "Asking sacct"):
-        ids = sacct.job_ids(start, end, filters)
-        read_jobs(sorted(ids - previous), table)
+        ids = sacct.job_ids(start, end, [*selection.sacct_filters, *clusters])
+        read_jobs(sorted(ids - previous), table, clusters)
         previous = ids
     return first + np.flatnonzero(~Selection(since, until).in_period(table)[first:])
 
 
-def read_jobs(ids: Sequence[int], table: JobTable) -> None:
+def read_jobs(ids: Sequence[int | str], table: JobTable, clusters: Sequence[str] = ()) -> None:
     table.source = "sacct"
-    for dump in sacct.dumps(ids):
+    for dump in sacct.dumps(ids, clusters):
         read_dump(io.BufferedReader(io.BytesIO(dump)), table)
 
 
-def look_up(ids: Sequence[int], table: JobTable) -> None:
+def look_up(ids: Sequence[int], table: JobTable, clusters: Sequence[str] = ()) -> None:
     """Adds Slurm's records of some profiled jobs. The audit goes on if sacct fails."""
     if ids and shutil.which("sacct"):
         try:
-            read_jobs(ids, table)
+            read_jobs(ids, table, clusters)
         except HpcprofError:
             table.note("sacct gave no answer, so Slurm's figures are not beside the measured ones.")

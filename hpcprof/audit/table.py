@@ -1,4 +1,4 @@
-"""Every job of an audit, at about a hundred bytes each. Unknown is NaN, or 0 where noted."""
+"""Every job of an audit, at about 160 bytes each. Unknown is NaN, or 0 where noted."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 MAX_JOBS = 50_000_000
+MOST_SECONDS = 1e15  # past any real figure, and within what the table can hold
 _MAX_JOB_NAMES = 1_000_000
 _SLICE = 1 << 14  # jobs worked on at once: few enough to stay in the processor's cache
 
@@ -30,18 +31,30 @@ _FIGURES = [
     ("cpus", "f4"),
     ("nodes", "f4"),
     ("gpus", "f4"),
+    ("billing", "f4"),
+    ("jobstats_cpu_seconds", "f4"),
+    ("jobstats_memory", "f8"),
+    ("mean_gpu_use", "f4"),  # from Jobstats or a run folder
 ]
-# Taken from a job's steps. The first two are sums over the steps, and the others are maxima.
-_FROM_STEPS = [
+# Taken from a job's steps: as their sum, as the largest, and as true of any.
+_STEP_SUMS = [
     ("step_cpu_seconds", "f8"),
     ("sampled_cpu_seconds", "f4"),
-    ("peak_memory", "f8"),  # 0 is unknown
+    ("srun_seconds", "f4"),
+    ("gpu_seconds", "f4"),  # for which a GPU was busy, by Slurm's reading
+]
+_STEP_PEAKS = [("peak_memory", "f8"), ("gpu_memory", "f4"), ("step_tasks", "f4")]  # 0 is unknown
+_STEP_MARKS = [
     ("has_steps", "?"),
     ("has_srun", "?"),
     ("step_killed", "?"),
     ("sampled", "?"),  # Slurm took a reading of a step's CPU time
     ("gathered", "?"),  # false when the dump shows that Slurm took no reading at all
+    ("gpu_sampled", "?"),
+    ("gpu_missed", "?"),  # Slurm's readings leave out some of its GPU use
+    ("counts_cache", "?"),  # its peak is a cgroup's, which includes the page cache
 ]
+_FROM_STEPS = [*_STEP_SUMS, *_STEP_PEAKS, *_STEP_MARKS]
 JOB = np.dtype(
     [
         ("key", "i8"),  # see job_id.py
@@ -55,26 +68,43 @@ JOB = np.dtype(
         ("source_without_cpu", "?"),  # its dump has no CPU time for any job
         ("partial", "?"),  # dumps disagree on its CPU time
         ("measured", "?"),  # its figures come from a run folder
+        ("gpu_measured", "?"),  # and so does its GPU use
+        (
+            "gpu_slices",
+            "?",
+        ),  # its GPUs are MIG slices, whose use Slurm cannot read and records as 0
+        ("live", "?"),  # it still runs, and its figures so far were read
+        ("memory_per_cpu", "?"),  # its memory came with its CPUs
+        ("old_release", "?"),  # from before Slurm 21.08, whose peaks leave out the page cache
+        ("repeated", "?"),  # one of several like jobs that were lost
     ]
 )
 STEP = np.dtype([("key", "i8"), ("jobs_before", "i8"), ("source", "i4"), *_FROM_STEPS])
 
 
+_BLANK = np.zeros(1, JOB)
+for _name, _ in _FIGURES:
+    _BLANK[_name] = np.nan
+
+
 def blank_jobs(count: int) -> Records:
-    jobs = np.zeros(count, JOB)
-    for name, _ in _FIGURES:
-        jobs[name] = np.nan
-    return jobs
+    return np.frombuffer(bytearray(_BLANK.tobytes()) * count, JOB)
 
 
 def add_steps(jobs: Records, owners: Ints, steps: Records) -> None:
-    for name, _ in _FROM_STEPS[:2]:
+    for name, _ in _STEP_SUMS:
         jobs[name] += np.bincount(owners, steps[name], len(jobs))
-    peaks = jobs["peak_memory"].copy()  # `at` is many times slower on a field of records
-    np.maximum.at(peaks, owners, steps["peak_memory"].copy())
-    jobs["peak_memory"] = peaks
-    for name, _ in _FROM_STEPS[3:]:
+    for name, _ in _STEP_PEAKS:
+        peaks = jobs[name].copy()  # `at` is many times slower on a field of records
+        np.maximum.at(peaks, owners, steps[name].copy())
+        jobs[name] = peaks
+    for name, _ in _STEP_MARKS:
         jobs[name][owners[steps[name]]] = True
+
+
+def take(jobs: Records, positions: Ints | Mask) -> Records:
+    """``jobs[positions]``, which NumPy would copy a field at a time."""
+    return jobs.view(f"V{jobs.itemsize}")[positions].view(jobs.dtype)
 
 
 def slices(count: int) -> Iterator[slice]:

@@ -9,9 +9,11 @@ import math
 import os
 import re
 import termios
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
+from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,13 +21,35 @@ from hpcprof.cli import output
 from hpcprof.cli.messages import tell_lines, with_progress
 from hpcprof.cli.parser import Parser
 from hpcprof.errors import HpcprofError
+from hpcprof.slurm import states
+from hpcprof.text import did_you_mean
 
 if TYPE_CHECKING:
     from hpcprof.audit.build import AuditOptions
     from hpcprof.audit.model import Audit
+    from hpcprof.audit.policy import Policy
     from hpcprof.audit.selection import Selection
+    from hpcprof.report.user_notes import Notes
 
-_FORMATS = (*output.FORMATS, "parquet")
+_FORMATS = (*output.FORMATS, "parquet", "prometheus")
+_RANKS = ("cpu", "memory", "gpu", "billing", "lost")
+_STATE_CODES = {
+    "BF": "BOOT_FAIL",
+    "CA": "CANCELLED",
+    "CD": "COMPLETED",
+    "DL": "DEADLINE",
+    "F": "FAILED",
+    "NF": "NODE_FAIL",
+    "OOM": "OUT_OF_MEMORY",
+    "PD": "PENDING",
+    "PR": "PREEMPTED",
+    "R": "RUNNING",
+    "RQ": "REQUEUED",
+    "RS": "RESIZING",
+    "RV": "REVOKED",
+    "S": "SUSPENDED",
+    "TO": "TIMEOUT",
+}
 
 
 def build_parser() -> Parser:
@@ -36,13 +60,19 @@ def build_parser() -> Parser:
         examples=[
             "hpcprof audit --since 2026-01-01 --by account",
             "hpcprof audit jobs.txt.gz /scratch/runs -o audit.html",
-            "hpcprof audit --policy policy.yaml --notes notes/ --fail-under 60",
+            "hpcprof audit --policy policy.yaml --notes notes/ --history history.json",
+            "hpcprof audit --state running --rank gpu",
         ],
         usage="hpcprof audit [FOLDER|DUMP|-]... [OPTIONS]",
     )
     add = parser.add_argument
     add("sources", nargs="*", metavar="SOURCE", help="a sacct dump, a tree of run folders, or -")
-    add("--by", choices=("job", "user", "account", "partition"), help="default: user")
+    add(
+        "--by",
+        choices=("job", "user", "account", "partition", "qos", "cluster"),
+        help="default: user",
+    )
+    add("--rank", choices=_RANKS, help="default: text leads with the largest waste; exports, cpu")
     add(
         "--top",
         type=output.count,
@@ -53,12 +83,18 @@ def build_parser() -> Parser:
     output.add_format_options(parser, _FORMATS)
     add("--anonymize", action="store_true", help="replace names and job ids by numbers")
     add("--notes", metavar="FOLDER", help="write a note for each user there; none is sent")
+    add("--history", metavar="FILE", help="write only to offenders, once, and show who improved")
     add("--fail-under", type=_share, metavar="PERCENT", help="exit 1 below this CPU efficiency")
     add = parser.add_argument_group("which jobs").add_argument
     add("-S", "--since", metavar="WHEN", help="2026-01-31, 2026-01-31T09:00, yesterday or 30d")
     add("-E", "--until", metavar="WHEN", help="as --since; a date means the start of that day")
-    for short, name in (("-u", "--user"), ("-A", "--account"), ("-r", "--partition")):
-        add(short, name, type=_words, action="extend", default=[], metavar="A,B", help="only these")
+    add("--clip", action="store_true", help="count only the part of each job inside the period")
+    several = partial(add, action="extend", default=[])
+    for names in ("-u --user", "-A --account", "-r --partition", "-q --qos"):
+        several(*names.split(), type=_words, metavar="A,B", help="only these; * and ? match any")
+    several("-M", "--clusters", "--cluster", type=_words, metavar="A,B", help="only these, or all")
+    several("-s", "--state", type=_states, metavar="A,B", help="such as failed,timeout or F,TO")
+    several("-j", "--jobs", type=_job_ids, metavar="ID,ID", help="only these, whenever they ran")
     add("--fields", type=_words, default=[], metavar="A,B", help="for a dump with no header")
     add(
         "--sacct",
@@ -66,7 +102,7 @@ def build_parser() -> Parser:
         help="ask sacct for the period's jobs beside the sources, or not at all",
     )
     add = parser.add_argument_group("the site's rules").add_argument
-    add("--policy", metavar="FILE", help="thresholds, exemptions and a price, in YAML")
+    add("--policy", metavar="FILE", help="thresholds, exemptions and prices, in YAML")
     add("--cost", type=_price, metavar="PRICE", help="of a core-hour")
     add("--note-template", metavar="FILE", help="for --notes, in Jinja")
     add("--print-note-template", action="store_true", help="print the usual one, to edit")
@@ -87,6 +123,10 @@ def main(argv: Sequence[str]) -> int:
         from hpcprof.report.user_notes import Notes
 
         notes = Notes(options.policy)
+    if args.history:
+        from hpcprof.audit.history import read_history
+
+        read_history(Path(args.history))  # so that a bad one shows before the slow work
 
     from hpcprof.audit.anonymize import anonymize
     from hpcprof.audit.build import audit
@@ -97,10 +137,26 @@ def main(argv: Sequence[str]) -> int:
         # This is checked last, so that a slow program at the pipe's other end has begun to write.
         if not args.sources and _stdin_has_data():
             tell_lines("standard input was not read. To audit it, run: hpcprof audit -")
-    _write(anonymize(result) if args.anonymize else result, format, args)
-    if notes:
-        tell_lines(notes.write(result, Path(args.notes)))
+    result, said = _follow_up(result, notes, options.policy, args)
+    try:
+        _write(anonymize(result) if args.anonymize else result, format, args)
+    finally:
+        if said:
+            tell_lines(said)
     return _status(result, args.fail_under)
+
+
+def _follow_up(
+    audit: Audit, notes: Notes | None, policy: Policy, args: argparse.Namespace
+) -> tuple[Audit, str | None]:
+    """Writes any notes. Returns the audit with what came of earlier ones, and what to tell."""
+    if not args.history:
+        return audit, notes.write(audit, Path(args.notes)) if notes else None
+    from hpcprof.cli.audit_follow_up import with_follow_ups, write_due_notes
+
+    if notes:
+        return write_due_notes(audit, Path(args.history), policy, notes, Path(args.notes))
+    return with_follow_ups(audit, Path(args.history), policy), None
 
 
 def _stdin_has_data() -> bool:
@@ -113,6 +169,16 @@ def _stdin_has_data() -> bool:
 
 def _checked_format(args: argparse.Namespace) -> str:
     format = output.chosen_format(args, inputs=[*args.sources, args.policy])
+    if args.history and args.output and Path(args.history).resolve() == Path(args.output).resolve():
+        raise HpcprofError(f"{args.output} is the history. Give -o another name.")
+    if (
+        args.clip
+        and not (args.since or args.until)
+        and (args.jobs or (args.sources and not args.sacct))
+    ):
+        raise HpcprofError("--clip needs a period. Add --since, --until or both.")
+    if format == "prometheus" and args.by == "job":
+        raise HpcprofError("a series for each job would swamp Prometheus. Use another --by.")
     if args.notes and args.anonymize:
         raise HpcprofError("a note names its user. Run --notes and --anonymize separately.")
     if args.sacct is False and not args.sources:
@@ -136,7 +202,7 @@ def _options(args: argparse.Namespace) -> AuditOptions:
 
         policy = load_policy(Path(path))
     if args.cost is not None:
-        policy = replace(policy, cost_per_core_hour=args.cost)
+        policy = policy.with_core_price(args.cost)
     if args.note_template:
         policy = replace(policy, note_template=Path(args.note_template))
     return AuditOptions(
@@ -149,6 +215,7 @@ def _options(args: argparse.Namespace) -> AuditOptions:
         thresholds=config.thresholds,
         remedies=Remedies(config.remedies),
         progress=with_progress,
+        rank=args.rank,
     )
 
 
@@ -166,25 +233,42 @@ def _selection(args: argparse.Namespace) -> Selection:
     since, until = moment("--since", args.since), moment("--until", args.until)
     if since and until and since > until:
         raise HpcprofError(f"--since {args.since} is after --until {args.until}.")
-    return Selection(since, until, tuple(args.user), tuple(args.account), tuple(args.partition))
+    names = args.user, args.account, args.partition, args.qos, args.clusters, args.state, args.jobs
+    users, accounts, partitions, qos, clusters, endings, jobs = map(tuple, names)
+    return Selection(
+        since, until, users, accounts, partitions, qos, clusters, endings, jobs, args.clip
+    )
 
 
 def _write(audit: Audit, format: str, args: argparse.Namespace) -> None:
-    from hpcprof.report.formats import render
-    from hpcprof.report.render.data import as_parquet
-    from hpcprof.report.subjects.audit import document
-    from hpcprof.report.subjects.audit_data import row_types
+    from hpcprof.report.subjects.audit import caveats
 
-    report = document(audit, args.top)
-    if format == "parquet":
-        output.deliver([as_parquet(report.tables["rows"].records(), row_types(audit))], args)
-    else:
-        output.deliver(render(report, format, stream=output.screen(args)), args)
-    if format in ("csv", "parquet"):  # these formats have no place for notes
-        for sentence in report.notes:
+    output.deliver(_rendered(audit, format, args), args)
+    if format in ("csv", "parquet", "prometheus"):  # these formats have no place for notes
+        for sentence in caveats(audit):
             tell_lines(sentence)
     elif format == "json" and audit.skipped:  # a script may never look at `skipped`
         tell_lines("some of the input could not be read; `skipped` in the JSON says what.")
+
+
+def _rendered(audit: Audit, format: str, args: argparse.Namespace) -> Iterable[str | bytes]:
+    from hpcprof.report.formats import render
+    from hpcprof.report.render.data import as_parquet
+    from hpcprof.report.subjects.audit import document
+    from hpcprof.report.subjects.audit_data import job_columns, row_types
+
+    if format == "prometheus":
+        from hpcprof.report.subjects.audit_metrics import metrics
+
+        return metrics(audit, args.top)
+    if format == "csv" and audit.by == "job" and audit.every_column:
+        from hpcprof.report.render.job_csv import as_csv
+
+        return as_csv(list(row_types(audit)), map(job_columns, audit.every_column()))
+    report = document(audit, args.top)
+    if format == "parquet":
+        return [as_parquet(report.tables["rows"].records(), row_types(audit))]
+    return render(report, format, stream=output.screen(args))
 
 
 def _status(audit: Audit, least: float | None) -> int:
@@ -201,6 +285,22 @@ def _status(audit: Audit, least: float | None) -> int:
 
 def _words(text: str) -> list[str]:
     return re.findall(r"[^\s,]+", text)
+
+
+def _states(text: str) -> list[str]:
+    names = [_STATE_CODES.get(word, word) for word in _words(text.upper().replace("-", "_"))]
+    for name in names:
+        if not any(fnmatchcase(state, name) for state in states.ALL):
+            known = did_you_mean(name, states.ALL) or f"They are: {', '.join(sorted(states.ALL))}."
+            raise argparse.ArgumentTypeError(f"'{name}' is not one of Slurm's states. {known}")
+    return names
+
+
+def _job_ids(text: str) -> list[str]:
+    for word in _words(text) or [text]:
+        if not re.fullmatch(r"\d{1,10}([_+]\d{1,7})?", word, re.ASCII):
+            raise argparse.ArgumentTypeError(f"'{word}' is not a job's id, such as 4812 or 4812_3")
+    return _words(text)
 
 
 def _number(text: str) -> float:

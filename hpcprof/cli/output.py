@@ -26,6 +26,7 @@ _SUFFIXES = {
     ".html": "html",
     ".htm": "html",
     ".parquet": "parquet",
+    ".prom": "prometheus",
     ".txt": "text",
     ".out": "text",
     ".log": "text",

@@ -14,7 +14,7 @@ from hpcprof.slurm import client
 # shift them. It is not last, so that a row that it breaks in two is seen to lack a column.
 FIELDS = (
     "JobID,User,Account,Partition,QOS,Cluster,State,Submit,Start,Elapsed,Timelimit,"
-    "AllocCPUS,NNodes,NTasks,AllocTRES,ReqMem,TotalCPU,MaxRSS,JobName,TRESUsageInTot"
+    "AllocCPUS,NNodes,NTasks,AllocTRES,ReqMem,TotalCPU,MaxRSS,AdminComment,JobName,TRESUsageInTot"
 )
 DUMP_COMMAND = f"sacct -a -D -P -S now-7days --format={FIELDS} > jobs.txt"
 
@@ -38,11 +38,11 @@ def job_ids(since: datetime, until: datetime, filters: Sequence[str]) -> set[int
     return {int(word) for word in listed.split() if word.isdecimal()}
 
 
-def dumps(ids: Sequence[int]) -> Iterator[bytes]:
+def dumps(ids: Sequence[int | str], clusters: Sequence[str] = ()) -> Iterator[bytes]:
     """Asks by id, since a query by period leaves out the steps beyond it and their CPU time."""
     # sacct escapes nothing. With a delimiter that nobody knows, no job's name can pass for a row.
     delimiter = "|" + "".join(secrets.choice("!#%&*@^~") for _ in range(7))
-    options = (f"--format={FIELDS}", f"--delimiter={delimiter}", "--noconvert")
+    options = (f"--format={FIELDS}", f"--delimiter={delimiter}", "--noconvert", *clusters)
     for start in range(0, len(ids), _IDS_PER_CALL):
         jobs = ",".join(map(str, ids[start : start + _IDS_PER_CALL]))
         yield _sacct(f"--jobs={jobs}", *options).encode()

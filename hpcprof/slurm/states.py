@@ -17,4 +17,6 @@ KILLED = frozenset(
     }
 )
 ENDED = KILLED - {"REQUEUED"} | {"COMPLETED", "FAILED", "REVOKED"}
+# The job's own doing, and its work is most likely lost. A failed node or a cancel is neither.
+LOST = ("FAILED", "TIMEOUT", "OUT_OF_MEMORY")
 ALL = UNFINISHED | KILLED | ENDED | {"RESIZING"}

@@ -18,6 +18,7 @@ from hpcprof.audit.table import Floats, Ints, Mask
 Value = TypeVar("Value")
 
 _WIDEST = 512  # a longer cell is read by itself
+_LONGEST = 24  # of a figure in a list
 _FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 _HASH_FACTORS = np.cumprod(np.full(_WIDEST // 8, 0x9E3779B97F4A7C15, np.uint64))
 _UNIT_SIZES = np.ones(256)
@@ -54,7 +55,7 @@ class Cells:
         """Each cell's bytes as a row of 64-bit numbers, padded with zeros."""
         lengths = (self.ends - self.starts).clip(max=_WIDEST)
         count = (int(lengths.max(initial=1)) + 7) // 8
-        anywhere = np.ndarray(len(self.data) - 7, "<u8", self.data, strides=(1,))
+        anywhere = _anywhere(self.data)
         words = np.empty((len(self), count), "<u8")
         for i in range(count):
             keep = _FIRST_BYTES.take(lengths - 8 * i, mode="clip")
@@ -80,15 +81,60 @@ class Cells:
         parsed, rows = self.distinct(parse)
         return np.array(parsed, dtype)[rows]
 
-    def item(self, name: bytes) -> Cells:
-        """The value of ``name=`` in each list such as ``cpu=1,mem=2G``; empty if there is none."""
-        lists = self.strings()
-        inner = np.char.find(lists, b"," + name + b"=")
-        first = np.char.startswith(lists, name + b"=")
-        starts = self.starts + np.where(first, 0, inner + 1) + len(name) + 1
-        rest = Cells(self.data, np.where(first | (inner >= 0), starts, self.ends), self.ends)
+    def ends_with(self, text: bytes) -> Mask:
+        """``text`` has at most 8 bytes."""
+        return (self.ends - self.starts >= len(text)) & _is_at(
+            self.data, self.ends - len(text), text
+        )
+
+
+def _anywhere(data: NDArray[np.uint8]) -> NDArray[np.uint64]:
+    """The 8 bytes from each offset, as a number."""
+    return np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
+
+
+def _is_at(data: NDArray[np.uint8], offsets: Ints, text: bytes) -> Mask:
+    found: Mask = _anywhere(data)[offsets] & _FIRST_BYTES[len(text)] == _as_number(text)
+    return found
+
+
+def _as_number(text: bytes) -> np.uint64:
+    return np.uint64(int.from_bytes(text, "little"))
+
+
+class Lists:
+    """Cells such as ``cpu=1,gres/gpumem=2G``, searched once for all the items that are wanted."""
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells
+        signs = np.flatnonzero(cells.data == ord("="))
+        # Other columns have signs too. Those of a cell lie between its start and its end.
+        firsts, lasts = np.searchsorted(signs, cells.starts), np.searchsorted(signs, cells.ends)
+        counts = lasts - firsts
+        self._rows = np.repeat(np.arange(len(cells)), counts)
+        offsets = np.repeat(firsts - (np.cumsum(counts) - counts), counts)
+        self._signs = signs[np.arange(len(offsets)) + offsets]
+        self._before = _anywhere(cells.data)[self._signs - 8]
+
+    def figures(
+        self, name: bytes, parse: Callable[[Cells], Floats], only: Mask | None = None
+    ) -> Floats:
+        """Of the item with this name, less any ``gres/``, of at most 7 bytes. NaN where none is."""
+        items = np.flatnonzero(self._before >> np.uint64(64 - 8 * len(name)) == _as_number(name))
+        rows, signs = self._rows[items], self._signs[items]
+        ahead = self.cells.data.take(signs - len(name) - 1)
+        whole = (ahead == ord(",")) | (ahead == ord("/"))
+        whole |= signs - len(name) == self.cells.starts[rows]
+        if only is not None:
+            whole &= only[rows]
+        rows, starts = rows[whole], signs[whole] + 1
+        rest = Cells(self.cells.data, starts, np.minimum(self.cells.ends[rows], starts + _LONGEST))
         commas = np.char.find(rest.strings(), b",")
-        return Cells(self.data, rest.starts, np.where(commas < 0, rest.ends, rest.starts + commas))
+        figures = np.full(len(self.cells), np.nan)
+        figures[rows] = parse(
+            Cells(rest.data, starts, np.where(commas < 0, rest.ends, starts + commas))
+        )
+        return figures
 
 
 class Scanner:

@@ -18,6 +18,7 @@ _NEEDED = (
 _OPTIONAL = """
     User Account Partition QOS Cluster State JobName Submit Start End SystemCPU Timelimit
     TimelimitRaw NNodes AllocNodes NodeList NTasks ReqMem ReqTRES AllocGRES MaxRSS TRESUsageInTot
+    TRESUsageInAve TRESUsageInMax AdminComment
 """
 # Maps each column's lower-case name to sacct's spelling of it.
 READ = {name.lower(): name for name in " ".join((*_NEEDED, _OPTIONAL)).split()}

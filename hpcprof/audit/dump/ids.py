@@ -20,6 +20,7 @@ class Ids(NamedTuple):
     readable: Mask
     step: Mask
     srun: Mask  # a numbered step, as opposed to "batch" and "extern"
+    extern: Mask
     cut: Mask  # the id was cut short by a narrow column
 
 
@@ -50,7 +51,8 @@ def parse(cells: Cells, others: Labels) -> Ids:
     step = scan.take(".")
     srun = step & (scan.peek() - np.uint8(48) < 10)
     usual = (digits > 0) & ((kind > 0) == (index_digits > 0)) & (step | scan.at_end())
-    ids = Ids(job_id.pack(number, kind, index), usual, step, srun, np.zeros(len(cells), bool))
+    extern, cut = step & (scan.peek() == ord("e")), np.zeros(len(cells), bool)
+    ids = Ids(job_id.pack(number, kind, index), usual, step, srun, extern, cut)
     odd = np.flatnonzero(~usual)
     if len(odd):
         parsed, places = cells[odd].distinct(lambda cell: _parse_one(cell, others))
@@ -59,13 +61,20 @@ def parse(cells: Cells, others: Labels) -> Ids:
     return ids
 
 
-def _parse_one(cell: bytes, others: Labels) -> tuple[int, bool, bool, bool, bool]:
+def _parse_one(cell: bytes, others: Labels) -> tuple[int, bool, bool, bool, bool, bool]:
     parts = values.job_id(cell)
     if parts is None:
-        return 0, False, False, False, False
-    srun = (parts.step or "")[:1].isdigit()
+        return 0, False, False, False, False, False
+    initial = (parts.step or "")[:1]
     key = job_id.key_of(parts.job, others)
-    return key, True, parts.step is not None, srun, job_id.is_cut(parts.job)
+    return (
+        key,
+        True,
+        parts.step is not None,
+        initial.isdigit(),
+        initial == "e",
+        job_id.is_cut(parts.job),
+    )
 
 
 def _look_like_steps(cells: Mapping[str, Cells], rows: Ints) -> Mask:

@@ -21,8 +21,9 @@ START = re.compile(rb'(?m)^(?:\xef\xbb\xbf)?[ \t]*(?:\{\s*"|\[\s*\{)')
 _NAMES = re.findall(
     r"\w+",
     """jobid user account partition qos cluster state jobname submit start elapsedraw timelimitraw
-    reqcpus allocnodes alloctres reqtres totalcpu tresusageintot""",
+    reqcpus allocnodes alloctres reqtres totalcpu tresusageintot admincomment ntasks""",
 )
+_READINGS = ("gres/gpumem", "gres/gpuutil", "mem", "vmem")  # besides the CPU time, in sacct's order
 _ROWS_PER_BATCH = 20_000
 # The list of jobs, or else a job by itself, as `jq '.jobs[]'` prints them.
 _JOBS = re.compile(r'"jobs"\s*:\s*\[|(?=\{\s*"account"\s*:)', re.IGNORECASE)
@@ -109,6 +110,7 @@ def _rows(job: Any) -> Iterator[dict[str, Any]]:
         **{name: job.get(name) for name in ("user", "account", "partition", "qos", "cluster")},
         "state": _state(job["state"]),
         "jobname": job.get("name"),
+        "admincomment": _admin_comment(job),
         "submit": _date(times.get("submission")),
         "start": _date(times.get("start")),
         "elapsedraw": _written(times["elapsed"]),
@@ -123,12 +125,19 @@ def _rows(job: Any) -> Iterator[dict[str, Any]]:
     for step in steps:
         usage = _counts(((step.get("tres") or {}).get("requested") or {}).get("total"))
         readings = [f"cpu={_clock(usage['cpu'] // 1000)}"] if "cpu" in usage else []
-        readings += [f"mem={usage['mem']}"] if "mem" in usage else []
+        readings += [f"{name}={usage[name]}" for name in _READINGS if name in usage]
         yield {
             "jobid": f"{job_id}.{_step_id(step['step'])}",
             "state": _state(step.get("state")),
+            "elapsedraw": _written((step.get("time") or {}).get("elapsed")),
+            "ntasks": _number((step.get("tasks") or {}).get("count")),
             "tresusageintot": ",".join(readings),
         }
+
+
+def _admin_comment(job: Any) -> Any:
+    comment = job.get("comment")
+    return comment.get("administrator") if isinstance(comment, dict) else None
 
 
 def _number(value: Any) -> int | None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
+from functools import lru_cache
 from typing import NamedTuple
 
 from hpcprof.slurm import states
@@ -23,6 +24,7 @@ _CUT_DURATION = re.compile(r"(\d{1,9}-)([\d:]{2,7})\+")
 _AMOUNT = re.compile(r"(\d{1,18}(?:\.\d{1,9})?(?:E[+-]?\d\d?)?) ?(?:([KMGTP])(?:i?B)?)?", re.I)
 _GROUPED = re.compile(r"^\d{1,3}(?:[, ']\d{3})+(?![\d,])")
 _JOB_ID = re.compile(r"(\d{1,18}(?:[_+]\d{1,18}|_\[[\w,%:. -]*\]?)?)(?:([.,])([\w+]*)|([_+]?\+))?")
+_MIG_SLICE = re.compile(r"\dg\.\d+gb")
 _RANGES = re.compile(r"\[(\d{1,9}(?:-\d{1,9})?(?:,\d{1,9}(?:-\d{1,9})?)*)\]")
 
 
@@ -81,16 +83,31 @@ def requested_memory(cell: bytes) -> tuple[float, bool, bool]:
     return UNREADABLE if size > 0 and word[-1:].isdigit() else size, per_cpu, per_node
 
 
-def resources(cell: bytes) -> tuple[float, float, float, float]:
-    """CPUs, nodes, memory and GPUs, from a list such as ``cpu=4,gres/gpu=1,mem=8G,node=1``."""
+def allocation(cell: bytes) -> tuple[float, float, float, float, float, bool]:
+    """CPUs, nodes, memory, GPUs, billing, and whether the GPUs are MIG slices.
+
+    They are read from a list such as ``billing=9,cpu=4,gres/gpu=1,mem=8G,node=1``.
+    """
     items = _plain(cell).split(",")
     whole = bool(items[-1]) and not items[-1].endswith("+")
     pairs = [item.strip().partition("=") for item in (items if whole else items[:-1])]
-    counts = {name: value for name, _, word in pairs if (value := amount(word.encode())) >= 0}
-    typed_gpus = sum(count for name, count in counts.items() if name.startswith("gres/gpu:"))
-    gpus = counts.get("gres/gpu", typed_gpus or (0 if whole else math.nan))
-    cpus, nodes, memory = (counts.get(name, math.nan) for name in ("cpu", "node", "mem"))
-    return cpus, nodes, memory, gpus
+    counts = {name: value for name, _, word in pairs if (value := _listed_amount(word)) >= 0}
+    typed = {name: count for name, count in counts.items() if name.startswith("gres/gpu:")}
+    gpus = counts.get("gres/gpu", sum(typed.values()) or (0 if whole else math.nan))
+    cpus, nodes, memory, billing = (
+        counts.get(name, math.nan) for name in ("cpu", "node", "mem", "billing")
+    )
+    return cpus, nodes, memory, gpus, billing, any(map(_MIG_SLICE.search, typed))
+
+
+@lru_cache(1 << 14)  # there are many more different lists than figures in them
+def _listed_amount(word: str) -> float:
+    return amount(word.encode())
+
+
+def resources(cell: bytes) -> tuple[float, float, float, float]:
+    """CPUs, nodes, memory and GPUs."""
+    return allocation(cell)[:4]
 
 
 def generic_gpus(cell: bytes) -> float:

@@ -82,11 +82,11 @@ def _json_rows(records: Records, margin: str) -> Iterator[str]:
 def _csv(records: Records) -> Iterator[str]:
     for part in _parts(chain([records.names], records.rows)):
         out = io.StringIO()
-        csv.writer(out, lineterminator="\n").writerows(map(_csv_cell, row) for row in part)
+        csv.writer(out, lineterminator="\n").writerows(map(csv_cell, row) for row in part)
         yield out.getvalue()
 
 
-def _csv_cell(value: object) -> object:
+def csv_cell(value: object) -> object:
     if value is None or type(value) is int or (type(value) is float and math.isfinite(value)):
         return value
     value = _plain(value)

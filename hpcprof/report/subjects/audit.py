@@ -6,10 +6,13 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from hpcprof.analysis.model import Finding
-from hpcprof.audit.model import Audit, GroupRow, JobRow, Pattern, Skipped, Tally, Week
-from hpcprof.report.cells import Span, amount, cost, known, number
-from hpcprof.report.charts import BarRow, Bars, Chart, Series
+from hpcprof.audit.model import Audit, FollowUp, JobRow, Pattern, Skipped, Tally, Week
+from hpcprof.audit.patterns import KINDS
+from hpcprof.audit.resources import JUDGED, format_hours
+from hpcprof.report.cells import Span, amount, cost, known, number, ratio
+from hpcprof.report.charts import Chart, Series
 from hpcprof.report.document import (
+    Block,
     Card,
     Document,
     Figure,
@@ -17,44 +20,45 @@ from hpcprof.report.document import (
     OnPage,
     Paragraph,
     Section,
-    Shown,
 )
-from hpcprof.report.subjects import audit_data, common
+from hpcprof.report.subjects import audit_data, audit_rankings, common
+from hpcprof.report.subjects.audit_rankings import MOST_ROWS
 from hpcprof.report.tables import Column, Table
-from hpcprof.text import plural
+from hpcprof.text import listed, plural
 from hpcprof.units import UNKNOWN, format_bytes, format_core_hours, format_duration, format_percent
 
 _WORST_JOBS = 5  # shown under another ranking, and of the profiled ones
 _WEEKS = 13
 _SKIPPED = 10
-_BARS = 10
-_MOST_ROWS = 500
-_COLOURS = {"Wasted": "idle solid", "Used": "busy"}
+_KINDS = {kind.id: kind for kind in KINDS}
 
 
 def document(audit: Audit, top: int) -> Document:
     """``top`` is how many rows the leading ranking has in text."""
     days = dict.fromkeys(str(day) for day in (audit.first_day, audit.last_day) if day)
     few = top if audit.by == "job" else min(top, _WORST_JOBS)
-    rankings = {by: _groups(audit, by, top) for by in audit.rankings} | {"job": _jobs(audit, few)}
+    rankings = {by: audit_rankings.groups(audit, by, top) for by in audit.rankings}
+    rankings["job"] = audit_rankings.jobs(audit, few)
     leading, jobs = rankings.pop(audit.by), rankings.pop("job", None)
+    patterns = sorted(audit.patterns, key=lambda it: _KINDS[it.id].resource != audit.lead)
     return Document(
         title="Audit",
         name=f"of {' to '.join(days)}" if days else None,
-        facts=[
-            plural(audit.total.jobs, "job"),
-            *common.efficiency_facts(audit.total.cpu_efficiency, None),
-        ],
+        facts=[plural(audit.total.jobs, "job"), *_facts(audit)],
         verdict=audit.verdict,
         sections=[
-            Section("Totals", [Figures(list(_figures(audit)))]),
+            Section("Totals", [Figures(_figures(audit))]),
             leading,
+            audit_rankings.reasons(audit, top),
+            _running(audit.running_jobs, top),
+            _follow_ups(audit.follow_ups, top),
             *([jobs] if jobs else []),
-            Section("Patterns", list(map(_pattern, audit.patterns))),
+            Section("Patterns", list(map(_pattern, patterns))),
+            _states(audit),
             _weeks(audit),
             *rankings.values(),
             _profiled(audit.profiled_jobs, few),
-            _tallies("Unknown CPU efficiency", "in no ranking or CPU sum", audit.unknown),
+            _tallies("Unknown CPU efficiency", "in no CPU sum", audit.unknown),
             _tallies("Exempt by the policy", "in no ranking or sum", audit.exempted),
             _tallies("Flagged", "", audit.flags),
             Section("", audit_data.tables(audit), shown="if named"),
@@ -64,6 +68,18 @@ def document(audit: Audit, top: int) -> Document:
         main_table="rows",
         how_to_see_more="--top shows more" if audit.by == "job" else "more with --top or --by job",
     )
+
+
+def _facts(audit: Audit) -> Iterator[str | Span]:
+    total = audit.total
+    if audit.lead in ("gpu", "memory"):
+        name, share = "GPU", total.gpu_efficiency
+        if audit.lead == "memory":
+            name, share = "Memory", total.memory_efficiency
+        yield Span(f"{name} efficiency {format_percent(share)}", common.efficiency_tone(share))
+    elif audit.lead == "lost" and total.lost_core_hours:
+        yield Span(f"{format_core_hours(total.lost_core_hours)} lost", "critical")
+    yield from common.efficiency_facts(total.cpu_efficiency, None)
 
 
 def caveats(audit: Audit) -> list[str]:
@@ -83,106 +99,126 @@ def _skipped(entry: Skipped) -> str:
     return f"Skipped {plural(entry.rows, 'row')} of {entry.source}{where}: {entry.reason}."
 
 
-def _figures(audit: Audit) -> Iterator[Figure]:
+def _figures(audit: Audit) -> list[Figure]:
+    """Those of the leading waste come first."""
     total = audit.total
-    rated = f"over {plural(total.rated_jobs, 'job')}"
-    of = f"of {format_core_hours(total.core_hours)}"
-    wasted = total.wasted_core_hours and 3600 * total.wasted_core_hours
-    yield from common.efficiency_figures(total.cpu_efficiency, rated, wasted, of, "Wasted")
+    figures = [(name, it) for name in (*JUDGED, "billing") for it in _figures_of(audit, name)]
+    shown = [it for _, it in sorted(figures, key=lambda pair: pair[0] != audit.lead)]
     if total.wasted_cost is not None:
-        yield Figure("Cost of the waste", cost(total.wasted_cost, audit.currency))
-    if (memory := total.memory_efficiency) is not None:
-        detail = f"of the requests; {known(amount, total.wasted_gib_hours)} GiB-hours wasted"
-        yield Figure("Peak memory", format_percent(memory), detail, memory, "memory")
+        lost = total.wastes["lost"].cost if "lost" in total.wastes else None
+        detail = f"unused; {cost(lost, audit.currency)} for jobs that died" if lost else ""
+        shown.append(Figure("Cost of the waste", cost(total.wasted_cost, audit.currency), detail))
     if (time := total.time_efficiency) is not None:
-        yield Figure("Time", format_percent(time), "of completed jobs' limits", time, "wall")
-
-
-def _usage_columns(audit: Audit, rows: Sequence[GroupRow | Week]) -> tuple[Column, ...]:
-    dearest = max((row.usage.wasted_cost or 0 for row in rows), default=0)
-    return (
-        Column("Wasted core-h", "usage.wasted_core_hours", amount, bar="idle"),
-        Column(
-            "Cost", "usage.wasted_cost", partial(cost, currency=audit.currency, largest=dearest)
-        ),
-        Column("CPU used", "usage.cpu_efficiency", format_percent, unknown=UNKNOWN),
-        Column("Mem used", "usage.memory_efficiency", format_percent, optional=True),
-        Column("Limit used", "usage.time_efficiency", format_percent, optional=True),
-        Column("Jobs", "usage.jobs", number, optional=True),
-        Column("Core-h", "usage.core_hours", amount, optional=True),
-        Column("Wasted GiB-h", "usage.wasted_gib_hours", amount, optional=True),
-        Column("Patterns", "usage.patterns", ", ".join, "text", optional=True),
-    )
-
-
-def _waste_bars(rows: Sequence[tuple[str, str, float | None, float | None]]) -> OnPage:
-    """Each row is a label, a detail, and the core-hours wasted and allocated."""
-    bars = [
-        BarRow(
-            label, detail, [(wasted, f"{amount(wasted)} of {amount(hours)}"), (hours - wasted, "")]
+        shown.append(
+            Figure("Time", format_percent(time), "of completed jobs' limits", time, "wall")
         )
-        for label, detail, wasted, hours in rows
-        if wasted is not None and hours is not None
-    ]
-    title = "The most core-hours wasted"
-    return OnPage(lambda: [Bars(title, _COLOURS, bars if len(bars) > 1 else [], stacked=True)])
+    return shown
 
 
-def _groups(audit: Audit, by: str, top: int) -> Section:
-    rows = [row for row in audit.rankings[by] if row.rank]
-    rows = rows if by == audit.by or any(row.name for row in rows) else []
-    name = Column(by.capitalize(), "name", kind="text", unknown=UNKNOWN)
-    table = Table(None, rows, [name, *_usage_columns(audit, rows)], usual=top, most=_MOST_ROWS)
-    worst = [
-        (r.name or UNKNOWN, "", r.usage.wasted_core_hours, r.usage.core_hours) for r in rows[:_BARS]
-    ]
-    shown: Shown = "always" if by == audit.by else "in full"
-    return Section(f"By {by}", [_waste_bars(worst), table], shown=shown)
+def _figures_of(audit: Audit, resource: str) -> Iterator[Figure]:
+    total, waste = audit.total, audit.total.waste(resource)
+    wasted = f"{known(partial(format_hours, resource), waste)} wasted"
+    if resource == "cpu":
+        rated, of = (
+            f"over {plural(total.rated_jobs, 'job')}",
+            f"of {format_core_hours(total.core_hours)}",
+        )
+        seconds = waste and 3600 * waste
+        for figure in common.efficiency_figures(total.cpu_efficiency, rated, seconds, of, "Wasted"):
+            is_new = audit.lead != "cpu" and figure.label == "Wasted"
+            yield figure._replace(label="CPU time wasted", said_above=False) if is_new else figure
+    elif resource == "memory" and (share := total.memory_efficiency) is not None:
+        yield Figure(
+            "Peak memory", format_percent(share), f"of the requests; {wasted}", share, "memory"
+        )
+    elif resource == "gpu" and total.gpu_hours:
+        share, rated_hours = total.gpu_efficiency, total.gpu_hours - total.unrated_gpu_hours
+        detail = f"of {format_hours('gpu', rated_hours)}; {wasted}"
+        if share is None:
+            detail = (
+                f"for {plural(total.gpu_jobs, 'GPU job')}, {format_hours('gpu', total.gpu_hours)}"
+            )
+        yield Figure("GPU use", format_percent(share), detail, share)
+    elif resource == "lost" and waste:
+        detail, share = (
+            f"in {plural(total.lost_jobs, 'job')} that died",
+            1 - total.wastes["lost"].efficiency,
+        )
+        yield Figure("Lost", format_core_hours(waste), detail, share, "idle")
+    elif resource == "billing" and waste is not None and total.billing_hours:
+        share, of = ratio(waste, total.billing_hours), format_hours("billing", total.billing_hours)
+        yield Figure("Billing wasted", format_percent(share), f"of {of}", share, "idle")
 
 
-def _job_name(job: JobRow) -> str:
-    return f"{job.job_id} ({job.tasks:,})" if job.tasks > 1 else job.job_id
-
-
-def _jobs(audit: Audit, top: int) -> Section:
+def _running(jobs: Sequence[JobRow], top: int) -> Section:
     def pattern(job: JobRow) -> str:
-        return "first node?" if "first-node-only" in job.flags else "".join(job.patterns[:1])
+        return audit_rankings.pattern_of(job, "gpu" if job.gpus else "cpu")
 
-    jobs = audit.top_jobs
-    price = partial(
-        cost, currency=audit.currency, largest=(jobs[0].wasted_cost or 0) if jobs else 0
-    )
     columns = (
-        Column("Job", _job_name, kind="label"),
+        Column("Job", "job_id", kind="label"),
         Column("User", "user", kind="text"),
-        Column("Wasted core-h", "wasted_core_hours", amount),
-        Column("CPU used", "cpu_efficiency", format_percent, unknown=UNKNOWN),
+        Column("CPU used", "cpu_efficiency", format_percent),
         Column("CPUs", "cpus", number),
+        Column("GPU used", "gpu_efficiency", format_percent),
+        Column("So far", "elapsed_seconds", format_duration),
         Column("Pattern", pattern, kind="label", optional=True),
-        Column("Elapsed", "elapsed_seconds", format_duration, optional=True),
-        Column("Cost", "wasted_cost", price, optional=True),
-        Column("Mem used", "memory_efficiency", format_percent, optional=True),
-        Column("State", "state", kind="label", optional=True),
+        Column("Limit", "time_limit_seconds", format_duration, optional=True),
         Column("Name", "name", kind="text", optional=True),
     )
+    table = Table(None, jobs, columns, usual=top, most=MOST_ROWS)
+    return Section("Running now", [table], "under the aim so far, and can still be stopped")
 
-    def note(shown: Sequence[JobRow]) -> str:
-        return "An array is one row, with its number of tasks." * any(j.tasks > 1 for j in shown)
 
-    worst = [
-        (_job_name(j), j.user or "", j.wasted_core_hours, j.core_hours) for j in jobs if j.rank
+def _follow_ups(rows: Sequence[FollowUp], top: int) -> Section:
+    def outcome(row: FollowUp) -> Span:
+        if row.improved is None:
+            return Span(UNKNOWN)
+        return Span("improved", "good") if row.improved else Span("no better")
+
+    def saved(row: FollowUp) -> str | None:
+        return format_hours(row.resource, row.saved_hours) if row.saved_hours else None
+
+    columns = (
+        Column("User", "user", kind="text"),
+        Column("Note", "noted", kind="label"),
+        Column("About", "resource", kind="label"),
+        Column("Before", "efficiency_before", format_percent),
+        Column("Since", "efficiency_since", format_percent),
+        Column("Outcome", outcome, kind="label"),
+        Column("Saved", saved),
+        Column("Jobs", "jobs", number, optional=True),
+    )
+    sums = {name: sum(r.saved_hours or 0 for r in rows if r.resource == name) for name in JUDGED}
+    sums["cpu"] += sums.pop("lost")
+    amounts = [format_hours(name, hours) for name, hours in sums.items() if hours]
+    users, better = {row.user for row in rows}, {row.user for row in rows if row.improved}
+    summary = f"{len(better):,} of {plural(len(users), 'user')} improved"
+    summary += f", which saved about {listed(amounts)}." if amounts else "."
+    blocks: list[Block] = [
+        Paragraph(summary),
+        Table(None, rows, columns, usual=top, most=MOST_ROWS),
     ]
-    table = Table(None, jobs, columns, usual=top, note=note, most=_MOST_ROWS)
-    # The audit keeps only the worst, so their number must not pass for that of all jobs.
-    is_cut = len(jobs) > 1 and sum(job.tasks for job in jobs) < audit.total.rated_jobs
-    title = f"The {len(jobs):,} worst jobs" if is_cut else "Worst jobs"
-    return Section(title, [_waste_bars(worst[:_BARS]), table])
+    return Section("Since their notes", blocks if rows else [])
+
+
+def _states(audit: Audit) -> Section:
+    rows = [row for row in audit.states if row.core_hours]
+    columns = (
+        Column("State", "state", kind="label", unknown=UNKNOWN),
+        Column("Core-h", "core_hours", amount, bar="time"),
+        Column("GPU-h", lambda row: row.gpu_hours or None, amount),
+        Column("Jobs", "jobs", number),
+        Column("Counts as", lambda row: "lost" * row.lost, kind="label"),
+    )
+    tells_more = any(row.state not in ("COMPLETED", None) for row in rows)
+    return Section("By final state", [Table(None, rows if tells_more else [], columns, usual=20)])
 
 
 def _pattern(pattern: Pattern) -> Card:
     message = f"{pattern.title}, with {amount(pattern.amount)} {pattern.unit}."
     worst = f"Worst: {', '.join(pattern.users)}." if pattern.users else ""
-    finding = Finding(pattern.id, "warning", message, worst, pattern.fix)
+    fix = f"{pattern.fix} {_KINDS[pattern.id].caution}".strip()
+    finding = Finding(pattern.id, "warning", message, worst, fix)
     return Card(finding, label=Span(plural(pattern.jobs, "job"), "strong"))
 
 
@@ -194,12 +230,12 @@ def _weeks(audit: Audit) -> Section:
         return "* The audit covers only part of this week." * any(map(audit.is_partial, shown))
 
     weeks = audit.weeks if len(audit.weeks) > 1 else ()
-    columns = [Column("Monday", monday, kind="label"), *_usage_columns(audit, weeks)]
+    columns = [Column("Monday", monday, kind="label"), *audit_rankings.usage_columns(audit, weeks)]
     table = Table(None, weeks, columns, usual=weeks[-_WEEKS:], note=note)
     charts = OnPage(
         lambda: _weekly_charts(audit, [week for week in weeks if week.usage.core_hours])
     )
-    return Section("By week", [charts, table], "in which a job ended")
+    return Section("By week", [charts, table], "" if audit.clipped else "in which a job ended")
 
 
 def _weekly_charts(audit: Audit, weeks: Sequence[Week]) -> Iterator[Chart]:
@@ -244,7 +280,7 @@ def _profiled(jobs: Sequence[JobRow], top: int) -> Section:
         Column("User", "user", kind="label"),
         Column("What hpcprof measured", measured, kind="prose"),
     )
-    return Section("Profiled jobs", [Table(None, jobs, columns, usual=top, most=_MOST_ROWS)])
+    return Section("Profiled jobs", [Table(None, jobs, columns, usual=top, most=MOST_ROWS)])
 
 
 def _tallies(title: str, aside: str, tallies: Sequence[Tally]) -> Section:

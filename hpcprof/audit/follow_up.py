@@ -1,0 +1,78 @@
+"""What came of each note, and who is due the next."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from hpcprof.audit.history import Entry, History, Noted
+from hpcprof.audit.model import Audit, FollowUp, Usage
+from hpcprof.audit.policy import Policy
+
+_LEAST_CORE_HOURS = 1  # less waste than this is not worth a message, whatever the policy's floor
+_CLEAR_GAIN = 0.1  # of efficiency, for a user who still misses the aim
+
+
+@dataclass(frozen=True)
+class Review:
+    follow_ups: tuple[FollowUp, ...]
+    due: Mapping[str, Entry]  # the users to write to now, each with what to remember of it
+    cooling_off: int  # users who would be due, but had a note lately
+
+
+def review(audit: Audit, history: History, policy: Policy, now: datetime) -> Review:
+    """Each user is judged by the jobs that no note has covered, so that none is raised twice."""
+    since = audit.usage_since({user: notes[-1].last_job for user, notes in history.items()})
+    offenders = {row.name for row in audit.rankings["user"] if row.usage.over_aim}
+    follow_ups: list[FollowUp] = []
+    due, cooling_off = {}, 0
+    least = max(policy.floor_core_hours, _LEAST_CORE_HOURS)
+    for user, (usage, last_job) in since.items():
+        last = history[user][-1] if user in history else None
+        if last:
+            follow_ups += _follow_ups(user, last, usage)
+        if user not in offenders or sum(waste.worth for waste in usage.over_aim) < least:
+            continue
+        if last and (now - last.written).total_seconds() < policy.cooling_off:
+            cooling_off += 1
+            continue
+        wastes = {waste.resource: Noted(waste.hours, waste.held_hours) for waste in usage.over_aim}
+        due[user] = Entry(now, last_job, usage.run_hours, wastes)
+    follow_ups.sort(key=lambda it: (not it.improved, -(it.saved_hours or 0), it.user))
+    return Review(tuple(follow_ups), due, cooling_off)
+
+
+def _follow_ups(user: str, note: Entry, usage: Usage) -> Iterator[FollowUp]:
+    for resource, noted in note.wastes.items():
+        before = 1 - noted.wasted_hours / noted.held_hours
+        now = usage.wastes.get(resource)
+        improved = saved = None
+        if now:
+            improved = now.efficiency > before and (
+                not now.over_aim or now.efficiency >= before + _CLEAR_GAIN
+            )
+        elif resource == "gpu" and usage.gpu_hours == 0 and usage.run_hours:
+            improved = True  # the jobs no longer ask for GPUs
+        if improved is not None:
+            saved = _saved(note, noted, usage, resource) if improved else 0.0
+        efficiency = now.efficiency if now else None
+        yield FollowUp(
+            user,
+            str(note.written.date()),
+            resource,
+            usage.jobs,
+            before,
+            efficiency,
+            improved,
+            saved,
+        )
+
+
+def _saved(note: Entry, noted: Noted, usage: Usage, resource: str) -> float:
+    """Against the old habit's waste in as many hours, or for as much work if that is less."""
+    now = usage.wastes.get(resource)
+    would_have = noted.wasted_hours / note.run_hours * usage.run_hours
+    if now and (used := noted.held_hours - noted.wasted_hours) > 0:
+        would_have = min(would_have, noted.wasted_hours / used * (now.held_hours - now.hours))
+    return max(would_have - (now.hours if now else 0), 0)
