@@ -9,21 +9,26 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.tables import print_table
 
-DUMP_WRITER = Path(__file__).parent.parent / "tests/workloads/sacct_dump.py"
+WORKLOADS = Path(__file__).parent.parent / "tests/workloads"
+# Each dump's writer, and its arguments after the number of jobs.
+DUMPS = {
+    "13 columns": ("sacct_dump.py",),
+    "all 21": ("sacct_full_dump.py",),
+    "all 21, with Jobstats": ("sacct_full_dump.py", "jobstats"),
+}
 AUDIT = (sys.executable, "-m", "hpcprof", "audit")
 # It times the read alone, where the audit's time includes starting Python.
 BARE_READ = """
 import sys, time, pandas
-start = time.perf_counter()
+start = time.process_time()
 pandas.read_csv(sys.argv[1], sep="|", dtype=str)
-print(time.perf_counter() - start)
+print(time.process_time() - start)
 """
 # reportseff reads no dumps, so this stands in for sacct and prints the columns that it asks for.
 SACCT_FOR_REPORTSEFF = """#!/bin/sh
@@ -37,25 +42,24 @@ GROWTH = 10
 
 
 class Cost(NamedTuple):
-    seconds: float
+    seconds: float  # of CPU time
     megabytes: float
 
 
 def measure(command: Sequence[object], output: Path, environ: dict[str, str] | None = None) -> Cost:
     with output.open("wb") as file:
-        start = time.perf_counter()
         child = subprocess.Popen(list(map(str, command)), stdout=file, env=environ)
         _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode:
         raise subprocess.CalledProcessError(child.returncode, child.args)
-    return Cost(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6)
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
 
-def write_dump(path: Path, jobs: int) -> float:
+def write_dump(path: Path, jobs: int, writer: str, *more: str) -> float:
     """Returns its exact wasted core-hours."""
     with path.open("wb") as file:
-        command = [sys.executable, DUMP_WRITER, str(jobs)]
+        command = [sys.executable, WORKLOADS / writer, str(jobs), *more]
         return float(subprocess.run(command, stdout=file, stderr=subprocess.PIPE).stderr)
 
 
@@ -112,31 +116,36 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=333_333, help="of three rows each")
     parser.add_argument("--repeats", type=int, default=3, help="the fastest of them counts")
-    parser.add_argument("--quick", action="store_true", help="leave out reportseff")
+    parser.add_argument("--quick", action="store_true", help="leave out reportseff and Jobstats")
     options = parser.parse_args()
-    rows = 3 * options.jobs
-    with tempfile.TemporaryDirectory() as scratch:
-        dump, large = Path(scratch, "jobs.txt"), Path(scratch, "large.txt")
-        wasted = write_dump(dump, options.jobs)
-        bare = bare_read(dump, options.repeats)
-        by_job = (*AUDIT, dump, "--by=job", "--format=csv")
-        costs = {
-            ("`pandas.read_csv(dtype=str)`", rows): bare,
-            ("`audit --by user`", rows): audit(dump, wasted, options.repeats),
-            ("`audit --by job --format csv`", rows): measure(by_job, Path(scratch, "jobs.csv")),
-        }
-        program = shutil.which("reportseff", path=Path(sys.executable).parent)
-        if program and not options.quick:
-            costs["reportseff", rows] = reportseff(dump, program)
-        elif not options.quick:
-            print("reportseff is left out; the bench extra installs it.\n")
-        repeat_dump(dump, large, GROWTH)
-        costs["`audit --by user`", rows * GROWTH] = audit(large, wasted * GROWTH, repeats=1)
-    table = [
-        [name, f"{n:,}", f"{seconds:.1f} s", f"{seconds / bare.seconds:.2f}x", f"{size:,.0f} MB"]
-        for (name, n), (seconds, size) in costs.items()
-    ]
-    print_table(("Program", "Rows", "Time", "Of the bare read", "Peak memory"), table)
+    rows, table = 3 * options.jobs, []
+    program = shutil.which("reportseff", path=Path(sys.executable).parent)
+    if not (program or options.quick):
+        print("reportseff is left out; the bench extra installs it.\n")
+    for name, writer in list(DUMPS.items())[: 2 if options.quick else None]:
+        with tempfile.TemporaryDirectory() as scratch:
+            dump, large = Path(scratch, "jobs.txt"), Path(scratch, "large.txt")
+            wasted = write_dump(dump, options.jobs, *writer)
+            bare = bare_read(dump, options.repeats)
+            by_job, jobs = (*AUDIT, dump, "--by=job", "--format=csv"), Path(scratch, "jobs.csv")
+            costs = {
+                ("`pandas.read_csv(dtype=str)`", rows): bare,
+                ("`audit --by user`", rows): audit(dump, wasted, options.repeats),
+                ("`audit --by job --format csv`", rows): min(
+                    measure(by_job, jobs) for _ in range(options.repeats)
+                ),
+            }
+            if name == "13 columns" and program and not options.quick:
+                costs["reportseff", rows] = reportseff(dump, program)
+            if name == "all 21":
+                repeat_dump(dump, large, GROWTH)
+                costs["`audit --by user`", rows * GROWTH] = audit(large, wasted * GROWTH, repeats=1)
+        for (command, count), (seconds, size) in costs.items():
+            ratio = f"{seconds / bare.seconds * rows / count:.2f}x"
+            table.append(
+                [name, command, f"{count:,}", f"{seconds:.1f} s", ratio, f"{size:,.0f} MB"]
+            )
+    print_table(("Dump", "Program", "Rows", "CPU time", "Of the bare read", "Peak memory"), table)
     print("Each audit by user gave the exact total.")
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hpcprof.analysis.remedies import Remedies
 from hpcprof.audit import sources as readers
 from hpcprof.audit.duplicates import mark_duplicates
 from hpcprof.audit.job_ranking import JobRanking
@@ -30,6 +30,9 @@ from hpcprof.errors import HpcprofError
 from hpcprof.slurm.sacct import DUMP_COMMAND
 from hpcprof.text import plural
 from hpcprof.units import format_core_hours
+
+if TYPE_CHECKING:
+    from hpcprof.analysis.remedies import Remedies
 
 
 @dataclass(frozen=True)
@@ -154,7 +157,7 @@ def _gather(
     profiled = run_folders.join(runs, table, ~duplicate) if runs else {}
     included = selection.chosen(table)
     included[: len(duplicate)] &= ~duplicate
-    included[np.setdiff1d(outside, np.array(list(profiled), np.int64))] = False
+    included[[position for position in outside.tolist() if position not in profiled]] = False
     if look_up:  # sacct answers for an array's other tasks too
         included &= np.isin(np.arange(len(table)), list(profiled))
     if len(duplicate) > from_dumps:

@@ -191,7 +191,6 @@ def _checked_format(args: argparse.Namespace) -> str:
 
 
 def _options(args: argparse.Namespace) -> AuditOptions:
-    from hpcprof.analysis.remedies import Remedies
     from hpcprof.audit.build import AuditOptions
     from hpcprof.audit.policy import Policy
     from hpcprof.config import load_config
@@ -205,6 +204,11 @@ def _options(args: argparse.Namespace) -> AuditOptions:
         policy = policy.with_core_price(args.cost)
     if args.note_template:
         policy = replace(policy, note_template=Path(args.note_template))
+    remedies = None
+    if any(map(os.path.isdir, args.sources)):
+        from hpcprof.analysis.remedies import Remedies  # slow to load, and only run folders need it
+
+        remedies = Remedies(config.remedies)
     return AuditOptions(
         by=args.by,
         top=max(args.top, AuditOptions.top),
@@ -213,7 +217,7 @@ def _options(args: argparse.Namespace) -> AuditOptions:
         policy=policy,
         ask_sacct=args.sacct,
         thresholds=config.thresholds,
-        remedies=Remedies(config.remedies),
+        remedies=remedies,
         progress=with_progress,
         rank=args.rank,
     )
@@ -241,10 +245,10 @@ def _selection(args: argparse.Namespace) -> Selection:
 
 
 def _write(audit: Audit, format: str, args: argparse.Namespace) -> None:
-    from hpcprof.report.subjects.audit import caveats
-
     output.deliver(_rendered(audit, format, args), args)
     if format in ("csv", "parquet", "prometheus"):  # these formats have no place for notes
+        from hpcprof.report.subjects.audit import caveats
+
         for sentence in caveats(audit):
             tell_lines(sentence)
     elif format == "json" and audit.skipped:  # a script may never look at `skipped`
@@ -254,8 +258,7 @@ def _write(audit: Audit, format: str, args: argparse.Namespace) -> None:
 def _rendered(audit: Audit, format: str, args: argparse.Namespace) -> Iterable[str | bytes]:
     from hpcprof.report.formats import render
     from hpcprof.report.render.data import as_parquet
-    from hpcprof.report.subjects.audit import document
-    from hpcprof.report.subjects.audit_data import job_columns, row_types
+    from hpcprof.report.subjects import audit_data
 
     if format == "prometheus":
         from hpcprof.report.subjects.audit_metrics import metrics
@@ -264,11 +267,16 @@ def _rendered(audit: Audit, format: str, args: argparse.Namespace) -> Iterable[s
     if format == "csv" and audit.by == "job" and audit.every_column:
         from hpcprof.report.render.job_csv import as_csv
 
-        return as_csv(list(row_types(audit)), map(job_columns, audit.every_column()))
-    report = document(audit, args.top)
+        columns = map(audit_data.job_columns, audit.every_column())
+        return as_csv(list(audit_data.row_types(audit)), columns)
     if format == "parquet":
-        return [as_parquet(report.tables["rows"].records(), row_types(audit))]
-    return render(report, format, stream=output.screen(args))
+        rows = audit_data.document(audit).tables["rows"].records()
+        return [as_parquet(rows, audit_data.row_types(audit))]
+    if format in ("json", "csv"):
+        return render(audit_data.document(audit), format)
+    from hpcprof.report.subjects.audit import document
+
+    return render(document(audit, args.top), format, stream=output.screen(args))
 
 
 def _status(audit: Audit, least: float | None) -> int:

@@ -56,7 +56,9 @@ def rows(jobs, seed=0):
             "JobName": name,
         }
         for step, time, size in (("batch", "00:00.012", 4000), ("0", cpu_time, peak)):
-            usage = f"cpu={time.replace('.012', ':00')},energy=0,fs/disk=9,mem={size}K,pages=0"
+            percent = gpus * (0, 30, 95)[user // len(HABITS) % 3] * (step == "0")
+            gpu_use = f"gres/gpumem={percent}M,gres/gpuutil={percent}," * bool(gpus)
+            usage = f"cpu={time.replace('.012', ':00')},fs/disk=9,{gpu_use}mem={size}K,pages=0"
             yield shared | {
                 "JobID": f"{job_id}.{step}",
                 "NTasks": 1,

@@ -44,6 +44,15 @@ def job(job_id=1, *, steps=("batch",), step=None, **cells):
     return rows
 
 
+def gpu_job(job_id=1, *, percent=None, step=None, **cells):
+    """With four GPUs, whose use adds up to ``percent`` in each step."""
+    use = "" if percent is None else f"gres/gpumem={percent}M,gres/gpuutil={percent},"
+    cpus = cells.get("AllocCPUS", 4)
+    cells.setdefault("AllocTRES", f"billing={128 + cpus},cpu={cpus},gres/gpu=4,mem=4G,node=1")
+    step = {"TRESUsageInTot": f"cpu=00:10:00,energy=0,{use}mem=3G"} | (step or {})
+    return job(job_id, step=step, **cells)
+
+
 def dump(*jobs, without=()):
     rows = [row for rows in jobs for row in rows]
     names = [name for name in dict.fromkeys(itertools.chain(*rows)) if name not in without]

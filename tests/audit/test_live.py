@@ -1,8 +1,10 @@
 """Asking a real Slurm."""
 
 import contextlib
+import getpass
 import json
 import os
+import shutil
 import subprocess
 import sys
 from datetime import datetime, timedelta
@@ -13,9 +15,11 @@ import pytest
 
 from hpcprof.audit.selection import Selection
 from hpcprof.slurm import sacct
-from tests.audit.helpers import audited
+from tests.audit.helpers import audited, policy
+from tests.report.rendering import render
 from tests.support import HPCPROF, hpcprof, wait_until, write
 
+ME = getpass.getuser()
 SMALL = ("-p", "wide", "--mem=200M")
 
 
@@ -102,3 +106,47 @@ def test_slices_cover_the_period_and_are_few(days):
     slices = sacct.time_slices(since, until)
     assert (slices[0][0], slices[-1][1]) == (since, until) and days / 11 < len(slices) <= 400
     assert all(first[1] == second[0] for first, second in pairwise(slices))
+
+
+def test_running_jobs_are_rated_in_two_calls_and_the_unused_ones_listed(slurm, monkeypatch):
+    since = datetime.now()
+    write("spin.py", "import time\nwhile time.process_time() < 2: pass")
+    work = f"srun {sys.executable} spin.py; {sys.executable} spin.py; touch done; sleep 300"
+    busy = slurm.sbatch(*SMALL, "--wrap", work)
+    array = slurm.sbatch(*SMALL, "-c", 2, "--array=1-2", "--wrap", "srun sleep 300")
+    wait_until(Path("done").exists, 90)
+    for name in ("sacct", "sstat"):
+        spy = (
+            f'#!/bin/sh\necho {name} >> {Path("calls").absolute()}\nexec {shutil.which(name)} "$@"'
+        )
+        write(f"bin/{name}", spy).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path('bin').absolute()}:{os.environ['PATH']}")
+    eager = policy("thresholds: {min_elapsed: 1s, cpu_efficiency: 1%}")
+
+    def rated(**choice):
+        Path("calls").write_text("")
+        result = audited(selection=Selection(**choice), policy=eager, ask_sacct=None)
+        rows = {row.job_id: row for row in result.every_job() if row.state == "RUNNING"}
+        return (result, rows) if sum("live" in row.flags for row in rows.values()) == 3 else None
+
+    result, rows = wait_until(lambda: rated(since=since, clusters=("local",), users=("r*", ME)))
+    assert Path("calls").read_text().split() == ["sacct"] * 3 + ["sstat"]
+    # The step that has ended is exact. The other's samples are cut to the second.
+    assert 2.5 < rows[busy].cpu_seconds < 4.8
+    assert {(row.job_id, row.cpu_efficiency, row.patterns) for row in result.running_jobs} == {
+        (f"{array}_{task}", 0, ("zero-cpu",)) for task in (1, 2)
+    }
+    assert "Running now" in render(result, "text")
+    assert wait_until(lambda: rated(jobs=(busy, array)))[1].keys() == rows.keys()
+
+    write("bin/sstat", "#!/bin/sh\necho 'sstat: error: no answer' >&2")
+    assert [
+        row.unknown
+        for row in audited(selection=Selection(jobs=(busy,)), ask_sacct=None).every_job()
+    ] == ["running"]
+
+    monkeypatch.setattr(os, "geteuid", lambda: 54321)
+    Path("calls").write_text("")
+    result = audited(selection=Selection(jobs=(array,)), ask_sacct=None)
+    assert "2 running jobs of other users" in result.notes[0] and result.total.rated_jobs == 0
+    assert Path("calls").read_text() == "sacct\n"

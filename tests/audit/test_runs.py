@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -146,3 +147,31 @@ def test_one_bad_run_folder_is_named_and_passed_over(measured, damage):
     result = audited(RUNS)
     assert result.total.wasted_core_hours == measured.wasted_core_hours
     assert [entry.source for entry in result.skipped] == [str(bad)]
+
+
+def with_gpus(folder, *busy):
+    path = folder / layout.NODES / "cn001" / layout.NODE_STATE
+    gpus = [
+        {"index": n, "busy_mean": use, "memory_peak_bytes": 1 << 30} for n, use in enumerate(busy)
+    ]
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"gpus": gpus}))
+
+
+def test_a_run_folders_gpu_use_replaces_slurms(measured):
+    cells = {"AllocTRES": "cpu=4,gres/gpu=2", "step": {"TRESUsageInTot": "gres/gpuutil=200"}}
+    in_slurm = dump(as_slurm_saw_it(measured.cpu_seconds, **cells))
+    with_gpus(RUNS / TASK.id, 0.1, 0.5)
+    for row in (only_job(RUNS), only_job(RUNS, in_slurm)):
+        assert (row.gpus, row.gpu_efficiency, row.gpu_source) == (2, 0.3, "run folder")
+    with_gpus(RUNS / TASK.id, 0.1, None)
+    assert (only_job(RUNS).gpu_efficiency, only_job(RUNS, in_slurm).gpu_source) == (None, "slurm")
+
+
+def test_a_running_job_is_rated_from_its_live_record(measured):
+    (RUNS / TASK.id / layout.END).unlink()
+    path = RUNS / TASK.id / layout.NODES / "cn001" / layout.NODE_STATE
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"written_at": time.time()}))
+    for dumps in ([], [dump(as_slurm_saw_it(0, State="RUNNING"))]):
+        [row] = audited(RUNS, *dumps).running_jobs
+        assert row.cpu_efficiency == pytest.approx(measured.cpu_efficiency, rel=0.01)
+        assert (row.state, row.memory_efficiency) == ("RUNNING", None)

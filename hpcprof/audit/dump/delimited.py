@@ -73,8 +73,12 @@ class CellOffsets:
         if lines is not None:
             chosen = np.repeat(lines, np.diff(self._firsts))
             starts, ends = starts[chosen], ends[chosen]
+        # Copied by column, since picking rows from a strided view misses the cache at each.
+        by_column = ends.reshape(-1, width).T.copy()
         return {
-            name: Cells(self._data, starts[i::width], ends[i::width])
+            name: Cells(
+                self._data, by_column[i - 1] + 1 if i else starts[::width].copy(), by_column[i]
+            )
             for i, name in enumerate(self._names)
             if name in columns.READ
         }

@@ -6,6 +6,7 @@ import binascii
 import math
 import re
 import zlib
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,9 +56,10 @@ def add_figures(jobs: Records, comments: Cells, table: JobTable) -> None:
                     f"{MAX_BYTES >> 20} MiB when unpacked. Those jobs have Slurm's figures."
                 )
     if rows:
-        columns = np.array(found).T
+        columns = np.full((len(_Figures._fields), len(jobs)), np.nan)
+        columns[:, rows] = np.fromiter(chain.from_iterable(found), float).reshape(len(rows), -1).T
         columns[~((columns >= 0) & (columns < _LARGEST))] = np.nan
-        jobs[rows] = _with_figures(jobs[rows], _Figures(*columns))
+        _write_figures(jobs, _Figures(*columns))
 
 
 def _unpacked(packed: bytes) -> Any:
@@ -85,7 +87,7 @@ def _figures(stats: Any) -> tuple[float, ...]:
     return seconds, len(nodes), cpu_seconds, memory, limit, gpus, gpus_read, percent, gpu_memory
 
 
-def _with_figures(jobs: Records, stats: _Figures) -> Records:
+def _write_figures(jobs: Records, stats: _Figures) -> None:
     # A requeued job keeps the comment of its last attempt, and a node's exporter may be down.
     elapsed = jobs["elapsed"]
     whole = ~(np.abs(stats.seconds - elapsed) > 0.1 * elapsed + 60)
@@ -95,9 +97,9 @@ def _with_figures(jobs: Records, stats: _Figures) -> Records:
     jobs["jobstats_memory"] = np.where(whole & (stats.memory > 0), stats.memory, np.nan)
     unasked = np.isnan(jobs["requested_memory"]) & whole & (stats.memory_limit > 0)
     np.copyto(jobs["requested_memory"], stats.memory_limit, where=unasked)
-    gpus = np.where(jobs["gpus"] > 0, jobs["gpus"], np.fmax(stats.gpus, stats.gpus_read))
+    counted = np.fmax(stats.gpus, stats.gpus_read)
+    gpus = np.where(jobs["gpus"] > 0, jobs["gpus"], np.fmax(jobs["gpus"], counted))
     use = stats.gpu_percent / 100 / np.fmax(stats.gpus_read, 1)
     read = whole & (gpus > 0) & (stats.gpus_read >= gpus) & (use <= 1)
     jobs["gpus"], jobs["mean_gpu_use"] = gpus, np.where(read, use, np.nan)
     np.copyto(jobs["gpu_memory"], np.nan_to_num(stats.gpu_memory), where=read)
-    return jobs

@@ -24,6 +24,7 @@ from hpcprof.audit.model import (
 )
 from hpcprof.audit.patterns import KINDS
 from hpcprof.audit.reasons import reason
+from hpcprof.report.document import Document, Section
 from hpcprof.report.tables import Records, Table
 
 _PROFILED = get_type_hints(Profiled)
@@ -49,6 +50,14 @@ _JOB_TYPES = {
     **_LATER_FIELDS,
 }
 _WHY_TYPES = {"over_aim": tuple[str, ...], "reason": str}
+
+
+def document(audit: Audit) -> Document:
+    """With nothing to show, and so quicker to make than the whole report."""
+    sections = [Section("", tables(audit), shown="if named")]
+    return Document(
+        "Audit", None, (), audit.verdict, sections, data=totals(audit), main_table="rows"
+    )
 
 
 def totals(audit: Audit) -> dict[str, Any]:

@@ -1,0 +1,237 @@
+"""What a note says, and the history that spaces notes out."""
+
+import json
+import shutil
+import subprocess
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from hpcprof.audit.history import locked
+from hpcprof.cli.main import main
+from tests.audit.helpers import dump, gpu_job, job, saved
+from tests.support import DATA, HPCPROF, wait_until, write
+
+SERIAL = {"AllocCPUS": 64, "TotalCPU": "01:00:00"}
+GOOD = {"TotalCPU": "03:50:00"}
+LATER = {"Start": "2026-03-09T09:00:00"}
+HISTORY = Path("history.json")
+
+
+@pytest.fixture
+def audit(capsys):
+    def run(*jobs, options=(), status=0):
+        """Returns the notes by user, and what was printed."""
+        shutil.rmtree("notes", ignore_errors=True)
+        assert main(["audit", str(saved(dump(*jobs))), "--notes=notes", *options]) == status
+        notes = {path.stem: " ".join(path.read_text().split()) for path in Path().glob("notes/*")}
+        return notes, capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def follow(audit):
+    def run(*jobs):
+        """Returns who got a note, and the follow-ups."""
+        notes, (out, _) = audit(*jobs, options=[f"--history={HISTORY}", "--format=json"])
+        return set(notes), json.loads(out)["follow_ups"]
+
+    return run
+
+
+SRUN = {"steps": ("0", "batch"), "AllocCPUS": 32, "TotalCPU": "08:00:00"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "request_"),
+    [
+        (gpu_job(7, percent=0, **GOOD), "--gres=none --mem=3700M"),
+        (gpu_job(7, percent=95, **SERIAL), "--gpus=2 --mem=3700M"),
+        (job(7, ReqMem="1500G", step={"MaxRSS": "10G"}, **GOOD), "--mem=12G"),
+        (job(7, State="TIMEOUT", Timelimit="01:00:00", **GOOD), "--time=02:00:00"),
+        (job(7, State="OUT_OF_MEMORY", **GOOD), "--mem=8G"),
+        # The memory that came with its CPUs stays.
+        (
+            job(7, ReqMem="4Gc", step={"MaxRSS": "150G"}, **SERIAL),
+            "--ntasks=1 --cpus-per-task=1 --mem=180G",
+        ),
+        # A peak that may be page cache, or is that of a job cut short, takes nothing away.
+        (
+            job(7, ReqMem="256G", step={"MaxRSS": "256G"}, **SERIAL),
+            "--ntasks=1 --cpus-per-task=1 --mem=256G",
+        ),
+        (job(7, ReqMem="5G", State="CANCELLED", **SERIAL), "--ntasks=1 --cpus-per-task=1 --mem=5G"),
+        # The tasks stay, and the limit allows for the longer run.
+        (
+            job(7, Timelimit="01:10:00", step={"NTasks": 4, "MaxRSS": "512M"}, **SRUN),
+            "--ntasks=4 --cpus-per-task=3 --mem=2500M --time=01:45:00",
+        ),
+        (
+            job(7, Timelimit="2-00:00:00", **SERIAL),
+            "--ntasks=1 --cpus-per-task=1 --mem=3700M --time=01:30:00",
+        ),
+    ],
+)
+def test_a_note_names_the_job_and_a_request_that_keeps_what_it_needed(audit, rows, request_):
+    note = audit(rows)[0]["ada"]
+    assert "Job 7 (work)" in note and f"Next time: {request_} " in note and "Thank" not in note
+    assert note.count(" --mem=") == request_.count("--mem=")
+
+
+def test_the_request_for_an_array_suits_its_most_demanding_task(audit):
+    tasks = [job(f"7_{n}", ReqMem="100G", step={"MaxRSS": f"{n}G"}, **GOOD) for n in (1, 2, 30)]
+    assert "Next time: --mem=36G" in audit(*tasks)[0]["ada"]
+
+
+def test_a_session_left_open_is_not_told_to_ask_for_more_time(audit):
+    note = audit(job(State="TIMEOUT", TotalCPU="00:00:05"))[0]["ada"]
+    assert "left open" in note and "--time" not in note
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        job(2, State="FAILED", TotalCPU="00:00:00", steps=()),
+        job(2, ReqMem="64G", **GOOD),
+        job(2, TotalCPU="01:00:00"),
+        gpu_job(2, percent=0, **GOOD),
+        gpu_job(2, **GOOD),
+    ],
+    ids=["lost", "memory", "serial", "GPU", "GPU unknown"],
+)
+def test_nobody_is_thanked_while_wasting_anything(audit, rows):
+    large = job(AllocCPUS=400, TotalCPU="390:00:00", ReqMem="900G", step={"MaxRSS": "800G"})
+    assert "Thank you" in audit(large)[0]["ada"]
+    assert "Thank" not in audit(large, rows)[0]["ada"]
+
+
+@pytest.mark.parametrize(
+    "rows", [gpu_job(percent=380, **SERIAL), job(ReqMem="4Gc", step={"MaxRSS": "250G"}, **SERIAL)]
+)
+def test_excused_cores_get_no_reproach(audit, rows):
+    note = audit(rows, options=["--cost=2"])[0]["ada"]
+    assert "We do not count" in note
+    assert not [word for word in ("wasted", "cost", "--cpus-per-task") if word in note]
+
+
+def test_a_user_with_nothing_known_but_a_loss_gets_a_note(audit):
+    killed = job(State="TIMEOUT", TotalCPU="00:00:00")
+    assert "4.0 core-hours went to jobs" in audit(killed)[0]["ada"]
+    write("old.j2", "{{ usage.cpu_efficiency >= target }}")
+    notes, (_, said) = audit(killed, options=["--note-template=old.j2"])
+    assert notes == {} and "does not use `wastes`" in said
+
+
+def test_a_jobs_name_cannot_add_a_line_or_a_terminal_code_to_a_note(audit):
+    audit(job(JobName="a\x1b[2J\u2028Bcc: x", **SERIAL))
+    note = Path("notes/ada.txt").read_text()
+    assert "(a\\x1b[2J Bcc: x)" in note
+
+
+def age_history(days):
+    stored = json.loads(HISTORY.read_text())
+    for notes in stored["users"].values():
+        notes[-1]["written"] = (datetime.now() - timedelta(days=days)).astimezone().isoformat()
+    HISTORY.write_text(json.dumps(stored))
+
+
+def test_only_offenders_get_a_note_and_not_again_soon_or_for_the_same_jobs(follow):
+    trifle = job(4, User="di", State="FAILED", Elapsed="00:00:05", TotalCPU="00:00:01")
+    week = job(1, **SERIAL), job(2, User="bo", **GOOD), gpu_job(3, User="cy", percent=380), trifle
+    assert follow(*week) == ({"ada"}, [])
+    again = job(5, **SERIAL, **LATER)
+    age_history(13)
+    noted, [since] = follow(*week, again)
+    assert (noted, since["improved"], since["saved_hours"], since["jobs"]) == (set(), False, 0, 1)
+    age_history(15)
+    assert follow(*week) == (set(), [])
+    assert follow(*week, again)[0] == {"ada"}
+    assert len(json.loads(HISTORY.read_text())["users"]["ada"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "resource", "hours"),
+    [
+        (job(1, **SERIAL), job(2, AllocCPUS=1, TotalCPU="01:00:00", **LATER), "cpu", 63),
+        (job(1, **SERIAL), job(2, AllocCPUS=64, TotalCPU="60:00:00"), "cpu", 59),
+        (job(1, ReqMem="103G", **GOOD), job(2, **GOOD, **LATER), "memory", 100),
+        (gpu_job(1, percent=0, **GOOD), gpu_job(2, percent=300, **GOOD, **LATER), "gpu", 3),
+        (
+            gpu_job(1, percent=0, **GOOD),
+            job(2, AllocTRES="cpu=4,mem=4G", **GOOD, **LATER),
+            "gpu",
+            4,
+        ),
+        (job(1, State="TIMEOUT", **GOOD), job(2, **GOOD, **LATER), "lost", 4),
+    ],
+)
+def test_the_next_audit_shows_who_improved_and_the_hours_saved(
+    follow, before, after, resource, hours
+):
+    follow(before)
+    age_history(30)
+    noted, [since] = follow(before, after)
+    assert (noted, since["user"], since["resource"], since["improved"]) == (
+        set(),
+        "ada",
+        resource,
+        True,
+    )
+    assert since["saved_hours"] == pytest.approx(hours)
+
+
+def test_gpu_use_that_became_unknown_is_no_improvement(follow):
+    follow(gpu_job(1, percent=0, **GOOD))
+    [since] = follow(gpu_job(2, **GOOD, **LATER))[1]
+    assert (since["improved"], since["saved_hours"]) == (None, None)
+
+
+def test_a_recorded_history_is_read_and_left_alone_without_notes(capsys):
+    content = b"\xef\xbb\xbf" + (DATA / "audit-history-1.json").read_bytes().replace(b"\n", b"\r\n")
+    HISTORY.write_bytes(content)
+    command = ["audit", str(saved(dump(job(2, **GOOD, **LATER)))), f"--history={HISTORY}"]
+    assert main(command) == 0
+    assert "1 of 1 user improved, which saved about 62.8 core-hours." in capsys.readouterr().out
+    assert main([*command, "--anonymize"]) == 0
+    assert "ada" not in capsys.readouterr().out and HISTORY.read_bytes() == content
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"format_version": 1, "users": {"ada": [{', "is damaged"),
+        ('{"format_version": 1, "users": {"ada": [{"wastes": 3}]}}', "is damaged"),
+        ("JobID|User\n", "is not an audit's history"),
+        ('{"format_version": 2}', "newer hpcprof"),
+    ],
+)
+def test_a_bad_history_is_refused_and_kept(audit, content, message):
+    HISTORY.write_text(content)
+    notes, (_, said) = audit(job(**SERIAL), options=[f"--history={HISTORY}"], status=2)
+    assert message in said and notes == {} and HISTORY.read_text() == content
+
+
+def test_a_note_that_could_not_be_made_is_not_recorded(audit):
+    write("note.j2", "{{ wastes }} {{ usre }}")
+    audit(job(**SERIAL), options=[f"--history={HISTORY}", "--note-template=note.j2"], status=2)
+    assert not HISTORY.exists()
+
+
+def test_two_audits_at_once_write_each_note_once_and_lose_none():
+    def waiting():
+        inode = f":{Path(f'{HISTORY}.lock').stat().st_ino} "
+        return sum("->" in it and inode in it for it in Path("/proc/locks").read_text().split("\n"))
+
+    with locked(HISTORY):
+        audits = []
+        for user in ("bo", "cy"):
+            source = saved(dump(job(1, **SERIAL), job(2, User=user, **SERIAL)))
+            command = [*HPCPROF, "audit", source, f"--notes={user}", f"--history={HISTORY}"]
+            audits.append(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+        wait_until(lambda: waiting() == 2)
+    assert [audit.wait() for audit in audits] == [0, 0]
+    assert sorted(path.name for path in Path().glob("*/*.txt")) == ["ada.txt", "bo.txt", "cy.txt"]
+    notes = json.loads(HISTORY.read_text())["users"]
+    assert {user: len(written) for user, written in notes.items()} == {"ada": 1, "bo": 1, "cy": 1}
