@@ -25,7 +25,7 @@ _GROWTH = 2  # of a limit that a job ran into
 
 
 def advise(blame: Blame) -> Advice:
-    """For one job, or for the tasks of an array, all of which the request must suit."""
+    """For one job, or for several runs of one script, all of which the request must suit."""
     return _Adviser(blame).advice()
 
 
@@ -44,7 +44,7 @@ class _Adviser:
         self._memory, self._limit = _most(records["requested_memory"]), _most(records["time_limit"])
         self._longest = _most(blame.jobs.elapsed)
         # A job that stopped early, or still runs, has not shown all that it needs.
-        self._all_completed = bool(blame.jobs.completed.all())
+        self._mostly_completed = bool(blame.jobs.completed.mean() > 0.5)
 
     def advice(self) -> Advice:
         self._advise_on_ending()
@@ -60,7 +60,7 @@ class _Adviser:
         return bool(np.nansum(share.blamed * share.is_over) > np.nansum(share.blamed) / 2)
 
     def _subject(self, found: Mask) -> str:
-        return "It" if len(found) == 1 else f"{found.sum():,} of its {len(found):,} tasks"
+        return "It" if len(found) == 1 else f"{found.sum():,} of the {len(found):,} runs"
 
     def _advise_on_ending(self) -> None:
         jobs = self._jobs
@@ -69,6 +69,9 @@ class _Adviser:
             self._said.append(f"{self._subject(found)} ran out of memory{had}.")
             if self._memory > 0:
                 self._options["mem"] = sbatch_memory(_GROWTH * self._memory / self._nodes)
+        lost = self._blame.share("lost")
+        if np.nansum(lost.blamed) <= np.nansum(lost.allowed):
+            return
         if (found := jobs.in_state("TIMEOUT")).any():
             self._said.append(f"{self._subject(found)} reached the time limit.")
             if (found & ~self._blame.patterns["zero-cpu"]).any():
@@ -80,7 +83,7 @@ class _Adviser:
                 )
         if (found := jobs.in_state("FAILED")).any():
             self._said.append(
-                f"{self._subject(found)} failed. Read the end of its output, and try the fix in "
+                f"{self._subject(found)} failed. Read the end of the output, and try the fix in "
                 "a short job."
             )
 
@@ -89,9 +92,10 @@ class _Adviser:
         if not self._is_over("gpu"):
             return
         gpus, busiest = _most(jobs.jobs["gpus"]), _most(jobs.gpu_efficiency * jobs.jobs["gpus"])
-        known = not np.isnan(jobs.gpu_efficiency).any()
+        read = ~np.isnan(jobs.gpu_efficiency)
+        known = read[jobs.completed].all()
         memory = _most(jobs.jobs["gpu_memory"])
-        if self._blame.patterns["zero-gpu"].all() and not memory:
+        if self._blame.patterns["zero-gpu"][read].all() and not memory:
             self._said.append(
                 "It never used a GPU. If it should have, check that the program finds one. If not, "
                 "remove --gpus or --gres, and use a partition without GPUs."
@@ -103,6 +107,7 @@ class _Adviser:
             data = f", if its {format_bytes(memory)} of GPU memory fits" * (memory > 0)
             self._said.append(f"{plural(fewer, 'GPU')} should do{data}.")
             self._options["gpus"] = fewer
+            self._longest += _most(jobs.gpu_efficiency * jobs.elapsed) * gpus / fewer
         else:
             self._said.append("Feed the GPU faster, or do the work that needs none in another job.")
 
@@ -114,16 +119,16 @@ class _Adviser:
             self._said.append("Slurm saw only its first node at work. Start the program with srun.")
             return
         cpus, busiest = _most(jobs.cpus), _most(jobs.cpu_efficiency * jobs.cpus)
-        if patterns["zero-cpu"].all():
+        if patterns["zero-cpu"][jobs.rated].all():
             self._said.append(
                 "It used next to no CPU. If it hung or was a session left open, end it sooner."
             )
-        elif patterns["serial"].all():
+        elif patterns["serial"][jobs.rated].all():
             self._said.append(
                 "It kept one core busy. Tell the program to use more, or ask for one."
             )
         else:
-            most = "It" if len(jobs.jobs) == 1 else "Its busiest task"
+            most = "It" if len(jobs.jobs) == 1 else "The busiest run"
             self._said.append(
                 f"{most} kept {busiest:.1f} of its {cpus:,.0f} cores busy on average."
             )
@@ -147,7 +152,9 @@ class _Adviser:
         if self._nodes > 1 and tasks == 1:
             self._options["nodes"], self._nodes = 1, 1
         self._options |= {"ntasks": tasks, "cpus-per-task": each}
-        if not serial:
+        if serial:
+            self._longest = max(self._longest, _most(jobs.cpu_seconds))
+        else:
             # At worst, all of its work is shared among the fewer CPUs and none overlaps its waits.
             self._longest += _most(jobs.cpu_seconds) / (each * tasks)
             self._said.append("On fewer it may take longer.")
@@ -155,11 +162,12 @@ class _Adviser:
     def _advise_on_memory(self) -> None:
         jobs = self._jobs
         peak = _most(jobs.peak_memory)
-        sure = self._all_completed and not (np.isnan(jobs.gib_hours) | jobs.peak_is_one_steps).any()
+        doubtful = (np.isnan(jobs.gib_hours) | jobs.peak_is_one_steps)[jobs.completed]
+        sure = self._mostly_completed and not doubtful.any()
         excess = self._is_over("memory") and not jobs.in_state("OUT_OF_MEMORY").any()
         if excess:
             self._said.append(
-                f"It used {format_bytes(peak)} of {format_bytes(self._memory)} of memory."
+                f"It used at most {format_bytes(peak)} of {format_bytes(self._memory)} of memory."
             )
         # Memory may come with each CPU or GPU, and would go with them.
         smaller = bool(self._options.keys() & {"cpus-per-task", "gpus", "gres"})
@@ -185,7 +193,7 @@ class _Adviser:
         if slower and self._longest > self._limit:
             self._options["time"] = sbatch_time(self._longest)
             return
-        roomy = self._all_completed and self._blame.patterns["excess-time"].all()
+        roomy = self._jobs.completed.all() and self._blame.patterns["excess-time"].all()
         wanted = _TIME_HEADROOM * self._longest
         # How much longer it would take on fewer GPUs cannot be told.
         if roomy and wanted < self._limit / 2 and not self._jobs.has_gpus.any():

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hpcprof.audit import sources as readers
+from hpcprof.audit.alike import Alike
 from hpcprof.audit.duplicates import mark_duplicates
 from hpcprof.audit.job_ranking import JobRanking
 from hpcprof.audit.later_jobs import usage_since
 from hpcprof.audit.measures import Rules
 from hpcprof.audit.model import GROUPINGS, Audit, GroupRow, Profiled
-from hpcprof.audit.patterns import mark_repeated_losses
 from hpcprof.audit.policy import Policy
 from hpcprof.audit.rows import RowMaker
 from hpcprof.audit.running import rate_running
@@ -61,7 +61,8 @@ def audit(sources: Sequence[Path], options: AuditOptions | None = None) -> Audit
     table, policy, rank = JobTable(), options.policy, options.rank or "cpu"
     included, profiled, duplicates = _gather(sources, table, options)
     rules = Rules(table, policy, options.selection.window)
-    mark_repeated_losses(table, rules, included)
+    alike = Alike(table)
+    alike.mark_repeated_losses(rules, included)
     groupings = [
         name
         for name in GROUPINGS
@@ -77,7 +78,7 @@ def audit(sources: Sequence[Path], options: AuditOptions | None = None) -> Audit
     first_day, last_day = totals.period()
     _note_gaps(table, by, rankings)
     _note_floor(table, by, rankings, jobs, rank, policy)
-    advice = cache(lambda: jobs.advice_by_user(totals.users_over_aim()))
+    advice = cache(lambda: jobs.advice_by_user(alike, totals.users_over_aim()))
     skipped = table.skipped()
     return Audit(
         by=by,

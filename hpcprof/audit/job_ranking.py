@@ -9,6 +9,7 @@ import numpy as np
 
 from hpcprof.audit import job_id
 from hpcprof.audit.advice import advise
+from hpcprof.audit.alike import Alike
 from hpcprof.audit.blame import Blame
 from hpcprof.audit.measures import Measures, Rules
 from hpcprof.audit.model import Advice, JobColumns, JobRow
@@ -58,7 +59,7 @@ class JobRanking:
         return int(self._under_floor(self._rank).sum())
 
     def advice_by_user(
-        self, over_aim: Mapping[str, Mask]
+        self, alike: Alike, over_aim: Mapping[str, Mask]
     ) -> Callable[[str], tuple[tuple[JobRow, Advice], ...]]:
         """``over_aim`` marks, for each resource, the codes of the users who miss its aim."""
         offenders = np.any(list(over_aim.values()), axis=0)
@@ -71,25 +72,45 @@ class JobRanking:
                 total += np.where(share.is_over & matters[users], share.worth, 0)
             return total
 
-        worths, wastes = map(self._folded, self._of_each(worth, lambda blame: blame.waste("cpu")))
-        positions = np.flatnonzero((worths > 0) | (wastes >= 0))
+        worths, wastes = self._of_each(worth, lambda blame: blame.waste("cpu"))
+        positions = np.flatnonzero(~np.isnan(worths) & (self._table.jobs["elapsed"] > 0))
         users = self._table.jobs["user"][positions]
-        order = np.argsort(users)
+        order = np.argsort(users, kind="stable")
         users, positions = users[order], positions[order]
+        leaders = np.arange(len(worths), dtype=np.int32)
+        leaders[self._arrays[0]] = self._arrays[1]
+        worths, wastes = self._folded(worths), self._folded(wastes)
 
         def advice_for(user: str) -> tuple[tuple[JobRow, Advice], ...]:
             code = self._table.labels["user"].code(user)
-            start, end = np.searchsorted(users, np.array([code, code + 1], users.dtype))
-            theirs = positions[start:end]
-            at_fault = theirs[worths[theirs] > 0]
-            worst = self._worst(at_fault, worths, _JOBS_IN_A_NOTE)
-            advice = [advise(self._blame(self._tasks(leader))) for leader in worst.tolist()]
-            if not len(worst):
-                worst = self._worst(theirs, wastes, _JOBS_IN_A_NOTE)
+            theirs = positions[
+                slice(*np.searchsorted(users, np.array([code, code + 1], users.dtype)))
+            ]
+            firsts = np.unique(leaders[theirs]).astype(np.int64)
+            left, worst, advice = firsts[worths[firsts] > 0], [], []
+            while len(left) and len(worst) < _JOBS_IN_A_NOTE:
+                [leader] = self._worst(left, worths, 1).tolist()
+                group = np.union1d(alike.with_same_request(leader, theirs), self._tasks(leader))
+                others = np.setdiff1d(leaders[group], leader).astype(np.int64)
+                worst.append(leader)
+                advice.append(
+                    self._advice(leader, group, self._worst(others, worths, len(others) or 1))
+                )
+                left = np.setdiff1d(left, leaders[group])
+            if not worst:
+                worst = self._worst(firsts[wastes[firsts] >= 0], wastes, _JOBS_IN_A_NOTE).tolist()
                 advice = [Advice((), None)] * len(worst)
-            return tuple(zip(self._folded_rows(worst), advice, strict=True))
+            return tuple(zip(self._folded_rows(np.array(worst, np.int64)), advice, strict=True))
 
         return advice_for
+
+    def _advice(self, leader: int, group: Ints, others: Ints) -> Advice:
+        """One request for all the jobs of a script, since it is the script that will be edited."""
+        advice = advise(self._blame(group))
+        if not advice.sentences:  # the fault is this job's alone
+            return advise(self._blame(self._tasks(leader)))
+        examples = tuple(row.job_id for row in self._folded_rows(others[:_JOBS_IN_A_NOTE]))
+        return advice._replace(like_jobs=len(others), examples=examples)
 
     def every_job(self) -> Iterator[JobRow]:
         return self._rows.jobs(*self._ranked)

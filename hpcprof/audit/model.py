@@ -185,6 +185,8 @@ JobColumns = Mapping[str, "NDArray[np.float64] | Counts | Choices"]
 class Advice(NamedTuple):
     sentences: tuple[str, ...]  # what was wrong, with its figures
     request: str | None  # sbatch's options that would mend it
+    like_jobs: int = 0  # other jobs from the same script, all of which the request suits
+    examples: tuple[str, ...] = ()  # the ids of the worst of them
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from hpcprof.audit.measures import Measures, Rules
-from hpcprof.audit.table import Floats, JobTable, Labels, Mask
-from hpcprof.slurm import states
+from hpcprof.audit.measures import Measures
+from hpcprof.audit.table import Floats, Mask
 
-_DIGITS = re.compile(r"\d+")
 _ONE_CORE = (0.5, 1.1)  # a serial program's busy cores: it may wait, or have a helper thread
 
 
@@ -155,16 +152,3 @@ KINDS = (
 def find_patterns(jobs: Measures) -> dict[str, Mask]:
     judged = (jobs.elapsed >= jobs.threshold("min_elapsed")) & (jobs.exempt == 0)
     return {kind.id: kind.test(jobs) & judged for kind in KINDS}
-
-
-def mark_repeated_losses(table: JobTable, rules: Rules, included: Mask) -> None:
-    """Like jobs have the same user, and the same name but for its digits."""
-    jobs = table.jobs
-    lost = np.flatnonzero(included & table.in_state(states.LOST, jobs))
-    codes, places = np.unique(jobs["name"][lost], return_inverse=True)
-    names, stems = table.labels["name"].texts, Labels()
-    stem = [stems.code(_DIGITS.sub("", names[code] or "")) for code in codes.tolist()]
-    kinds = jobs["user"][lost].astype(np.int64) << 32 | np.array(stem, np.int64)[places]
-    _, places, counts = np.unique(kinds, return_inverse=True, return_counts=True)
-    least = rules.setting("thresholds.repeated_losses", jobs[["partition"]][lost])
-    jobs["repeated"][lost] = counts[places] >= least

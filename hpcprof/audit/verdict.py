@@ -82,10 +82,10 @@ def _the_rest(total: Usage, lead: str) -> Iterator[str]:
     others = [waste for waste in total.over_aim if waste.resource != lead]
     if others:
         amounts = [
-            f"{format_hours(it.resource, it.hours)} {'lost' if it.resource == 'lost' else 'wasted'}"
+            f"{format_hours(it.resource, it.hours)} were {'lost' if it.resource == 'lost' else 'wasted'}"
             for it in others
         ]
-        yield f"{'Also over' if total.waste(lead) else 'Over'} the aims: {listed(amounts)}."
+        yield f"{'Besides' if total.waste(lead) else 'However'}, {listed(amounts)}."
     if lead == "cpu" and total.unrated_core_hours:
         yield f"The use of another {format_core_hours(total.unrated_core_hours)} is unknown."
     if lead != "cpu" and total.unrated_gpu_hours:

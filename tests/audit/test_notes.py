@@ -1,6 +1,7 @@
 """What a note says, and the history that spaces notes out."""
 
 import json
+import re
 import shutil
 import subprocess
 from datetime import datetime, timedelta
@@ -83,6 +84,16 @@ def test_a_note_names_the_job_and_a_request_that_keeps_what_it_needed(audit, row
 def test_the_request_for_an_array_suits_its_most_demanding_task(audit):
     tasks = [job(f"7_{n}", ReqMem="100G", step={"MaxRSS": f"{n}G"}, **GOOD) for n in (1, 2, 30)]
     assert "Next time: --mem=36G" in audit(*tasks)[0]["ada"]
+
+
+def test_jobs_of_one_script_get_one_request_that_suits_them_all(audit):
+    runs = [
+        job(n, JobName=f"fit{n}", ReqMem="100G", step={"MaxRSS": f"{n}G"}, **GOOD)
+        for n in (1, 2, 30)
+    ]
+    note = audit(*runs, job(40, ReqMem="100G", **GOOD))[0]["ada"]
+    assert "2 other jobs had the same request (2, 30)" in note
+    assert re.findall(r"Next time: (\S+)", note) == ["--mem=36G", "--mem=3700M"]
 
 
 def test_a_session_left_open_is_not_told_to_ask_for_more_time(audit):

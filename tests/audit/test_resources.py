@@ -220,6 +220,7 @@ def test_like_jobs_that_die_again_and_again_are_a_pattern():
         ("ada",),
     )
     assert audited(dump(*ours[:2])).patterns == ()
+    assert audited(dump(*ours, *(job(n, JobName="fit") for n in range(10, 30)))).patterns == ()
 
 
 MIXED = dump(

@@ -30,6 +30,7 @@ from hpcprof.units import UNKNOWN, format_bytes, format_core_hours, format_durat
 _WORST_JOBS = 5  # shown under another ranking, and of the profiled ones
 _WEEKS = 13
 _SKIPPED = 10
+_ABOUT = {"cpu": "CPU use", "memory": "memory use", "gpu": "GPU use", "lost": "time not lost"}
 _KINDS = {kind.id: kind for kind in KINDS}
 
 
@@ -181,7 +182,7 @@ def _follow_ups(rows: Sequence[FollowUp], top: int) -> Section:
     columns = (
         Column("User", "user", kind="text"),
         Column("Note", "noted", kind="label"),
-        Column("About", "resource", kind="label"),
+        Column("About", "resource", _ABOUT.__getitem__, "label"),
         Column("Before", "efficiency_before", format_percent),
         Column("Since", "efficiency_since", format_percent),
         Column("Outcome", outcome, kind="label"),

@@ -67,8 +67,6 @@ def usage_columns(audit: Audit, rows: Sequence[GroupRow | Week]) -> list[Column]
         *_other_use(audit.lead, "usage."),
         Column("Limit used", "usage.time_efficiency", format_percent, optional=True),
         Column("Jobs", "usage.jobs", number, optional=True),
-        Column("Core-h", "usage.core_hours", amount, optional=True),
-        Column("GPU-h", "usage.gpu_hours", unless_zero, optional=True),
         *(
             Column(heading, f"usage.{RESOURCES[resource].key}", unless_zero, optional=True)
             for resource, heading in _HEADINGS.items()
