@@ -12,6 +12,7 @@ from hpcprof.agent import procfs, spool, title
 from hpcprof.agent.stacks.access import MemoryOpener
 from hpcprof.record import layout
 from hpcprof.record.settings import Recording
+from hpcprof.switches import is_on
 
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0
 
@@ -78,12 +79,15 @@ class Plan:
         self.recording = recording._replace(command=tuple(command))
         self.script = script
         self.environ = environ = original_environment()
+        self.summary = is_on("HPCPROF_SUMMARY", environ, default=recording.summary)
         self.started_at, self.origin = time.time(), time.monotonic()
         self.spool_node = environ.get("SLURMD_NODENAME") or "local"
         self.node = environ.get("SLURMD_NODENAME") or os.uname().nodename.split(".")[0] or "local"
         self.spool = spool.new_spool()
         self.attempt = int(environ.get("SLURM_RESTART_COUNT") or 0) + 1
         self.folder = ""
+        self.workdir: str | None = None  # the job's, where that is not this process's
+        self.window_seconds: float | None = None  # for how long `attach` watches a running job
         self.probe_note: str | None = None
         self.ancestor: MemoryOpener | None = None
         self.concurrent_steps: list[str] = []
