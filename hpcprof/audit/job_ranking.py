@@ -107,8 +107,9 @@ class JobRanking:
     def _advice(self, leader: int, group: Ints, others: Ints) -> Advice:
         """One request for all the jobs of a script, since it is the script that will be edited."""
         advice = advise(self._blame(group))
-        if not advice.sentences:  # the fault is this job's alone
-            return advise(self._blame(self._tasks(leader)))
+        alone = advise(self._blame(self._tasks(leader)))
+        if not advice.sentences or (alone.request and not advice.request):
+            return alone  # the others need what it wasted
         examples = tuple(row.job_id for row in self._folded_rows(others[:_JOBS_IN_A_NOTE]))
         return advice._replace(like_jobs=len(others), examples=examples)
 

@@ -10,6 +10,8 @@ from hpcprof.audit.resources import RESOURCES, format_hours
 from hpcprof.text import listed, plural
 from hpcprof.units import format_core_hours, format_percent
 
+_FATES = {"lost": " were lost"}
+
 
 def largest_waste(total: Usage) -> str:
     """The resource whose blamed waste is worth the most core-hours."""
@@ -82,7 +84,7 @@ def _the_rest(total: Usage, lead: str) -> Iterator[str]:
     others = [waste for waste in total.over_aim if waste.resource != lead]
     if others:
         amounts = [
-            f"{format_hours(it.resource, it.hours)} were {'lost' if it.resource == 'lost' else 'wasted'}"
+            format_hours(it.resource, it.hours) + _FATES.get(it.resource, " were wasted")
             for it in others
         ]
         yield f"{'Besides' if total.waste(lead) else 'However'}, {listed(amounts)}."
