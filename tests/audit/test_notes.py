@@ -138,7 +138,7 @@ def test_a_user_with_nothing_known_but_a_loss_gets_a_note(audit):
 def test_a_jobs_name_cannot_add_a_line_or_a_terminal_code_to_a_note(audit):
     audit(job(JobName="a\x1bc\u2028Bcc: x", **SERIAL))
     note = Path("notes/ada.txt").read_text()
-    assert "(a\\x1bc Bcc: x)" in note
+    assert "(a\\x1bc\\u2028Bcc: x)" in note
 
 
 def age_history(days):
