@@ -59,19 +59,23 @@ class Blame:
         )
 
     @cached_property
+    def _is_working(self) -> Mask:
+        return self.jobs.cpu_efficiency * self.jobs.cpus >= self.jobs.threshold("zero_cpu_cores")
+
+    @cached_property
     def beside_gpus(self) -> Floats:
         """Unused core-hours beside GPUs that were busy, or may have been."""
         jobs = self.jobs
-        excused = jobs.has_gpus & ~(jobs.gpu_efficiency < jobs.threshold("gpu_efficiency"))
+        may_be_busy = jobs.has_gpus & np.isnan(jobs.gpu_efficiency) & self._is_working
+        excused = may_be_busy | (jobs.gpu_efficiency >= jobs.threshold("gpu_efficiency"))
         return jobs.wasted_core_hours * excused
 
     @cached_property
     def held_for_memory(self) -> Floats:
         """Unused core-hours that came with memory that the job used. One core it needed anyway."""
         jobs = self.jobs
-        working = jobs.cpu_efficiency * jobs.cpus >= jobs.threshold("zero_cpu_cores")
         spare = np.minimum(jobs.wasted_core_hours, jobs.core_hours - jobs.hours)
-        held: Floats = spare * (jobs.sized_by_memory & working & ~(self.beside_gpus > 0))
+        held: Floats = spare * (jobs.sized_by_memory & self._is_working & ~(self.beside_gpus > 0))
         return held
 
     @cached_property

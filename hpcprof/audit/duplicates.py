@@ -9,6 +9,7 @@ from hpcprof.audit.table import Ints, JobTable, Mask, Records
 from hpcprof.slurm import states
 
 _MOST_COMPARED = 64  # of the records that share an id, this many are compared pairwise
+_DETAILS = ("account", "partition", "peak_memory", "time_limit", "has_steps", "jobstats_memory")
 _IDENTITY = ("cluster", "user", "submit", "start")
 
 
@@ -51,7 +52,7 @@ def _sharing_an_id(keys: Ints) -> Ints:
 
 def _best_first(jobs: Records, rows: Ints, unfinished: Mask) -> Ints:
     known = np.zeros(len(rows), np.int8)
-    for field in (*_IDENTITY, "account", "partition", "peak_memory", "time_limit", "has_steps"):
+    for field in (*_IDENTITY, *_DETAILS):
         known += jobs[field][rows] > 0
     cpu_seconds = np.nan_to_num(jobs["cpu_seconds"][rows]).round()
     elapsed = jobs["elapsed"][rows]

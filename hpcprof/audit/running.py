@@ -75,4 +75,4 @@ def _readings(listed: str) -> dict[str, float]:
         (name, (values.duration if name == "cpu" else values.amount)(word.encode()))
         for name, _, word in pairs
     )
-    return {name: figure for name, figure in figures if 0 <= figure < 1e18}
+    return {name: figure for name, figure in figures if 0 <= figure < values.LARGEST}

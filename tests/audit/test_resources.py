@@ -141,6 +141,10 @@ def test_jobstats_figures_for_only_some_nodes_or_gpus_are_not_taken():
     assert figures(row, "cpu_efficiency gpus gpu_efficiency") == (0.5, 4, None)
 
 
+def test_of_two_records_of_a_job_the_one_with_the_comment_is_kept():
+    assert only_job(with_comment(""), with_comment(comment())).gpu_source == "jobstats"
+
+
 def test_a_comment_is_bounded_when_unpacked():
     content = with_comment(packed(b" " * (100 << 20)))
     tracemalloc.start()
@@ -187,6 +191,7 @@ def test_slurm_24_11_gives_the_same_answers_from_text_and_json():
         (job(AllocTRES="billing=2,cpu=4,mem=4G"), 2, 0.5),
         (job(AllocTRES="billing=104,cpu=4,mem=300G"), 104, 1 + 99),
         (job(AllocTRES="cpu=4,mem=4G"), None, None),
+        (job(AllocTRES="billing=1E60,cpu=4,mem=4G"), None, None),
     ],
 )
 def test_waste_is_weighted_by_billing(rows, billing, wasted):
@@ -281,6 +286,8 @@ def memory(peak, requested, usage=""):
     [
         (gpu_job(percent=380, **SERIAL), 63),
         (gpu_job(percent=40, **SERIAL), 0),
+        (gpu_job(**SERIAL), 63),
+        (gpu_job(AllocCPUS=64, TotalCPU="00:00:01"), 0),
         (memory("250G", "4Gc"), 63),
         (memory("128G", "2Gc"), 63),
         (memory("400G", "500G"), 63),

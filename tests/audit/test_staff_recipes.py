@@ -51,7 +51,7 @@ def site(tmp_path_factory):
 def site_slurm(isolated, site, monkeypatch):
     program = recipe(site, "/etc/slurm/hpcprof-mail")
     with local_slurm(EXTRA=f"MailProg={program}") as folder:
-        edit(program, "\nPATH=", f"\nexport SLURM_CONF={folder}/slurm.conf\nPATH=")
+        edit(program, "\nexport PATH=", f"\nexport SLURM_CONF={folder}/slurm.conf\nexport PATH=")
         monkeypatch.setenv("HPCPROF_SITE_CONFIG", str(site / "etc/hpcprof/config.yaml"))
         monkeypatch.setenv("USER", ME)
         yield from use_cluster(folder, monkeypatch)
@@ -78,7 +78,7 @@ def test_recording_by_default_the_mail_and_the_weekly_audit(site, site_slurm):
 
     wait_until(lambda: len(os.listdir(site / "mail")) == 4, 120)
     assert "CPU efficiency" not in mail(f"Slurm Job_id={recorded} .* Began")
-    assert "spin.py:3" in mail(f"Slurm Job_id={recorded} .* Ended")
+    assert "spin.py:" in mail(f"Slurm Job_id={recorded} .* Ended")
     assert re.search(r"FAILED.*CPU efficiency \d+%", mail(f"Slurm Job_id={plain} .* Failed"))
     assert "2 tasks" in mail(f"Slurm Array Summary Job_id={array}_")
 

@@ -51,7 +51,7 @@ class BatchRows:
         return self.checked(column, parse(self[column]))
 
     def checked(self, column: str, figures: Floats) -> Floats:
-        unreadable = (figures < 0) | (figures > 1e18)
+        unreadable = (figures < 0) | (figures > values.LARGEST)
         if (unreadable & self.usable).any():
             dates = " Write dates as 2026-01-31T09:00:00." * (column in ("submit", "start", "end"))
             name = columns.READ[column]

@@ -13,13 +13,13 @@ import numpy as np
 import orjson
 
 from hpcprof.audit.dump.cells import Cells
+from hpcprof.audit.dump.values import LARGEST
 from hpcprof.audit.table import JobTable, Records
 
 MAX_BYTES = 4 << 20  # once unpacked; a node takes about 500
 # Jobstats writes these two words where it has no figures.
 _PACKED = re.compile(rb"JS1:(?!Short|None)([A-Za-z0-9+/=]*)")
 _GZIP = 16 + zlib.MAX_WBITS
-_LARGEST = 1e18
 _FAULTS = (
     *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
     zlib.error,
@@ -58,7 +58,7 @@ def add_figures(jobs: Records, comments: Cells, table: JobTable) -> None:
     if rows:
         columns = np.full((len(_Figures._fields), len(jobs)), np.nan)
         columns[:, rows] = np.fromiter(chain.from_iterable(found), float).reshape(len(rows), -1).T
-        columns[~((columns >= 0) & (columns < _LARGEST))] = np.nan
+        columns[~((columns >= 0) & (columns < LARGEST))] = np.nan
         _write_figures(jobs, _Figures(*columns))
 
 

@@ -80,7 +80,7 @@ def _read_gpu_use(
     percent, memory = (usage.figures(name, amounts) * scale for name in (b"gpuutil", b"gpumem"))
     read = (percent >= 0) & (percent < _MOST_GPU_PERCENT) & (seconds >= 0)
     steps["gpu_seconds"] = np.where(read, percent / 100 * seconds, 0)
-    steps["gpu_memory"] = np.where(read & (memory > 0), memory, 0)
+    steps["gpu_memory"] = np.where(read & (memory > 0) & (memory < values.LARGEST), memory, 0)
     # The extern step's 0 says nothing of a program whose own step went unread.
     steps["gpu_sampled"] = read & (~extern | (percent > 0))
     steps["gpu_missed"] = ~read & steps["has_srun"] & (seconds > _SAMPLED_WITHIN_SECONDS)

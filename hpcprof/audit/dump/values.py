@@ -15,6 +15,7 @@ from hpcprof.slurm import states
 
 UNREADABLE = -1.0
 UNITS = "KMGTP"
+LARGEST = 1e18  # past any real count or size
 
 _NONE = {"", "unknown", "none", "invalid", "unlimited", "infinite", "partition_limit", "partition+"}
 _DURATION = re.compile(
@@ -91,7 +92,9 @@ def allocation(cell: bytes) -> tuple[float, float, float, float, float, bool]:
     items = _plain(cell).split(",")
     whole = bool(items[-1]) and not items[-1].endswith("+")
     pairs = [item.strip().partition("=") for item in (items if whole else items[:-1])]
-    counts = {name: value for name, _, word in pairs if (value := _listed_amount(word)) >= 0}
+    counts = {
+        name: value for name, _, word in pairs if 0 <= (value := _listed_amount(word)) < LARGEST
+    }
     typed = {name: count for name, count in counts.items() if name.startswith("gres/gpu:")}
     gpus = counts.get("gres/gpu", sum(typed.values()) or (0 if whole else math.nan))
     cpus, nodes, memory, billing = (
