@@ -87,7 +87,8 @@ class JobRanking:
                 slice(*np.searchsorted(users, np.array([code, code + 1], users.dtype)))
             ]
             firsts = np.unique(leaders[theirs]).astype(np.int64)
-            left, worst, advice = firsts[worths[firsts] > 0], [], []
+            worst: list[int] = []
+            left, advice = firsts[worths[firsts] > 0], []
             while len(left) and len(worst) < _JOBS_IN_A_NOTE:
                 [leader] = self._worst(left, worths, 1).tolist()
                 group = np.union1d(alike.with_same_request(leader, theirs), self._tasks(leader))

@@ -48,8 +48,7 @@ class Cells:
 
     def strings(self) -> NDArray[np.bytes_]:
         """Each cell as bytes, cut at _WIDEST."""
-        words = self._words()
-        return words.view(f"S{8 * words.shape[1]}")[:, 0]
+        return _as_strings(self._words())
 
     def _words(self) -> NDArray[np.uint64]:
         """Each cell's bytes as a row of 64-bit numbers, padded with zeros."""
@@ -72,10 +71,12 @@ class Cells:
         examples[places] = np.arange(len(places))
         collided = not np.array_equal(words, words.take(examples[places], axis=0))
         if collided or (self.ends - self.starts > _WIDEST).any():
-            examples = places = np.arange(len(self))
-        content = self.data.data
-        spans = zip(self.starts[examples].tolist(), self.ends[examples].tolist(), strict=True)
-        return [parse(bytes(content[start:end])) for start, end in spans], places
+            content, spans = (
+                self.data.data,
+                zip(self.starts.tolist(), self.ends.tolist(), strict=True),
+            )
+            return [parse(bytes(content[start:end])) for start, end in spans], np.arange(len(self))
+        return list(map(parse, _as_strings(words[examples]).tolist())), places
 
     def each(self, parse: Callable[[bytes], Any], dtype: type = float) -> NDArray[Any]:
         parsed, rows = self.distinct(parse)
@@ -86,6 +87,10 @@ class Cells:
         return (self.ends - self.starts >= len(text)) & _is_at(
             self.data, self.ends - len(text), text
         )
+
+
+def _as_strings(words: NDArray[np.uint64]) -> NDArray[np.bytes_]:
+    return words.view(f"S{8 * words.shape[1]}")[:, 0]
 
 
 def _anywhere(data: NDArray[np.uint8]) -> NDArray[np.uint64]:

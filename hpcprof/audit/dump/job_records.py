@@ -31,7 +31,6 @@ from hpcprof.slurm import states
 _MANY_JOBS = 20
 _NO_LIMIT_SECONDS = 365 * 86400  # what Slurm gives a job that has no time limit
 _requested_memory = lru_cache(1 << 14)(values.requested_memory)
-_text = lru_cache(1 << 14)(values.text)
 
 
 class JobRecordBuilder:
@@ -43,6 +42,7 @@ class JobRecordBuilder:
         self._dates = DateReader()
         self._previous_key = 0
         self._saw_steps = False
+        self._coders = {field: _coder(table, field) for field in (*LABELS, "name")}
 
     def add(self, batch: RowBatch) -> None:
         table = self._table
@@ -140,8 +140,7 @@ class JobRecordBuilder:
 
     def _label(self, jobs: Records, field: str, rows: BatchRows, column: str) -> None:
         if column in rows:
-            code, read = self._table.labels[field].code, values.state if field == "state" else _text
-            jobs[field] = rows[column].each(lambda cell: code(read(cell)), np.int32)
+            jobs[field] = rows[column].each(self._coders[field], np.int32)
 
     def _read_dates(self, jobs: Records, rows: BatchRows) -> None:
         start = rows.optional("start", self._dates.read)
@@ -149,6 +148,11 @@ class JobRecordBuilder:
             start = (rows.optional("end", self._dates.read) - jobs["elapsed"]).clip(min=0)
         jobs["start"] = np.nan_to_num(start)
         jobs["submit"] = np.nan_to_num(rows.optional("submit", self._dates.read))
+
+
+def _coder(table: JobTable, field: str) -> Callable[[bytes], int]:
+    code, read = table.labels[field].code, values.state if field == "state" else values.text
+    return lru_cache(1 << 14)(lambda cell: code(read(cell)))
 
 
 def _otherwise(figures: Floats, fallback: Callable[[], Floats]) -> Floats:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import binascii
 import math
-import re
 import zlib
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +15,8 @@ from hpcprof.audit.dump.values import LARGEST
 from hpcprof.audit.table import JobTable, Records
 
 MAX_BYTES = 4 << 20  # once unpacked; a node takes about 500
-# Jobstats writes these two words where it has no figures.
-_PACKED = re.compile(rb"JS1:(?!Short|None)([A-Za-z0-9+/=]*)")
+_MARK = b"JS1:"
+_NO_FIGURES = (b"Short", b"None")
 _GZIP = 16 + zlib.MAX_WBITS
 _FAULTS = (
     *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
@@ -43,12 +41,14 @@ class _Figures(NamedTuple):
 def add_figures(jobs: Records, comments: Cells, table: JobTable) -> None:
     """``comments`` has a cell for each of ``jobs``."""
     filled = np.flatnonzero(comments.filled)
-    content, rows, found = comments.data.data, [], []
+    content, rows = comments.data.tobytes(), []
+    found: list[float] = []
     spans = (column.tolist() for column in (filled, comments.starts[filled], comments.ends[filled]))
     for row, start, end in zip(*spans, strict=True):
-        if packed := _PACKED.search(content, start, end):
+        _, mark, packed = content[start:end].partition(_MARK)
+        if mark and not packed.startswith(_NO_FIGURES):
             try:
-                found.append(_figures(_unpacked(packed[1])))
+                found += _figures(_unpacked(packed.partition(b" ")[0]))
                 rows.append(row)
             except _FAULTS:
                 table.note(
@@ -57,7 +57,7 @@ def add_figures(jobs: Records, comments: Cells, table: JobTable) -> None:
                 )
     if rows:
         columns = np.full((len(_Figures._fields), len(jobs)), np.nan)
-        columns[:, rows] = np.fromiter(chain.from_iterable(found), float).reshape(len(rows), -1).T
+        columns[:, rows] = np.array(found).reshape(len(rows), -1).T
         columns[~((columns >= 0) & (columns < LARGEST))] = np.nan
         _write_figures(jobs, _Figures(*columns))
 

@@ -101,18 +101,18 @@ def _unpacked(file: io.BufferedReader) -> Iterator[bytes]:
     for magic, unpack in _UNPACKERS.items():
         if head.startswith(magic):
             stream = unpack(stream)
-    size, piece = 0, bytearray()
+    size, parts, held = 0, [], 0
     try:
         # read1 returns the bytes before a fault in a packed file, which read would discard.
-        while part := stream.read1(PIECE_BYTES - len(piece)):
-            piece += part
-            size += len(part)
+        while part := stream.read1(PIECE_BYTES - held):
+            parts.append(part)
+            size, held = size + len(part), held + len(part)
             if size > MAX_BYTES:
                 raise too_large()
-            if len(piece) >= PIECE_BYTES:
-                yield bytes(piece)
-                piece.clear()
+            if held >= PIECE_BYTES:
+                yield b"".join(parts)
+                parts, held = [], 0
     except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-        yield bytes(piece)
+        yield b"".join(parts)
         raise damaged(error) from None
-    yield bytes(piece)
+    yield b"".join(parts)
