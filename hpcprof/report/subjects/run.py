@@ -10,12 +10,13 @@ from typing import Any
 
 from hpcprof.analysis.model import Summary
 from hpcprof.report.cells import Span, function_name, number, ratio, state, times
-from hpcprof.report.document import Card, Document, Section
+from hpcprof.report.document import Card, Document, Section, Shown
 from hpcprof.report.subjects import (
     common,
     run_code,
     run_commands,
     run_core_time,
+    run_memory,
     run_native,
     run_processes,
     run_steps,
@@ -55,6 +56,7 @@ def document(summary: Summary, sort: str | None = None) -> Document:
             *run_usage.over_time(summary),
             run_core_time.section(summary),
             run_code.lines(summary),
+            run_memory.lines(summary),
             *run_waits.sections(summary),
             common.regions(code.regions),
             run_code.functions(summary, sort),
@@ -98,7 +100,7 @@ def _facts(summary: Summary) -> Iterator[str | Span]:
     efficiency, *idle = common.efficiency_facts(cpu.efficiency, cpu.idle_core_seconds)
     yield from (efficiency, *run_usage.useful_if_less(summary), *idle)
     if summary.memory.peak_bytes is not None and not summary.memory.requested_bytes:
-        yield f"Peak memory {format_bytes(summary.memory.peak_bytes)}"
+        yield f"Peak memory {format_bytes(summary.memory.peak_bytes)}{run_memory.at_line(summary)}"
     if summary.accounting:
         yield Span("Not recorded", "faint")
 
@@ -133,7 +135,8 @@ def _details(summary: Summary) -> Section:
     }
     rows = [(name, value) for name, value in details.items() if value]
     columns = Column("", itemgetter(0), kind="label"), Column("", itemgetter(1), kind="prose")
-    return Section("The job", [Table(None, rows, columns)], shown="in full")
+    shown: Shown = "always" if summary.accounting else "in full"
+    return Section("The job", [Table(None, rows, columns)], shown=shown)
 
 
 def _data(summary: Summary) -> dict[str, Any]:
@@ -156,7 +159,11 @@ def _data(summary: Summary) -> dict[str, Any]:
             "requested allocated seconds efficiency cores_busy_mean usable observed "
             "system_seconds idle_core_seconds core_hours beyond_allocation useful_efficiency",
         ),
-        "memory": pick(summary.memory, "peak_bytes requested_bytes efficiency"),
+        "memory": pick(
+            summary.memory,
+            "peak_bytes requested_bytes efficiency "
+            "peak_file=peak.line.file peak_line=peak.line.line peak_seconds",
+        ),
         "gpu": pick(summary, "count=gpu_count busy=gpu_busy_mean"),
         "profile": pick(
             summary,
