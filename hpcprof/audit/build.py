@@ -17,7 +17,7 @@ from hpcprof.audit.duplicates import mark_duplicates
 from hpcprof.audit.job_ranking import JobRanking
 from hpcprof.audit.later_jobs import usage_since
 from hpcprof.audit.measures import Rules
-from hpcprof.audit.model import GROUPINGS, Audit, GroupRow, Profiled
+from hpcprof.audit.model import GROUPINGS, Audit, GroupRow, Order, Profiled
 from hpcprof.audit.policy import Policy
 from hpcprof.audit.rows import RowMaker
 from hpcprof.audit.running import rate_running
@@ -103,8 +103,7 @@ def audit(sources: Sequence[Path], options: AuditOptions | None = None) -> Audit
         advice_for=lambda user: advice()(user),
         together=totals.together,
         usage_since=partial(usage_since, table, rules, included),
-        rank=rank,
-        lead=lead,
+        order=Order(rank, lead),
         clipped=options.selection.clip,
         states=totals.states(),
         running_jobs=jobs.running(),

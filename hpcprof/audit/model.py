@@ -16,8 +16,7 @@ if TYPE_CHECKING:
 GROUPINGS = ("user", "account", "partition", "qos", "cluster")
 
 
-@dataclass(frozen=True)
-class Waste:
+class Waste(NamedTuple):
     """The part of one resource's waste that is held against some jobs, in that resource's hours."""
 
     resource: str  # one of resources.JUDGED
@@ -64,14 +63,18 @@ class Usage:
     run_hours: float
     core_hours_beside_gpus: float
     core_hours_for_memory: float
-    lost_by_state: Mapping[str, int]
+    lost_by_state: tuple[int, ...]  # jobs, in the order of states.LOST
     pattern_amounts: Mapping[str, float]
-    wastes: Mapping[str, Waste]  # for each resource whose use is known
+    known_wastes: tuple[Waste, ...]  # of each resource whose use is known
+
+    @property
+    def wastes(self) -> Mapping[str, Waste]:
+        return {waste.resource: waste for waste in self.known_wastes}
 
     @property
     def over_aim(self) -> list[Waste]:
         """The largest first."""
-        return sorted((it for it in self.wastes.values() if it.over_aim), key=lambda it: -it.worth)
+        return sorted((it for it in self.known_wastes if it.over_aim), key=lambda it: -it.worth)
 
     def waste(self, resource: str) -> float | None:
         """All of it, blamed or not."""
@@ -260,6 +263,11 @@ class Skipped:
     first_line: int | None = None
 
 
+class Order(NamedTuple):
+    rank: str  # the resource that ranks and exports go by
+    lead: str  # the resource that the verdict and the report lead with
+
+
 @dataclass(frozen=True)
 class Audit:
     by: str  # the ranking to lead with: "job", or one of GROUPINGS
@@ -292,12 +300,19 @@ class Audit:
     together: Callable[[str, Sequence[str | None]], Usage]
     # Each user's sums over the jobs after their mark, if they have one, and the last such job.
     usage_since: Callable[[Mapping[str, Mark]], Mapping[str, tuple[Usage, Mark]]]
-    rank: str  # the resource that ranks and exports go by
-    lead: str  # the resource that the verdict and the report lead with
+    order: Order
     clipped: bool  # only the hours inside the period count
     states: tuple[StateRow, ...]
     running_jobs: tuple[JobRow, ...]  # those that could be rated, and miss an aim
     follow_ups: tuple[FollowUp, ...] = ()
+
+    @property
+    def rank(self) -> str:
+        return self.order.rank
+
+    @property
+    def lead(self) -> str:
+        return self.order.lead
 
     @property
     def top_jobs(self) -> tuple[JobRow, ...]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from hpcprof.audit.model import Usage, Waste
 from hpcprof.audit.patterns import KINDS
 from hpcprof.audit.resources import RESOURCES, format_hours
+from hpcprof.slurm import states
 from hpcprof.text import listed, plural
 from hpcprof.units import format_core_hours, format_percent
 
@@ -20,7 +21,8 @@ def reason(usage: Usage) -> str:
 
 def endings(usage: Usage) -> str:
     """``2 jobs timed out and 1 job failed``"""
-    return listed([f"{plural(n, 'job')} {ENDINGS[it]}" for it, n in usage.lost_by_state.items()])
+    counts = zip(states.LOST, usage.lost_by_state, strict=True)
+    return listed([f"{plural(jobs, 'job')} {ENDINGS[state]}" for state, jobs in counts if jobs])
 
 
 def excuses(usage: Usage) -> Iterator[str]:

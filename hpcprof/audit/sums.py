@@ -114,7 +114,7 @@ def _usage(sums: Mapping[str, float]) -> Usage:
     wasted_gib_hours, memory_efficiency = spare("wasted_gib_hours", "memory held")
     unused_limit, time_efficiency = spare("unused_limit", "limit")
     wasted_gpu_hours, gpu_efficiency = spare("gpu blamed", "gpu held")
-    lost = {state: int(sums[state]) for state in states.LOST if sums[state]}
+    lost = tuple(int(sums[state]) for state in states.LOST)
     return Usage(
         jobs=int(sums["jobs"]),
         rated_jobs=int(sums["rated"]),
@@ -136,7 +136,7 @@ def _usage(sums: Mapping[str, float]) -> Usage:
         gpu_efficiency=gpu_efficiency,
         wasted_gpu_hours=wasted_gpu_hours,
         unrated_gpu_hours=round(sums["gpu_hours"] - sums["gpu held"], 7),
-        lost_jobs=sum(lost.values()),
+        lost_jobs=sum(lost),
         lost_core_hours=if_known("lost blamed", "state known"),
         lost_gpu_hours=if_known("lost_gpu_hours", "gpus known") if sums["state known"] else None,
         billing_hours=if_known("billing", "billing known"),
@@ -146,7 +146,7 @@ def _usage(sums: Mapping[str, float]) -> Usage:
         core_hours_for_memory=sums["held_for_memory"],
         lost_by_state=lost,
         pattern_amounts={k.id: sums[f"{k.id} amount"] for k in KINDS if sums[k.id]},
-        wastes={name: _waste(name, sums) for name in JUDGED if sums[f"{name} held"]},
+        known_wastes=tuple(_waste(name, sums) for name in JUDGED if sums[f"{name} held"]),
     )
 
 

@@ -31,7 +31,7 @@ _WORST_JOBS = 5  # shown under another ranking, and of the profiled ones
 _WEEKS = 13
 _SKIPPED = 10
 _ABOUT = {"cpu": "CPU use", "memory": "memory use", "gpu": "GPU use", "lost": "time not lost"}
-_KINDS = {kind.id: kind for kind in KINDS}
+_CAUTIONS = {kind.id: kind.caution for kind in KINDS}
 
 
 def document(audit: Audit, top: int) -> Document:
@@ -41,7 +41,8 @@ def document(audit: Audit, top: int) -> Document:
     rankings = {by: audit_rankings.groups(audit, by, top) for by in audit.rankings}
     rankings["job"] = audit_rankings.jobs(audit, few)
     leading, jobs = rankings.pop(audit.by), rankings.pop("job", None)
-    patterns = sorted(audit.patterns, key=lambda it: _KINDS[it.id].resource != audit.lead)
+    first = {kind.id for kind in KINDS if kind.resource == audit.lead}
+    patterns = sorted(audit.patterns, key=lambda pattern: pattern.id not in first)
     return Document(
         title="Audit",
         name=f"of {' to '.join(days)}" if days else None,
@@ -218,7 +219,7 @@ def _states(audit: Audit) -> Section:
 def _pattern(pattern: Pattern) -> Card:
     message = f"{pattern.title}, with {amount(pattern.amount)} {pattern.unit}."
     worst = f"Worst: {', '.join(pattern.users)}." if pattern.users else ""
-    fix = f"{pattern.fix} {_KINDS[pattern.id].caution}".strip()
+    fix = f"{pattern.fix} {_CAUTIONS.get(pattern.id, '')}".strip()
     finding = Finding(pattern.id, "warning", message, worst, fix)
     return Card(finding, label=Span(plural(pattern.jobs, "job"), "strong"))
 
