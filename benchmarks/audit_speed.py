@@ -74,23 +74,26 @@ def repeat_dump(source: Path, path: Path, times: int) -> None:
                 file.writelines(prefix + line for line in lines)
 
 
-def audit(dump: Path, wasted: float, repeats: int) -> Cost:
+def audit(dump: Path, wasted: float) -> Cost:
     output = dump.with_name("audit.json")
-    cost = min(
-        measure((*AUDIT, dump, "--by=user", "--format=json"), output) for _ in range(repeats)
-    )
+    cost = measure((*AUDIT, dump, "--by=user", "--format=json"), output)
     found = json.loads(output.read_text())["total"]["wasted_core_hours"]
     if abs(found - wasted) > 0.0006 * GROWTH:  # the dump's writer rounds to a thousandth
         sys.exit(f"the audit found {found} wasted core-hours, where there are {wasted}")
     return cost
 
 
-def bare_read(dump: Path, repeats: int) -> Cost:
-    output, costs = dump.with_name("seconds"), []
-    for _ in range(repeats):
-        cost = measure((sys.executable, "-c", BARE_READ, dump), output)
-        costs.append(cost._replace(seconds=float(output.read_text())))
-    return min(costs)
+def bare_read(dump: Path) -> Cost:
+    output = dump.with_name("seconds")
+    cost = measure((sys.executable, "-c", BARE_READ, dump), output)
+    return cost._replace(seconds=float(output.read_text()))
+
+
+def in_turns(dump: Path, wasted: float, repeats: int) -> list[Cost]:
+    """The bare read, the audit by user and the export. They take turns, to meet the same load."""
+    export = (*AUDIT, dump, "--by=job", "--format=csv"), dump.with_name("jobs.csv")
+    turns = [(bare_read(dump), audit(dump, wasted), measure(*export)) for _ in range(repeats)]
+    return list(map(min, zip(*turns, strict=True)))
 
 
 def reportseff(dump: Path, program: str) -> Cost:
@@ -126,20 +129,17 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             dump, large = Path(scratch, "jobs.txt"), Path(scratch, "large.txt")
             wasted = write_dump(dump, options.jobs, *writer)
-            bare = bare_read(dump, options.repeats)
-            by_job, jobs = (*AUDIT, dump, "--by=job", "--format=csv"), Path(scratch, "jobs.csv")
+            bare, by_user, by_job = in_turns(dump, wasted, options.repeats)
             costs = {
                 ("`pandas.read_csv(dtype=str)`", rows): bare,
-                ("`audit --by user`", rows): audit(dump, wasted, options.repeats),
-                ("`audit --by job --format csv`", rows): min(
-                    measure(by_job, jobs) for _ in range(options.repeats)
-                ),
+                ("`audit --by user`", rows): by_user,
+                ("`audit --by job --format csv`", rows): by_job,
             }
             if name == "13 columns" and program and not options.quick:
                 costs["reportseff", rows] = reportseff(dump, program)
             if name == "all 21":
                 repeat_dump(dump, large, GROWTH)
-                costs["`audit --by user`", rows * GROWTH] = audit(large, wasted * GROWTH, repeats=1)
+                costs["`audit --by user`", rows * GROWTH] = audit(large, wasted * GROWTH)
         for (command, count), (seconds, size) in costs.items():
             ratio = f"{seconds / bare.seconds * rows / count:.2f}x"
             table.append(

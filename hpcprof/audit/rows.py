@@ -86,15 +86,13 @@ class RowMaker:
         gpu_memory = np.where(measures.gpu_source > 0, jobs["gpu_memory"], np.nan)
         places = np.searchsorted(self._profiled_positions, positions, "right") - 1
         places[self._profiled_positions[places] != positions] = 0
-        starts = jobs["start"].astype("datetime64[s]")
-        start_texts = np.where(jobs["start"] > 0, starts.astype("U19").astype(object), None)  # type: ignore[call-overload]
         each = np.arange(len(jobs))
         return {
             "job_id": Choices(
                 job_id.ids_of(jobs["key"], labels["job_id"]), each, (jobs["key"] >= 0).all().item()
             ),
             **{name: Choices(labels[name].texts, jobs[name]) for name in (*LABELS, "name")},
-            "start": Choices(start_texts.tolist(), each, plain=True),
+            "start": _dates(jobs["start"]),
             "tasks": Counts(np.ones(len(jobs))),
             **{name: Counts(jobs[name]) for name in ("cpus", "nodes", "gpus")},
             "elapsed_seconds": measures.elapsed,
@@ -132,6 +130,12 @@ def _values(column: Floats | Counts | Choices) -> list[Any]:
     if isinstance(column, Counts):
         return list(map(int_or_none, column.figures.tolist()))
     return list(map(float_or_none, column.tolist()))
+
+
+def _dates(clocks: Ints) -> Choices:
+    known = clocks > 0
+    texts = np.datetime_as_string(clocks[known].astype("datetime64[s]")).tolist()
+    return Choices([None, *texts], np.cumsum(known) * known, plain=True)
 
 
 def _names(found: Mapping[str, Mask]) -> Choices:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, product
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,10 @@ from hpcprof.audit.model import Choices, Counts
 from hpcprof.report.render.data import csv_cell
 
 Column = NDArray[np.float64] | Counts | Choices
+_Coded = tuple[list[bytes], NDArray[Any]]  # some cells, and each row's index into them
 
 _NO_COUNT = -1
+_MOST_COMBINATIONS = 1000
 
 
 def as_csv(names: Sequence[str], parts: Iterable[Sequence[Column]]) -> Iterator[bytes]:
@@ -28,7 +30,7 @@ def as_csv(names: Sequence[str], parts: Iterable[Sequence[Column]]) -> Iterator[
 def _pieces(columns: Sequence[Any]) -> Iterator[list[bytes]]:
     """For each row, the cells of these columns of one kind, some of them joined."""
     if isinstance(columns[0], Choices):
-        yield from map(_texts, columns)
+        yield from _texts(columns)
     elif isinstance(columns[0], Counts):
         counts = np.column_stack([column.figures for column in columns])
         known = np.where(np.isfinite(counts), counts, _NO_COUNT).round().clip(max=2.0**62)
@@ -43,18 +45,27 @@ def _numbers(rows: NDArray[Any], unknown: bytes) -> list[bytes]:
     return text[2:-2].replace(unknown, b"").split(b"],[")
 
 
-def _texts(column: Choices) -> list[bytes]:
+def _texts(columns: Sequence[Choices]) -> Iterator[list[bytes]]:
+    """Neighbours with few values are joined once for each combination, and not for each row."""
+    held: list[_Coded] = []
+    for column in columns:
+        cells, codes = _coded(column)
+        if held and len(held[-1][0]) * len(cells) <= _MOST_COMBINATIONS:
+            firsts, first_codes = held.pop()
+            codes = first_codes * len(cells) + codes
+            cells = [b"%s,%s" % pair for pair in product(firsts, cells)]
+        held.append((cells, codes))
+    for cells, codes in held:
+        yield np.array(cells, object)[codes].tolist()
+
+
+def _coded(column: Choices) -> _Coded:
     if column.plain:
-        return (
-            "\n".join([column.values[code] or "" for code in column.codes.tolist()])
-            .encode()
-            .split(b"\n")
-        )
-    cells = np.empty(len(column.values), object)
-    for code in np.flatnonzero(np.bincount(column.codes)).tolist():
-        cells[code] = _quoted(csv_cell(column.values[code]))
-    found: list[bytes] = cells[column.codes].tolist()
-    return found
+        texts = "\n".join([value or "" for value in column.values])
+        return texts.encode().split(b"\n"), column.codes
+    is_used = np.bincount(column.codes) > 0
+    cells = [_quoted(csv_cell(column.values[code])) for code in np.flatnonzero(is_used).tolist()]
+    return cells, (np.cumsum(is_used) - 1)[column.codes]
 
 
 def _quoted(cell: object) -> bytes:

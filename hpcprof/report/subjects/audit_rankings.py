@@ -105,20 +105,20 @@ def _worst_first(audit: Audit, by: str) -> list[GroupRow]:
     """Those that miss the aim come before those that are only large."""
     lead = audit.lead
     rows = [row for row in audit.rankings[by] if row.usage.reaches(audit.floor_core_hours, lead)]
-    return sorted(
-        rows,
-        key=lambda row: (
-            -round(row.usage.at_fault(lead), 7),
-            -round(row.usage.waste(lead) or 0, 7),
-        ),
-    )
+
+    def badness(row: GroupRow) -> tuple[float, bool, float]:
+        usage = row.usage
+        waste = round(usage.waste(lead) or 0, 7)
+        return round(usage.at_fault(lead), 7), bool(usage.over_aim), waste
+
+    return sorted(rows, key=badness, reverse=True)
 
 
 def groups(audit: Audit, by: str, top: int) -> Section:
     def note(shown: Sequence[GroupRow]) -> str:
         wastes = [round(row.usage.waste(audit.lead) or 0, 7) for row in shown]
         reordered = wastes != sorted(wastes, reverse=True)
-        return "Ordered by blamed waste; those that meet the aim come last." * reordered
+        return "Ordered by blamed waste; those that meet the aims come last." * reordered
 
     rows = _worst_first(audit, by)
     if by != audit.by:
