@@ -135,7 +135,7 @@ def _values(column: Floats | Counts | Choices) -> list[Any]:
 def _dates(clocks: Ints) -> Choices:
     known = clocks > 0
     texts = np.datetime_as_string(clocks[known].astype("datetime64[s]")).tolist()
-    return Choices([None, *texts], np.cumsum(known) * known, plain=True)
+    return Choices([None, *texts], np.where(known, np.cumsum(known), 0), plain=True)
 
 
 def _names(found: Mapping[str, Mask]) -> Choices:
