@@ -9,21 +9,26 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.tables import print_table
 
-DUMP_WRITER = Path(__file__).parent.parent / "tests/workloads/sacct_dump.py"
+WORKLOADS = Path(__file__).parent.parent / "tests/workloads"
+# Each dump's writer, and its arguments after the number of jobs.
+DUMPS = {
+    "13 columns": ("sacct_dump.py",),
+    "all 21": ("sacct_full_dump.py",),
+    "all 21, with Jobstats": ("sacct_full_dump.py", "jobstats"),
+}
 AUDIT = (sys.executable, "-m", "hpcprof", "audit")
 # It times the read alone, where the audit's time includes starting Python.
 BARE_READ = """
 import sys, time, pandas
-start = time.perf_counter()
+start = time.process_time()
 pandas.read_csv(sys.argv[1], sep="|", dtype=str)
-print(time.perf_counter() - start)
+print(time.process_time() - start)
 """
 # reportseff reads no dumps, so this stands in for sacct and prints the columns that it asks for.
 SACCT_FOR_REPORTSEFF = """#!/bin/sh
@@ -37,25 +42,24 @@ GROWTH = 10
 
 
 class Cost(NamedTuple):
-    seconds: float
+    seconds: float  # of CPU time
     megabytes: float
 
 
 def measure(command: Sequence[object], output: Path, environ: dict[str, str] | None = None) -> Cost:
     with output.open("wb") as file:
-        start = time.perf_counter()
         child = subprocess.Popen(list(map(str, command)), stdout=file, env=environ)
         _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode:
         raise subprocess.CalledProcessError(child.returncode, child.args)
-    return Cost(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6)
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
 
-def write_dump(path: Path, jobs: int) -> float:
+def write_dump(path: Path, jobs: int, writer: str, *more: str) -> float:
     """Returns its exact wasted core-hours."""
     with path.open("wb") as file:
-        command = [sys.executable, DUMP_WRITER, str(jobs)]
+        command = [sys.executable, WORKLOADS / writer, str(jobs), *more]
         return float(subprocess.run(command, stdout=file, stderr=subprocess.PIPE).stderr)
 
 
@@ -70,23 +74,26 @@ def repeat_dump(source: Path, path: Path, times: int) -> None:
                 file.writelines(prefix + line for line in lines)
 
 
-def audit(dump: Path, wasted: float, repeats: int) -> Cost:
+def audit(dump: Path, wasted: float) -> Cost:
     output = dump.with_name("audit.json")
-    cost = min(
-        measure((*AUDIT, dump, "--by=user", "--format=json"), output) for _ in range(repeats)
-    )
+    cost = measure((*AUDIT, dump, "--by=user", "--format=json"), output)
     found = json.loads(output.read_text())["total"]["wasted_core_hours"]
     if abs(found - wasted) > 0.0006 * GROWTH:  # the dump's writer rounds to a thousandth
         sys.exit(f"the audit found {found} wasted core-hours, where there are {wasted}")
     return cost
 
 
-def bare_read(dump: Path, repeats: int) -> Cost:
-    output, costs = dump.with_name("seconds"), []
-    for _ in range(repeats):
-        cost = measure((sys.executable, "-c", BARE_READ, dump), output)
-        costs.append(cost._replace(seconds=float(output.read_text())))
-    return min(costs)
+def bare_read(dump: Path) -> Cost:
+    output = dump.with_name("seconds")
+    cost = measure((sys.executable, "-c", BARE_READ, dump), output)
+    return cost._replace(seconds=float(output.read_text()))
+
+
+def in_turns(dump: Path, wasted: float, repeats: int) -> list[Cost]:
+    """The bare read, the audit by user and the export. They take turns, to meet the same load."""
+    export = (*AUDIT, dump, "--by=job", "--format=csv"), dump.with_name("jobs.csv")
+    turns = [(bare_read(dump), audit(dump, wasted), measure(*export)) for _ in range(repeats)]
+    return list(map(min, zip(*turns, strict=True)))
 
 
 def reportseff(dump: Path, program: str) -> Cost:
@@ -112,31 +119,33 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=333_333, help="of three rows each")
     parser.add_argument("--repeats", type=int, default=3, help="the fastest of them counts")
-    parser.add_argument("--quick", action="store_true", help="leave out reportseff")
+    parser.add_argument("--quick", action="store_true", help="leave out reportseff and Jobstats")
     options = parser.parse_args()
-    rows = 3 * options.jobs
-    with tempfile.TemporaryDirectory() as scratch:
-        dump, large = Path(scratch, "jobs.txt"), Path(scratch, "large.txt")
-        wasted = write_dump(dump, options.jobs)
-        bare = bare_read(dump, options.repeats)
-        by_job = (*AUDIT, dump, "--by=job", "--format=csv")
-        costs = {
-            ("`pandas.read_csv(dtype=str)`", rows): bare,
-            ("`audit --by user`", rows): audit(dump, wasted, options.repeats),
-            ("`audit --by job --format csv`", rows): measure(by_job, Path(scratch, "jobs.csv")),
-        }
-        program = shutil.which("reportseff", path=Path(sys.executable).parent)
-        if program and not options.quick:
-            costs["reportseff", rows] = reportseff(dump, program)
-        elif not options.quick:
-            print("reportseff is left out; the bench extra installs it.\n")
-        repeat_dump(dump, large, GROWTH)
-        costs["`audit --by user`", rows * GROWTH] = audit(large, wasted * GROWTH, repeats=1)
-    table = [
-        [name, f"{n:,}", f"{seconds:.1f} s", f"{seconds / bare.seconds:.2f}x", f"{size:,.0f} MB"]
-        for (name, n), (seconds, size) in costs.items()
-    ]
-    print_table(("Program", "Rows", "Time", "Of the bare read", "Peak memory"), table)
+    rows, table = 3 * options.jobs, []
+    program = shutil.which("reportseff", path=Path(sys.executable).parent)
+    if not (program or options.quick):
+        print("reportseff is left out; the bench extra installs it.\n")
+    for name, writer in list(DUMPS.items())[: 2 if options.quick else None]:
+        with tempfile.TemporaryDirectory() as scratch:
+            dump, large = Path(scratch, "jobs.txt"), Path(scratch, "large.txt")
+            wasted = write_dump(dump, options.jobs, *writer)
+            bare, by_user, by_job = in_turns(dump, wasted, options.repeats)
+            costs = {
+                ("`pandas.read_csv(dtype=str)`", rows): bare,
+                ("`audit --by user`", rows): by_user,
+                ("`audit --by job --format csv`", rows): by_job,
+            }
+            if name == "13 columns" and program and not options.quick:
+                costs["reportseff", rows] = reportseff(dump, program)
+            if name == "all 21":
+                repeat_dump(dump, large, GROWTH)
+                costs["`audit --by user`", rows * GROWTH] = audit(large, wasted * GROWTH)
+        for (command, count), (seconds, size) in costs.items():
+            ratio = f"{seconds / bare.seconds * rows / count:.2f}x"
+            table.append(
+                [name, command, f"{count:,}", f"{seconds:.1f} s", ratio, f"{size:,.0f} MB"]
+            )
+    print_table(("Dump", "Program", "Rows", "CPU time", "Of the bare read", "Peak memory"), table)
     print("Each audit by user gave the exact total.")
 
 
