@@ -51,6 +51,7 @@ class Unrecorded:
     rows: Sequence[JobRows]
     cluster: str | None
     notes: tuple[str, ...]
+    has_controller: bool  # without it, the running steps cannot be asked
 
 
 Found = Target | Unrecorded
@@ -96,7 +97,8 @@ def load_found(found: Found, most_processes: int = 1) -> Subject:
     if not isinstance(found, Unrecorded):
         return load_subject(found, most_processes)
     limits = thresholds_from(load_config().thresholds)
-    add_running_steps(found.rows, found.cluster)
+    if found.has_controller:
+        add_running_steps(found.rows, found.cluster)
     jobs = measure(found.rows)
     if found.job_id.isdecimal() and "_" in jobs[0].rows.id:
         return summarize_tasks(found.job_id, jobs, limits, found.notes)
@@ -201,7 +203,7 @@ def _record_or_rows(
         notes.append(f"`hpcprof attach` watched a part of it:\nhpcprof report {folder}")
     elif record:
         return record
-    return Unrecorded(job_id, rows, answer.cluster, tuple(notes))
+    return Unrecorded(job_id, rows, answer.cluster, tuple(notes), not answer.controller_error)
 
 
 def _best(records: Sequence[Record]) -> Record | None:

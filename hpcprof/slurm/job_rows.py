@@ -16,8 +16,8 @@ from hpcprof.slurm import client, sacct
 
 Row = dict[str, str]
 
-# Left alone, Slurm's commands try a dead controller for 18 s or more.
-_DATABASE_SECONDS, CONTROLLER_SECONDS = 12.0, 5.0
+# A busy cluster takes seconds to answer. One that is down says so at once.
+_DATABASE_SECONDS, CONTROLLER_SECONDS = 20.0, 30.0
 _SINCE_21_08 = "SubmitLine"
 _MORE_FIELDS = f"{_SINCE_21_08},WorkDir,ReqCPUS,SystemCPU,NodeList,Reason,End,ExitCode,JobIDRaw"
 # squeue's names for sacct's columns, and for a few that only the controller has.
@@ -93,6 +93,7 @@ def from_database(ids: Sequence[str], cluster: str | None) -> list[JobRows]:
 
 def from_controller(ids: Sequence[str], cluster: str | None) -> list[JobRows]:
     """It knows a job from its submission until a few minutes after its end, and none of its use."""
+    _check_controller(cluster)
     delimiter = _new_delimiter()
     columns = ",".join(f"{name}:0{delimiter}" for name in _QUEUE_FIELDS.values())
     options = ("--noheader", "--states=all", f"--Format={columns.removesuffix(delimiter)}")
@@ -120,6 +121,17 @@ def local_cluster() -> str | None:
     config = slurm_output(["scontrol", "show", "config"], environ, CONTROLLER_SECONDS)
     found = re.search(rb"(?m)^ClusterName += (\S+)", config)
     return found[1].decode(errors="replace") if found else None
+
+
+def _check_controller(cluster: str | None) -> None:
+    """Every other command tries a dead controller again and again, for 18 s or more."""
+    command = ("scontrol", *[f"--clusters={cluster}"] * bool(cluster), "ping")
+    try:
+        said = client.call(*command, timeout=CONTROLLER_SECONDS).stdout
+    except client.Refused as error:
+        said = str(error)
+    if " is DOWN" in said and " is UP" not in said:
+        raise client.Unreachable("`scontrol ping` says that it is down")
 
 
 def _sacct(ids: Sequence[str], cluster: str | None, fields: list[str]) -> list[Row]:

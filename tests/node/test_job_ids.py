@@ -22,7 +22,11 @@ def plain_sbatch(node, name, options, program):
 def test_a_window_counts_from_its_own_start(node):
     spin = "import time\nwhile time.process_time() < 20: pass\nopen('ready', 'w')\nwhile True: pass"
     job = plain_sbatch(node, "window", "-c 8 --mem 1G --gpus 1", spin)
-    window = json.loads(job.run(f"hpcprof attach {job.id} --for 30 --format json 2>/dev/null"))
+    window = json.loads(
+        job.run(
+            f"hpcprof attach {job.id} --for 30 -o out.json 2>said && cat out.json || ! cat said"
+        )
+    )
     assert 0.5 < window["cpu"]["cores_busy_mean"] < 1.05
     assert (window["cpu"]["allocated"], window["memory"]["requested_bytes"]) == (8, 1 << 30)
     assert window["commands"][0]["name"] == "python3"
