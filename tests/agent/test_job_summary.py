@@ -1,7 +1,9 @@
 """The lines with which a batch job's standard error ends, on a real Slurm."""
 
+import contextlib
 import os
 import re
+import signal
 import sys
 import time
 from pathlib import Path
@@ -11,11 +13,12 @@ import pytest
 from tests.support import hpcprof, report_json, wait_until, write
 
 WORK = f"{sys.executable} work.py"
+HOLDER = f"{sys.executable} -c 'import time; held = b\"x\" * (150 << 20); time.sleep(60)'"
 TOTALS = r"hpcprof: CPU efficiency (\d+)%: \d\.\d of 4 cores busy for \S+ s\. Peak memory \d+ MiB"
 
 
 def start(name, body, *options, **variables):
-    write("work.py", "import time\nwhile time.process_time() < 1.5:\n    sum(range(9999))\n")
+    write("work.py", "import time\nwhile time.process_time() < 1.5: sum(range(9999))\n")
     write(name, f"#!/bin/bash\n#SBATCH -p wide -c 4 -t 60 --mem=8G -o %x.out -e %x.err\n{body}\n")
     done = hpcprof("sbatch", "--parsable", *options, name, env=os.environ | variables)
     return done.stdout.strip()
@@ -38,7 +41,7 @@ def test_it_says_what_the_report_says_and_leaves_the_job_as_it_was(slurm):
     assert int(re.match(TOTALS, totals)[1]) == round(100 * report["cpu"]["efficiency"])
     assert totals.endswith(" of 8.0 GiB.")
     assert verdict == f"hpcprof: {report['verdict']}"
-    assert "work.py:3" in verdict
+    assert "work.py:2" in verdict
     assert fix == f"hpcprof: Fix: {report['findings'][0]['fix']}"
     assert request == "hpcprof: Next request: --cpus-per-task=1 --mem=200M --time=00:05:00"
     assert where.startswith("hpcprof: for this job's report")
@@ -61,6 +64,7 @@ def test_a_job_near_a_limit_or_being_killed_gets_only_the_totals(slurm):
     os.mkfifo("hangs")
     jobs = {
         "memory": start("memory", WORK, "--mem=100M"),
+        "leftover": start("leftover", f"{HOLDER} & echo $! > holder; {WORK}", "--mem=250M"),
         "time": start("time", WORK, **late),
         "stuck": start("stuck", WORK, f"--export=ALL,HPCPROF_CONFIG={os.path.abspath('hangs')}"),
         "cancelled": start("cancelled", f"{WORK}; touch ready; sleep 100"),
@@ -68,6 +72,8 @@ def test_a_job_near_a_limit_or_being_killed_gets_only_the_totals(slurm):
     wait_until(Path("ready").exists)
     slurm.call("scancel", jobs["cancelled"])
     slurm.wait()
+    with contextlib.suppress(ProcessLookupError):  # this Slurm may lose sight of an orphan
+        os.kill(int(Path("holder").read_text()), signal.SIGKILL)
     for name, job_id in jobs.items():
         totals, _ = (line for line in errors(name) if line.startswith("hpcprof: "))
         efficiency = report_json(job_id)["cpu"]["efficiency"]
