@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -58,7 +59,7 @@ def _at_its_edges(case: Case, when: Mask) -> Floats:
     """Without lines, the interval in which serial code starts or ends is a blend of both sides."""
     account = case.account
     low, high = np.sort(account.either_side(account.engaged), axis=0)
-    is_edge = (account.stack < 0) & ~when & (account.either_side(1.0 * when).max(axis=0) > 0.5)
+    is_edge = (account.stack < 0) & ~when & (account.either_side(when.astype(float)).max(axis=0) > 0.5)
     share = np.clip(ratio(high - account.engaged, high - low), 0, 1) * (account.engaged > low)
     return np.asarray(is_edge * share * (case.judged - low) * account.seconds)
 
@@ -98,12 +99,17 @@ class Serial(SerialCode):
 
 
 def _remedy(case: Case, place: Place, program: Sequence[Process], throughout: bool) -> Remedy:
+    if place.line and re.match(r"\s*(import|from) ", place.line.source or ""):
+        return Remedy("Give each job more work, or import less: modules load on one core")
     worker = next((each for each in case.workers if each.process in program[:1]), None)
     if worker and not is_python(worker.process) and _is_starved_by_one_thread(worker):
         return _for_one_thread(worker)
-    if worker and worker.process.mpi and case.tasks > 1 and throughout and worker.threads == 1:
-        options = f"--ntasks={case.cpus} --cpus-per-task=1"
-        return Remedy(f"Turn on each rank's threads, or run a rank on each core with {options}")
+    if worker and worker.process.mpi and case.tasks > 1 and worker.threads == 1:
+        if case.cpus_per_task == 1:
+            return Remedy("Share that work among the ranks, since one does it and the others wait")
+        if throughout:
+            options = f"--ntasks={case.cpus} --cpus-per-task=1"
+            return Remedy(f"Turn on each rank's threads, or run a rank on each core with {options}")
     return case.remedies.more_cores(blame.suspect(case, place, program))
 
 
