@@ -3,6 +3,7 @@
 Each prints the CPU time of its work, and by how much its marked line raised its peak.
 """
 
+import hashlib
 import json
 import mmap
 import os
@@ -14,34 +15,35 @@ import numpy as np
 import pandas as pd
 
 MIB = 1 << 20
+BLOCK = bytes(MIB)
 
 
 def peak():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
 
 
-def count(rounds):
-    total = 0
-    for number in range(rounds):
-        total += number * number % 7
+def work(rounds):
+    """It makes few objects, since a loop over Python's integers takes Scalene minutes."""
+    for _ in range(rounds):
+        hashlib.sha3_256(BLOCK).digest()
 
 
 def merge():
     left = pd.DataFrame({"key": np.arange(1_000_000) % 100_000, "x": 1.0})
     right = pd.DataFrame({"key": np.arange(1_000_000) % 100_000, "y": 2.0})
-    count(5_000_000)
+    work(150)
     before = peak()
     both = left.merge(right, on="key")  # merge
-    count(5_000_000)
+    work(150)
     return {"bytes": peak() - before, "rows": len(both)}
 
 
 def temporary():
     points = np.ones((2_000, 8))
-    count(5_000_000)
+    work(150)
     before = peak()
     nearest = ((points[:, None] - points[None]) ** 2).sum(axis=2).min()  # temporary
-    count(5_000_000)
+    work(150)
     return {"bytes": peak() - before, "nearest": float(nearest)}
 
 
@@ -49,7 +51,7 @@ def leak():
     before, history = peak(), []
     for _ in range(150):
         history.append(np.ones(2 * MIB // 8))  # leak
-        count(150_000)
+        work(3)
     return {"bytes": peak() - before}
 
 
