@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcprof.analysis.case import Case
-from hpcprof.analysis.code_model import Frame, Line
+from hpcprof.analysis.code_model import Line
 from hpcprof.analysis.memory_failure import Failure
 from hpcprof.analysis.memory_lines import held_at_peak
 from hpcprof.analysis.python_loops import is_in_a_loop
@@ -68,14 +68,14 @@ def _on_node(case: Case, node: Node, log: Samples, failure: Failure | None) -> C
         if until - times[first] >= _SHORTEST_SECONDS and _climbs(times, sizes, first, last):
             since, part = float(times[first]), slice(first, last + 1)
             rate = float(np.polyfit(times[part], sizes[part], 1)[0])
+            low, high = float(sizes[part].min()), float(sizes[part].max())
             line = _line(case, node, since)
-            repeats = line is not None and _repeats(case, line, until - since)
+            repeats = line is not None and _repeats(case, line, until - since, high - low)
             # A load that did not fit climbs too, and so does a short job's start.
             is_brief = until - since < case.limits.short_job_seconds
             is_start = line is not None and _IMPORT.match(line.source or "")
             if is_start or (failure and is_brief and not repeats):
                 return None
-            low, high = float(sizes[part].min()), float(sizes[part].max())
             return Climb(node, since, until, low, high, rate, line, repeats)
     return None
 
@@ -126,19 +126,12 @@ def _line(case: Case, node: Node, since: float) -> Line | None:
     return max(alike, key=touched.__getitem__, default=line)
 
 
-def _loops(case: Case, place: Line | Frame) -> bool:
-    return is_in_a_loop(case.run.sources.get(place.file, ""), place.line)
+def _loops(case: Case, line: Line) -> bool:
+    return is_in_a_loop(case.run.sources.get(line.file, ""), line.line)
 
 
-def _repeats(case: Case, line: Line, seconds: float) -> bool:
-    """It is in a loop of its own function, or was called from one and left time for other work."""
-    if line.shell:
-        return False
-    stacks = (each for each in case.code.stacks if each.seconds)
-    paths = (
-        stack.frames
-        for stack in stacks
-        if any((frame.file, frame.line) == (line.file, line.line) for frame in stack.frames)
-    )
-    is_called_in_one = any(_loops(case, frame) for path in paths for frame in path)
-    return _loops(case, line) or (is_called_in_one and line.seconds < seconds / 2)
+def _repeats(case: Case, line: Line, seconds: float, rise: float) -> bool:
+    """It is in a loop, or made most of the climb in little of its time, as in a pool's task."""
+    workers = max(case.cpu.cores_busy_mean or 0.0, 1.0)
+    is_brief = line.seconds < workers * seconds / 2 and (line.memory_growth_bytes or 0) >= rise / 2
+    return not line.shell and (_loops(case, line) or is_brief)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.model import Finding, Recommendation
 from hpcprof.analysis.usage import fullest_node, peak_memory, requested_memory
+from hpcprof.slurm.values import parse_memory
 from hpcprof.units import GIB, format_bytes, format_duration
 
 
@@ -12,6 +13,8 @@ def of_memory(case: Case, advice: Recommendation) -> Finding | None:
     node = fullest_node(case.run)
     peak, requested = peak_memory(node), requested_memory(case.run, node)
     if not (advice.mem and peak and requested and peak < case.limits.memory_warning * requested):
+        return None
+    if parse_memory(advice.mem) >= requested:  # it only makes up for the CPUs that go
         return None
     spare = requested - peak
     excess = case.limits.memory_spare_gib_per_cpu * GIB * node.allocated_cpus

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -32,6 +33,7 @@ from hpcprof.slurm.values import format_memory, parse_time_limit
 from hpcprof.text import plural
 from hpcprof.units import MIB, format_bytes, format_core_hours, format_duration
 
+_CLIMBING = Reserved(math.inf, "its memory was still climbing at its end")
 _UNUSED = {"unused-nodes", "unused-tasks"}
 
 
@@ -64,7 +66,7 @@ class Need:
     reserved: Reserved | None
     out_of_memory: bool
     memory_that_helps: float | None  # after it ran out
-    grows: bool  # its memory was still climbing at its end
+    grows: bool  # enough for a warning
     timed_out: bool  # while it was still working
     doubt: str | None  # why nothing may be sized down from it
     fix_first: str | None  # a finding that rules out advice on CPUs
@@ -86,8 +88,8 @@ def need_of(case: Case, findings: Sequence[Ranked]) -> Need:
         doubt = "the job was over too soon to measure"
     if doubt is None and "out-of-memory" in ids:
         doubt = "a part of the job ran out of memory"
-    if doubt is None and "memory-growth" in ids:
-        doubt = "its memory was still climbing at its end"
+    if doubt is None and any(each.id == "memory-growth" for each in warned):
+        doubt = _CLIMBING.reason
     failure = next((each for each in warned if isinstance(each, OutOfMemory)), None)
     # The job will behave differently once its waste is mended, or its GPU is fed.
     fix_first = next((e.id for e in warned if e.kind == "waste" or e.id == "gpu-idle"), None)
@@ -115,10 +117,12 @@ def need_of(case: Case, findings: Sequence[Ranked]) -> Need:
         memory_bytes=peak_to_cover(case.run, node),
         agent_memory_bytes=node.agent_memory_bytes or 0,
         task_memory_bytes=task_peak(case.run),
-        reserved=reserved(node, case.limits.memory_headroom),
+        reserved=_CLIMBING
+        if "memory-growth" in ids
+        else reserved(node, case.limits.memory_headroom),
         out_of_memory=failure is not None,
         memory_that_helps=failure.remedy(case).memory_bytes if failure else None,
-        grows="memory-growth" in ids,
+        grows=any(each.id == "memory-growth" for each in warned),
         timed_out=any(isinstance(e, timeout.Timeout) and not e.had_hung for e in warned),
         doubt=doubt,
         fix_first=fix_first,
@@ -280,9 +284,9 @@ def _explain(
     elif first := next((need.fix_first for need in needs if need.fix_first), None):
         said.append(f"No change of CPUs is advised until the `{first}` finding is fixed.")
     if held_back:
-        said.append(f"The memory stays above its peak, because {held_back.reason}.")
+        said.append(f"The request for memory is not cut to the peak, because {held_back.reason}.")
     peak = max(need.memory_bytes or 0 for need in needs)
-    if not current.batch and not doubt and peak:
+    if not (current.batch or doubt or any(need.reserved for need in needs)) and peak:
         enough = sbatch_memory(limits.memory_for(peak))
         said.append(f"As a batch job, --mem={enough} would cover its {format_bytes(peak)} peak.")
     return said

@@ -27,7 +27,7 @@ def growth(summary):
     "curve",
     [
         1 + 8 * AT,
-        np.minimum(200 * AT, 20) + 4 * AT + 1,  # after a load
+        np.minimum(200 * AT, 20) + 16 * AT + 1,  # after a load
         1 + np.floor(7.99 * AT),  # in steps
         1 + 8 * AT + 0.4 * (np.arange(240) % 5),  # beneath what comes and goes
         1 + np.maximum(AT - 0.5, 0) * 16,  # in its second half
@@ -58,6 +58,13 @@ def test_memory_that_holds_or_falls_is_no_climb(curve):
     summary = summarize(following(curve))
     assert growth(summary) is None
     assert curve.max() * GIB < parse_memory(summary.recommendation.mem) < 64 * GIB
+
+
+def test_a_slight_climb_with_room_to_spare_only_keeps_its_memory():
+    summary = summarize(following(20 + 4 * AT))
+    assert growth(summary).severity == "info"
+    assert summary.recommendation.directives == ("#SBATCH --time=06:00:00",)
+    assert growth(summarize(following(56 + 5 * AT))).severity == "warning"
 
 
 def test_a_climb_has_its_rate_and_its_time_of_reaching_the_limit():

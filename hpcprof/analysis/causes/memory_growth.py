@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.climb import Climb, find_climb
@@ -15,6 +15,13 @@ from hpcprof.analysis.model import Severity
 from hpcprof.analysis.usage import requested_memory
 from hpcprof.analysis.wording import at, sentences
 from hpcprof.units import format_bytes, format_duration
+
+_NOTABLE_FACTOR = 1.25
+
+
+class _Room(NamedTuple):
+    bytes: float
+    limit_bytes: int
 
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
@@ -43,9 +50,15 @@ class MemoryGrowth(Explanation):
     failure: Failure | None
 
     def severity(self, case: Case) -> Severity:
-        may_be_loading = case.run.job.state == "RUNNING" and not self.climb.repeats
+        """With room to spare, a slight climb is no fault, nor is a call that builds a result."""
+        climb, room = self.climb, self._room(case)
+        if self.failure or (room and room.bytes < climb.bytes_a_second * climb.until):
+            return "warning"
+        is_one_call = climb.line is not None and not climb.line.shell and not climb.repeats
         is_early = case.logged_seconds < case.limits.short_job_seconds
-        return "info" if may_be_loading and is_early else "warning"
+        may_be_loading = case.run.job.state == "RUNNING" and is_early
+        is_slight = climb.to_bytes < _NOTABLE_FACTOR * climb.from_bytes
+        return "info" if is_one_call or may_be_loading or is_slight else "warning"
 
     def words(self, case: Case) -> Words:
         climb, is_running = self.climb, case.run.job.state == "RUNNING"
@@ -58,8 +71,7 @@ class MemoryGrowth(Explanation):
                 f"It rose from {format_bytes(climb.from_bytes)} at {format_duration(climb.since)} "
                 f"to {format_bytes(climb.to_bytes)} at {format_duration(climb.until)}{on_node}, "
                 "and did not level off.",
-                "A longer run will need more, so no smaller request is advised."
-                * (not self.failure),
+                "A longer run will need more, so no less memory is advised." * (not self.failure),
             ),
             _fix(climb),
             climb.line,
@@ -69,20 +81,24 @@ class MemoryGrowth(Explanation):
         climb = self.climb
         if self.failure:
             return f", until it ran out after {format_duration(climb.until)}"
+        if not (room := self._room(case)):
+            return ""
+        if room.bytes <= 0:
+            return f", and is past its limit of {format_bytes(room.limit_bytes)}"
+        when = format_duration(climb.until + room.bytes / climb.bytes_a_second)
+        return f", and would reach its limit of {format_bytes(room.limit_bytes)} after about {when}"
+
+    def _room(self, case: Case) -> _Room | None:
+        """Below the request, or below a ulimit of the process that climbed, whichever is nearer."""
+        climb = self.climb
         rooms = [
-            (holder.limit.limit_bytes - holder.limit.used_bytes, holder.limit.limit_bytes)
+            _Room(holder.limit.limit_bytes - holder.limit.used_bytes, holder.limit.limit_bytes)
             for holder in (climb.node.memory.holders if climb.node.memory else ())
             if holder.limit and holder.most_bytes >= (climb.to_bytes - climb.from_bytes) / 2
         ]
         if requested := requested_memory(case.run, climb.node):
-            rooms.append((requested - round(climb.to_bytes), requested))
-        if not rooms:
-            return ""
-        room, limit = min(rooms)
-        if room <= 0:
-            return f", and is past its limit of {format_bytes(limit)}"
-        when = format_duration(climb.until + room / climb.bytes_a_second)
-        return f", and would reach its limit of {format_bytes(limit)} after about {when}"
+            rooms.append(_Room(requested - climb.to_bytes, requested))
+        return min(rooms, default=None)
 
 
 class FatalGrowth(MemoryGrowth):
