@@ -32,7 +32,12 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
 
 
 def _fix(climb: Climb) -> str:
-    if climb.line and not climb.line.shell:
+    if climb.line and not climb.line.shell and not climb.repeats:
+        return (
+            "If that line is building its result, only allow for more on a larger input. "
+            "Otherwise have it release or write out what it has finished with"
+        )
+    if climb.repeats:
         return (
             "Release each step's data once it has been used: look for a list, a dictionary or a "
             "cache that keeps it. If all of it is needed, write it out as you go"
