@@ -78,7 +78,8 @@ class Catches:
         weights: dict[Frame | None, float] = defaultdict(float)
         most = 0.0
         for line, (size, seconds) in (*self._before.items(), *self._new.items()):
-            if (density := self._lines[line].density) >= _LEAST_DENSITY:
+            # A poor catch is better than none, since a job that waits for a CPU gives no other.
+            if (density := self._lines[line].density) >= _LEAST_DENSITY or not self._habits:
                 weights[line] += size * density**2
                 most = max(most, _SLACK * size / seconds * (now - since))
         standing = {line: it for line, it in self._before.items() if rise and line in seen}

@@ -5,7 +5,6 @@ from __future__ import annotations
 import heapq
 import math
 import select
-import time
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
@@ -22,7 +21,7 @@ from hpcprof.agent.node import NodeRecord
 from hpcprof.agent.observer import Observer
 from hpcprof.agent.profile.sampler import Sweep
 from hpcprof.record import layout
-from hpcprof.record.memory_files import NOTABLE_SHARE, HolderRow, MemoryFile
+from hpcprof.record.memory_files import HolderRow, MemoryFile
 from hpcprof.record.node_files import NEAR_MEMORY_LIMIT
 
 # The time between looks is this part of the job's age, within these limits. The longest still puts
@@ -31,7 +30,7 @@ _GAP_OF_AGE, _GAPS = 1 / 1000, (0.012, 0.045)
 # While a line takes memory, it is this part of the time for which it has, so that little of the
 # rise can go to the next line.
 _GAP_OF_RISE, _SHORTEST_GAP = 1 / 20, 0.002
-_LOOKING_SHARE = 0.001  # of a core, at the longest gap and without the cost of waking
+_PYTHONS_A_GAP = 12  # more stretch it, since a glance at this many costs as much as waking
 _CALM_SECONDS = 0.5
 # The pauses between the glimpses of a chase. A fault of a huge page can outlast the first.
 _CHASE_SECONDS = (0.0001, 0.0002, 0.0004)
@@ -55,7 +54,7 @@ class MemoryObserver(Observer):
         self._chases = Budget(0.001, burst_seconds=0.1)
         self._copies = Budget(0.0005, burst_seconds=0.1)
         self._writing = Budget(0.0001, burst_seconds=0.03)
-        self._changed_at, self._glance_seconds = record.origin, 0.0
+        self._changed_at = record.origin
         self._free_chases = 0
         self._kills, self._kill_seconds = 0, list[float]()
         self._node_kills = procfs.node_oom_kills()
@@ -114,15 +113,13 @@ class MemoryObserver(Observer):
             self._changed_at = now
         elif now < self.next_look:
             return
-        began = time.thread_time()
         changes = [(w, change) for w in self._pythons if (change := w.pages.change())]
-        self._glance_seconds += (time.thread_time() - began - self._glance_seconds) / 8
         for watched, change in sorted(changes, key=lambda pair: -pair[1]):
             self._changed_at = now
             # Whatever is left to spend, a new height needs its line, and so does a lone spike.
-            layers, self._free_chases = watched.layers, self._free_chases - 1
-            is_new_height = layers.bytes + change > (1 + NOTABLE_SHARE) * layers.most
-            may_chase = is_new_height or self._free_chases >= 0 or self._chases.available()
+            self._free_chases -= 1
+            is_free = watched.is_new_height(change) or self._free_chases >= 0
+            may_chase = is_free or self._chases.available()
             if may_chase or watched.taking_since:
                 with self._chases:
                     if change > 0:
@@ -170,7 +167,7 @@ class MemoryObserver(Observer):
         # A job whose memory never rests soon spends the credit for chases, and gets fewer looks.
         has_credit = self._chases.available()
         gap = min(max(age * _GAP_OF_AGE, _GAPS[0]), _GAPS[1]) if has_credit else _GAPS[1]
-        gap *= max(self._glance_seconds / _GAPS[1] / _LOOKING_SHARE, 1.0)
+        gap *= max(len(self._pythons) / _PYTHONS_A_GAP, 1.0)
         rises = [age - each.taking_since for each in changed if each.taking_since]
         if rises and has_credit:
             gap = min(max(min(rises) * _GAP_OF_RISE, _SHORTEST_GAP), gap)
@@ -178,10 +175,14 @@ class MemoryObserver(Observer):
 
     def _read_in_turn(self, due: Iterable[Watched], age: float) -> None:
         for watched in sorted(due, key=attrgetter("read_at")):
-            if not self._readings.available():
-                break
-            with self._readings:
-                self._read(watched, age)
+            is_new_height = watched.is_new_height(
+                watched.process.stat.rss_bytes - watched.pages.rss
+            )
+            if is_new_height or self._readings.available():
+                with self._readings:
+                    if is_new_height:
+                        watched.chase(age + self.record.origin, _CHASE_SECONDS)
+                    self._read(watched, age)
 
     def _read(self, watched: Watched, age: float) -> None:
         def mapped_by_others() -> int:

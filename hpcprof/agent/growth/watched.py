@@ -16,8 +16,10 @@ from hpcprof.agent.ledger import TrackedProcess
 from hpcprof.agent.profile.pythons import Python
 from hpcprof.agent.stacks.memory import Gone
 from hpcprof.agent.stacks.threads import ThreadSample
-from hpcprof.record.memory_files import HolderRow
+from hpcprof.record.memory_files import NOTABLE_SHARE, HolderRow
 from hpcprof.record.profile_files import Frame
+
+_LEAST_HEIGHT_BYTES = 4 << 20
 
 Glimpses = Sequence[Sequence[ThreadSample]]
 
@@ -82,6 +84,11 @@ class Watched:
         is_taking = rise and catches.is_taking
         self.taking_since = (self.taking_since or now) if is_taking else None
         self.read_at = now
+
+    def is_new_height(self, change: int) -> bool:
+        """These come ever more rarely, so each can be read whatever the budget."""
+        most = self.layers.most
+        return self.layers.bytes + change > most + max(NOTABLE_SHARE * most, _LEAST_HEIGHT_BYTES)
 
     def chase(self, now: float, pauses: Sequence[float]) -> None:
         """A few glimpses in quick succession, to catch the line that is taking memory."""
