@@ -12,7 +12,6 @@ import sys
 import time
 
 import numpy as np
-import pandas as pd
 
 MIB = 1 << 20
 BLOCK = bytes(MIB)
@@ -29,6 +28,8 @@ def work(rounds):
 
 
 def merge():
+    import pandas as pd
+
     left = pd.DataFrame({"key": np.arange(1_000_000) % 100_000, "x": 1.0})
     right = pd.DataFrame({"key": np.arange(1_000_000) % 100_000, "y": 2.0})
     work(150)

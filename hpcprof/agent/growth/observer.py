@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import math
 import select
+import time
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
@@ -31,6 +32,7 @@ _GAP_OF_AGE, _GAPS = 1 / 1000, (0.012, 0.045)
 # rise can go to the next line.
 _GAP_OF_RISE, _SHORTEST_GAP = 1 / 20, 0.002
 _PYTHONS_A_GAP = 12  # more stretch it, since a glance at this many costs as much as waking
+_MOST_GLANCING_SHARE, _SLOW_MACHINES_GAP = 0.005, 0.25
 _CALM_SECONDS = 0.5
 # The pauses between the glimpses of a chase. A fault of a huge page can outlast the first.
 _CHASE_SECONDS = (0.0001, 0.0002, 0.0004)
@@ -54,7 +56,7 @@ class MemoryObserver(Observer):
         self._chases = Budget(0.001, burst_seconds=0.1)
         self._copies = Budget(0.0005, burst_seconds=0.1)
         self._writing = Budget(0.0001, burst_seconds=0.03)
-        self._changed_at = record.origin
+        self._changed_at, self._glance_seconds = record.origin, 0.0
         self._free_chases = 0
         self._kills, self._kill_seconds = 0, list[float]()
         self._node_kills = procfs.node_oom_kills()
@@ -113,7 +115,9 @@ class MemoryObserver(Observer):
             self._changed_at = now
         elif now < self.next_look:
             return
+        began = time.thread_time()
         changes = [(w, change) for w in self._pythons if (change := w.pages.change())]
+        self._glance_seconds = time.thread_time() - began
         for watched, change in sorted(changes, key=lambda pair: -pair[1]):
             self._changed_at = now
             # Whatever is left to spend, a new height needs its line, and so does a lone spike.
@@ -168,6 +172,7 @@ class MemoryObserver(Observer):
         has_credit = self._chases.available()
         gap = min(max(age * _GAP_OF_AGE, _GAPS[0]), _GAPS[1]) if has_credit else _GAPS[1]
         gap *= max(len(self._pythons) / _PYTHONS_A_GAP, 1.0)
+        gap = max(gap, min(self._glance_seconds / _MOST_GLANCING_SHARE, _SLOW_MACHINES_GAP))
         rises = [age - each.taking_since for each in changed if each.taking_since]
         if rises and has_credit:
             gap = min(max(min(rises) * _GAP_OF_RISE, _SHORTEST_GAP), gap)

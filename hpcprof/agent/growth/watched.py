@@ -104,11 +104,7 @@ class Watched:
         except Gone:
             return
         self._chased = {self._line_of(thread) for thread in glimpses[-1] if thread.running}
-        # A process that shows no sign of life may be waiting for a CPU, which says nothing of it.
-        if len({(thread.stack, thread.page_faults) for each in glimpses for thread in each}) > len(
-            glimpses[0]
-        ):
-            self._catch(glimpses, 0.0)
+        self._catch(glimpses, 0.0)
 
     def see_burst(self, glimpses: Glimpses, seconds: float) -> bool:
         """They stand for ``seconds`` of the job. False if it has had no fault since the last."""
