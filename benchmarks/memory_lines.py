@@ -53,7 +53,8 @@ def _memray(job: list[str], folder: Path) -> tuple[str, dict[int, float]]:
 
 
 def _scalene(job: list[str], folder: Path) -> tuple[str, dict[int, float]]:
-    options = ["--outfile=out.json", job[0], "---", *job[1:]]
+    # With its default of --gpu too, it runs the profilers of any frameworks that are installed.
+    options = ["--cpu-only", "--memory", "--outfile=out.json", job[0], "---", *job[1:]]
     printed = _run([str(TOOLS / "scalene"), "run", *options], folder)
     lines = json.loads((folder / "out.json").read_text())["files"][str(SCRIPT)]["lines"]
     return printed, {line["lineno"]: line["n_peak_mb"] * MIB for line in lines}

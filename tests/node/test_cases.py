@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from hpcprof.slurm.values import parse_memory
 from hpcprof.units import MIB
 
 pytestmark = pytest.mark.timeout(1200)
@@ -129,7 +130,7 @@ def test_shared_memory_counts_and_the_advice_holds(node):
 @pytest.mark.parametrize(
     ("shape", "asked", "peak_mib"),
     [
-        ("steady", "--mem-per-cpu=750M", 310),
+        ("steady", "--mem-per-cpu=200M", 310),
         ("spike", "--mem=2G", 410),
         ("pool", "--gpus=2 --mem-per-gpu=1G", 530),
         ("file", "--mem=2G", 30),
@@ -141,8 +142,10 @@ def test_the_advised_memory_holds_the_job_in_the_scripts_own_form(node, shape, a
     assert report["memory"]["peak_bytes"] / MIB == pytest.approx(peak_mib, rel=0.1, abs=20)
     advised = advised_memory(report)
     assert advised.split("=")[0] == asked.split()[-1].split("=")[0]
-    again = assert_ended(node.submit("job.sbatch", options=advised), "COMPLETED")
-    assert again["memory"]["requested_bytes"] <= 1.2 * peak_mib * MIB + 200 * MIB
+    advice = report["recommendation"]
+    assert parse_memory(advice["mem"]) <= (1.2 * peak_mib + 200) * MIB
+    options = " ".join(advice["directives"]).replace("#SBATCH ", "")
+    assert_ended(node.submit("job.sbatch", options=options), "COMPLETED")
 
 
 def test_workers_that_each_hold_a_copy(node):

@@ -22,7 +22,6 @@ def peak():
 
 
 def work(rounds):
-    """It makes few objects, since a loop over Python's integers takes Scalene minutes."""
     for _ in range(rounds):
         hashlib.sha3_256(BLOCK).digest()
 

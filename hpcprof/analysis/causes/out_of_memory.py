@@ -36,6 +36,7 @@ class Remedy(NamedTuple):
 
 class _Copies(NamedTuple):
     workers: int
+    seen: int  # with a copy
     each_bytes: float
 
 
@@ -139,7 +140,8 @@ class OutOfMemory(Explanation):
     def _holders(self) -> str:
         if copies := self._copies():
             size = format_bytes(copies.each_bytes)
-            return f"Each of {copies.workers} workers held about {size} of its own."
+            who = "Each" if copies.seen == copies.workers else f"At least {copies.seen}"
+            return f"{who} of {copies.workers} workers had taken up to {size} of its own."
         if size_of_files := self._in_files():
             return f"Files in memory, as in /dev/shm, held {format_bytes(size_of_files)}."
         return ""
@@ -167,11 +169,9 @@ class OutOfMemory(Explanation):
         alike = [size for size in sizes if size >= victim.most_bytes / 3]
         if len(alike) < 2:
             return None
-        # Only the largest holders have rows, so those without one are taken to be alike too.
-        workers = len(alike) + (len(siblings) - len(sizes)) * (len(alike) == len(sizes))
-        copies = _Copies(workers, max(alike))
-        is_much = copies.workers * copies.each_bytes >= (peak_memory(node) or 0) / 3
-        return copies if is_much else None
+        is_much = sum(alike) * len(siblings) / len(sizes) >= (peak_memory(node) or 0) / 3
+        # The others may have been read a moment before they grew, or be too many to have rows.
+        return _Copies(len(siblings), len(alike), max(alike)) if is_much else None
 
     def _agents_share(self) -> str:
         size = self.failure.node.agent_memory_bytes

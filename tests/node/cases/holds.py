@@ -1,5 +1,6 @@
 """Holds memory in one of several ways: python holds.py steady|spike|pool|copies|file."""
 
+import glob
 import os
 import sys
 import time
@@ -16,12 +17,15 @@ def write_to_a_part(_):
 
 
 def load_a_copy(_):
-    time.sleep(1)
+    time.sleep(4)
     copy = b"x" * (100 * MIB)
     time.sleep(5)
     return len(copy)
 
 
+# Under emulation the logger can take longer to start than these jobs take.
+while not glob.glob(f"{os.environ['HPCPROF_RUN']}/nodes/*/state.json"):
+    time.sleep(0.5)
 how = sys.argv[1]
 if how == "steady":
     held = b"x" * (300 * MIB)
