@@ -16,8 +16,10 @@ from hpcprof.agent.ledger import TrackedProcess
 from hpcprof.agent.profile.pythons import Python
 from hpcprof.agent.stacks.memory import Gone
 from hpcprof.agent.stacks.threads import ThreadSample
-from hpcprof.record.memory_files import HolderRow
+from hpcprof.record.memory_files import NOTABLE_SHARE, HolderRow
 from hpcprof.record.profile_files import Frame
+
+_LEAST_HEIGHT_BYTES = 4 << 20
 
 Glimpses = Sequence[Sequence[ThreadSample]]
 
@@ -83,6 +85,11 @@ class Watched:
         self.taking_since = (self.taking_since or now) if is_taking else None
         self.read_at = now
 
+    def is_new_height(self, change: int) -> bool:
+        """These come ever more rarely, so each can be read whatever the budget."""
+        most = self.layers.most
+        return self.layers.bytes + change > most + max(NOTABLE_SHARE * most, _LEAST_HEIGHT_BYTES)
+
     def chase(self, now: float, pauses: Sequence[float]) -> None:
         """A few glimpses in quick succession, to catch the line that is taking memory."""
         if not (self.python and (reader := self.python.reader)):
@@ -97,11 +104,7 @@ class Watched:
         except Gone:
             return
         self._chased = {self._line_of(thread) for thread in glimpses[-1] if thread.running}
-        # A process that shows no sign of life may be waiting for a CPU, which says nothing of it.
-        if len({(thread.stack, thread.page_faults) for each in glimpses for thread in each}) > len(
-            glimpses[0]
-        ):
-            self._catch(glimpses, 0.0)
+        self._catch(glimpses, 0.0)
 
     def see_burst(self, glimpses: Glimpses, seconds: float) -> bool:
         """They stand for ``seconds`` of the job. False if it has had no fault since the last."""
