@@ -39,6 +39,7 @@ class Figures:
     cpus: int
     nodes: int
     gpus: int
+    gpu_busy: float | None
     time_limit_seconds: float | None
     cpu_seconds: float | None
     unknown: str | None  # why its CPU time is, as a key of the audit's UNKNOWN
@@ -94,17 +95,6 @@ class Figures:
         return [s for s in self.steps if s.name != OWN_STEP_NAME and not s.id.endswith(".extern")]
 
     @property
-    def gpu_busy(self) -> float | None:
-        """Slurm sums the per cent over a step's GPUs. A step counts for as long as it ran."""
-        used = [
-            step.gpus_busy * (step.elapsed_seconds or self.elapsed_seconds)
-            for step in self.work_steps
-            if step.gpus_busy is not None
-        ]
-        capacity = self.gpus * self.elapsed_seconds
-        return min(sum(used) / capacity, 1.0) if used and capacity else None
-
-    @property
     def gpu_memory_bytes(self) -> int | None:
         known = (s.gpu_memory_bytes for s in self.work_steps if s.gpu_memory_bytes is not None)
         return max(known, default=None) if self.gpus else None
@@ -128,6 +118,7 @@ def measure(jobs: Sequence[JobRows]) -> list[Figures]:
                 cpus=int(measures.cpus[at]),
                 nodes=int_or_none(job["nodes"]) or 1,
                 gpus=int_or_none(job["gpus"]) or 0,
+                gpu_busy=float_or_none(measures.gpu_efficiency[at]),
                 time_limit_seconds=time_limit(float(job["time_limit"])),
                 cpu_seconds=None if unknown else float(measures.cpu_seconds[at]),
                 unknown=unknown,

@@ -29,6 +29,7 @@ class Explanation(ABC):
     """A subclass adds its facts as fields. It is put into words only if it is reported."""
 
     kind: ClassVar[Kind] = "idle"
+    fix_takes_memory: ClassVar[bool] = False  # so this run cannot show that less would do
 
     id: str
     cost: Floats  # the core-seconds that it took from each slice

@@ -70,6 +70,7 @@ class Need:
     timed_out: bool  # while it was still working
     doubt: str | None  # why nothing may be sized down from it
     fix_first: str | None  # a finding that rules out advice on CPUs
+    fix_takes_memory: bool = False
 
     def core_hours_on(self, cpus: int) -> float:
         if self.predictions:
@@ -126,6 +127,7 @@ def need_of(case: Case, findings: Sequence[Ranked]) -> Need:
         timed_out=any(isinstance(e, timeout.Timeout) and not e.had_hung for e in warned),
         doubt=doubt,
         fix_first=fix_first,
+        fix_takes_memory=any(each.fix_takes_memory for each in warned),
     )
 
 
@@ -220,6 +222,7 @@ def _memory(
         held_back = None
     agent = max(need.agent_memory_bytes for need in needs)
     tight = wanted > have if have < current.memory_bytes else peak + agent > 0.95 * have
+    only_up |= any(need.fix_takes_memory for need in needs)
     is_low = peak < limits.memory_warning * have and not only_up
     roomy = is_low and have - form.on_a_node(wanted) >= 400 * MIB
     return wanted if tight or roomy else None, held_back if is_low else None

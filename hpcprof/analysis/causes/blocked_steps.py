@@ -54,6 +54,7 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
 @dataclass(frozen=True, eq=False)
 class BlockedSteps(Explanation):
     kind = "waste"
+    fix_takes_memory = True
     started: int
     running: int
     command: str

@@ -53,6 +53,7 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
 @dataclass(frozen=True, eq=False)
 class Collecting(Explanation):
     kind = "waste"
+    fix_takes_memory = True
     seconds: float
     forced_at: Line | None
     in_jvm: bool
