@@ -10,6 +10,7 @@ from hpcprof.analysis.summary import assess, summarize
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.usage import cpu_usage
 from hpcprof.collect.model import Gpu
+from hpcprof.record.node_files import ThreadsRow
 from hpcprof.units import GIB, MIB
 from tests.analysis.builders import Phase, make_node, make_process, make_run
 from tests.simulator.shapes import SHAPES
@@ -395,3 +396,24 @@ def test_the_interval_in_which_a_serial_phase_ends_is_part_of_it():
     run = make_run(Phase(1.5, 1), Phase(2.5, 2), cpus=2, processes=processes)
     (finding,) = summarize(run).findings
     assert (finding.id, finding.core_seconds) == ("serial-phase", pytest.approx(1.5, abs=0.05))
+
+
+@pytest.mark.parametrize("cpus", [2, 16])
+def test_a_pool_that_is_made_before_a_serial_phase_is_not_fed_too_slowly(cpus):
+    processes = [make_process(10, 420, 600), *pool(*[180] * cpus)[1:]]
+    finding = first_warning(
+        make_run(Phase(420, 1), Phase(180, cpus), cpus=cpus, processes=processes)
+    )
+    assert finding.id == "serial-phase"
+    assert f"on 1 of {cpus} cores for 70%" in finding.message
+
+
+def test_a_job_that_is_told_to_raise_its_heap_keeps_its_memory():
+    collector = ThreadsRow(name="GC Thread#", threads=2, cpu_seconds=1000, busiest_cpu_seconds=500)
+    java = make_process(
+        10, 1200, 600, threads=2, name="java", command="java -Xmx150m A", named_threads=(collector,)
+    )
+    request = {"memory_per_node_bytes": 8 * GIB}
+    summary = summarize(make_run(Phase(600, 2), cpus=2, processes=[java], request=request))
+    assert "-Xmx600m" in summary.findings[0].fix
+    assert summary.recommendation.mem is None

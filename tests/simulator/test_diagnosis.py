@@ -81,10 +81,3 @@ def test_a_job_that_may_spin_unseen_is_not_called_healthy(name, cores, nodes, tm
     outcome = outcome_of(Case(name, cores, nodes, "refused"), tmp_path / "run")
     assert outcome.summary.cpu.efficiency > 0.95
     assert not outcome.summary.healthy, outcome
-
-
-def test_a_job_that_is_told_to_raise_its_heap_keeps_its_memory(tmp_path):
-    summary = outcome_of(Case("jvm-collects-garbage", 16, 1, "quiet"), tmp_path / "run").summary
-    assert "-Xmx" in summary.findings[0].fix
-    assert summary.memory.peak_bytes < summary.memory.requested_bytes / 2
-    assert summary.recommendation.mem is None

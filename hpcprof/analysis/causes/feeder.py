@@ -16,9 +16,11 @@ from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger, spread
 from hpcprof.analysis.wording import at, idle, sentences
 from hpcprof.analysis.workers import label, lifetime, ready_seconds, span
+from hpcprof.collect.model import Floats
 from hpcprof.spans import covered_seconds
 
 _SATURATED = 0.65
+_NOT_FED = 0.1  # cores
 
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
@@ -27,8 +29,9 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     polls = account.cores_in("spinning") > 0.5
     workers = account.alive(process for pool in slow for process in pool.workers)
     is_underfed = account.useful - case.lanes < 0.8 * np.minimum(workers, case.judged)
-    when = np.minimum(workers, 1) * (is_underfed & ~polls)
-    if when.any():
+    is_full = account.useful >= case.limits.cpu_target * case.judged
+    when = np.minimum(workers, 1) * (is_underfed & ~is_full & ~polls)
+    if when.any() and not _waits_for_a_later_phase(case, when):
         pool = max(slow, key=lambda each: each.parent.cpu_seconds)
         cost = left.take_share(IDLE, when)
         # Others' load and the workers' start-up fill cores that the parent could not have fed.
@@ -40,6 +43,12 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         room = left.of("queued", "overhead") * when
         cost += left.take(("queued", "overhead"), spread(max(unfed - cost.sum(), 0), room, room))
         yield Feeder(serial_id(case, when), cost, when, pool)
+
+
+def _waits_for_a_later_phase(case: Case, when: Floats) -> bool:
+    """A pool that gets nothing then, and plenty at other times, is not being fed yet."""
+    beside_the_parent = case.account.mean(case.account.useful / case.lanes - 1, when)
+    return beside_the_parent < _NOT_FED and serial_id(case, when) == "serial-phase"
 
 
 def _work_for_each_of_its_seconds(case: Case, pool: Pool) -> float:
