@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from hpcprof.record.row import Row
 
 
-class WindowRow(Row):
+class AttachedRow(Row):
     """The part of a running job that `hpcprof attach` watched. It began at ``started_at``."""
 
     job_age_seconds: float  # how long the job had run by then
@@ -33,7 +33,7 @@ class JobRow(Row):
     attempt: int = 1
     components: int | None = None  # of a heterogeneous job
     script: str | None = None  # the batch script's file, where hpcprof submitted it
-    window: WindowRow | None = None
+    window: AttachedRow | None = None
 
 
 class RequestRow(Row):

@@ -16,7 +16,14 @@ from hpcprof.errors import HpcprofError
 from hpcprof.hostlist import expand_hostlist
 from hpcprof.masking import masked_text
 from hpcprof.record import layout
-from hpcprof.record.job_files import JobRow, Manifest, NodeRow, RecordingRow, RequestRow, WindowRow
+from hpcprof.record.job_files import (
+    AttachedRow,
+    JobRow,
+    Manifest,
+    NodeRow,
+    RecordingRow,
+    RequestRow,
+)
 from hpcprof.record.settings import Recording
 from hpcprof.slurm import client
 from hpcprof.slurm.job_rows import CONTROLLER_SECONDS, Row
@@ -136,5 +143,5 @@ def _job_row(job: RunningJob, age: float) -> JobRow:
         partition=row["Partition"],
         array_job_id=array if task else None,
         array_task_id=int(task) if task else None,
-        window=WindowRow(job_age_seconds=age),
+        window=AttachedRow(job_age_seconds=age),
     )

@@ -6,17 +6,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+from hpcprof.analysis import blame
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.climb import Climb, find_climb
 from hpcprof.analysis.explanation import Explanation, Kind, Words
 from hpcprof.analysis.ledger import Ledger
 from hpcprof.analysis.memory_failure import Failure, find_failure
 from hpcprof.analysis.model import Severity
+from hpcprof.analysis.python_loops import is_in_a_loop
 from hpcprof.analysis.usage import requested_memory
 from hpcprof.analysis.wording import at, sentences
 from hpcprof.units import format_bytes, format_duration
 
 _NOTABLE_FACTOR = 1.25
+_WHOLE = 0.9
 
 
 class _Room(NamedTuple):
@@ -59,11 +62,21 @@ class MemoryGrowth(Explanation):
         climb, room = self.climb, self._room(case)
         if self.failure or (room and room.bytes < climb.bytes_a_second * climb.until):
             return "warning"
-        is_one_call = climb.line is not None and not climb.line.shell and not climb.repeats
         is_early = case.logged_seconds < case.limits.short_job_seconds
         may_be_loading = case.run.job.state == "RUNNING" and is_early
         is_slight = climb.to_bytes < _NOTABLE_FACTOR * climb.from_bytes
-        return "info" if is_one_call or may_be_loading or is_slight else "warning"
+        return "info" if self._is_one_call(case) or may_be_loading or is_slight else "warning"
+
+    def _is_one_call(self, case: Case) -> bool:
+        """Where no line was caught taking the memory, the one that the job stayed at will do."""
+        if line := self.climb.line:
+            return not line.shell and not self.climb.repeats
+        account = case.account
+        place = blame.leading_place(case, account.seconds * (account.start >= self.climb.since))
+        in_python = [each for each in place.path if not each.shell]
+        sources = case.run.sources
+        repeats = any(is_in_a_loop(sources.get(each.file, ""), each.line) for each in in_python)
+        return bool(in_python) and place.share > _WHOLE and not place.with_callees and not repeats
 
     def words(self, case: Case) -> Words:
         climb, is_running = self.climb, case.run.job.state == "RUNNING"

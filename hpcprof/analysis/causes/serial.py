@@ -59,7 +59,9 @@ def _at_its_edges(case: Case, when: Mask) -> Floats:
     """Without lines, the interval in which serial code starts or ends is a blend of both sides."""
     account = case.account
     low, high = np.sort(account.either_side(account.engaged), axis=0)
-    is_edge = (account.stack < 0) & ~when & (account.either_side(when.astype(float)).max(axis=0) > 0.5)
+    is_edge = (
+        (account.stack < 0) & ~when & (account.either_side(when.astype(float)).max(axis=0) > 0.5)
+    )
     share = np.clip(ratio(high - account.engaged, high - low), 0, 1) * (account.engaged > low)
     return np.asarray(is_edge * share * (case.judged - low) * account.seconds)
 
