@@ -22,7 +22,7 @@ from hpcprof.slurm.job_rows import from_controller
 from hpcprof.slurm.running_job import Component, RunningJob
 
 # Beyond the window: for Slurm to start the step, and for Python to start from a slow disk.
-_PATIENCE_SECONDS = 60.0
+_PATIENCE_SECONDS = 180.0
 _LOOK_SECONDS = 0.1
 _SETTLING_PAUSES = (0.0, 0.5, 1.0, 2.0)
 # Slurm may kill the loggers when the job ends, and a spool in a node's /tmp would stay there.
@@ -38,7 +38,7 @@ def record_window(
         atomic.replace_file(str(folder / layout.MANIFEST), manifest.to_json(indent=1))
         problem = _log(job, folder, recording, seconds)
         if not any(folder.glob(f"{layout.NODES}/*/{layout.CPU_LOG}")):
-            reason = problem or "its loggers did not start. It may have just ended."
+            reason = problem or "its loggers did not start. It has ended, or its nodes are stuck."
             raise HpcprofError(f"cannot attach to job {job.id}: {reason}")
         end = End(state=_state_now(job), peer_problem=problem)  # its length is that of its logs
         atomic.replace_file(str(folder / layout.END), end.to_json())

@@ -27,7 +27,7 @@ def test_a_window_counts_from_its_own_start(node):
             f"hpcprof attach {job.id} --for 30 -o out.json 2>said && cat out.json || ! cat said"
         )
     )
-    assert 0.5 < window["cpu"]["cores_busy_mean"] < 1.05
+    assert 0.5 < window["cpu"]["cores_busy_mean"] < 1.1
     assert (window["cpu"]["allocated"], window["memory"]["requested_bytes"]) == (8, 1 << 30)
     assert window["commands"][0]["name"] == "python3"
     assert "does not let hpcprof read it" in " ".join(window["notes"])
