@@ -70,7 +70,7 @@ def _on_node(case: Case, node: Node, log: Samples, failure: Failure | None) -> C
             rate = float(np.polyfit(times[part], sizes[part], 1)[0])
             low, high = float(sizes[part].min()), float(sizes[part].max())
             line = _line(case, node, since)
-            repeats = line is not None and _repeats(case, line, until - since, high - low)
+            repeats = line is not None and _repeats(case, node, line, until - since, high - low)
             # A load that did not fit climbs too, and so does a short job's start.
             is_brief = until - since < case.limits.short_job_seconds
             is_start = line is not None and _IMPORT.match(line.source or "")
@@ -130,8 +130,11 @@ def _loops(case: Case, line: Line) -> bool:
     return is_in_a_loop(case.run.sources.get(line.file, ""), line.line)
 
 
-def _repeats(case: Case, line: Line, seconds: float, rise: float) -> bool:
+def _repeats(case: Case, node: Node, line: Line, seconds: float, rise: float) -> bool:
     """It is in a loop, or made most of the climb in little of its time, as in a pool's task."""
     workers = max(case.cpu.cores_busy_mean or 0.0, 1.0)
     is_brief = line.seconds < workers * seconds / 2 and (line.memory_growth_bytes or 0) >= rise / 2
-    return not line.shell and (_loops(case, line) or is_brief)
+    # Workers that each load their data in turn make such a climb too, with a run of the line each.
+    sizes = [holder.most_bytes for holder in node.memory.holders] if node.memory else [0]
+    is_one_process = 3 * max(sizes, default=0) >= 2 * sum(sizes)
+    return not line.shell and (_loops(case, line) or (is_brief and is_one_process))

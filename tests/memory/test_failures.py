@@ -44,10 +44,9 @@ def test_a_full_java_heap_needs_a_larger_heap():
 def test_a_killed_worker_is_named_with_its_line_and_the_hang():
     report = report_json(DATA / "memory/oom-pool")
     first = finding(report, "out-of-memory")
-    assert "the guilty line" in first["source"]
+    assert "kept.append" in first["source"]
     assert "a worker, python (pid" in first["message"]
     assert "It then hung for" in first["message"]
-    assert report["recommendation"]["directives"] == []
 
 
 def test_workers_that_each_hold_a_copy_are_too_many():

@@ -16,10 +16,10 @@ def write_to_a_part(_):
     time.sleep(4)
 
 
-def load_a_copy(_):
-    time.sleep(4)
+def load_a_copy(number):
+    time.sleep(4 + 3 * number)
     copy = b"x" * (100 * MIB)
-    time.sleep(5)
+    time.sleep(12)
     return len(copy)
 
 
