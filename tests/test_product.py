@@ -61,6 +61,8 @@ def test_the_wheel_generates_and_runs_a_job(outside_the_checkout):
 
 def test_the_readmes_commands_work_from_the_wheel(outside_the_checkout, slurm):
     blocks = re.findall(r"```sh\n(.*?)```", MANUAL[0].read_text(), re.DOTALL)
+    # Those that start from a job id have a test of their own.
+    blocks = [block for block in blocks if "hpcprof attach" not in block]
     commands = [line for line in "".join(blocks).splitlines() if line.startswith("hpcprof ")]
     printed = {}
     for command in commands:
