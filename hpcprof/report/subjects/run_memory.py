@@ -40,7 +40,7 @@ def chart(summary: Summary, timeline: Timeline, limit: tuple[float, str] | None)
     found = [finding for finding in summary.findings if finding.id in _FINDINGS]
     rows = 3 if found else 0
     if is_short(summary):  # its report keeps to a screen, and a mere over-request needs no chart
-        rows = int(any(finding.severity != "info" or not finding.is_sizing for finding in found))
+        rows = int(any(not finding.is_sizing for finding in found))
     return Chart("Memory", "seconds", "bytes", series, limit, rows=rows)
 
 
