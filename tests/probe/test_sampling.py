@@ -65,9 +65,10 @@ if __name__ == "__main__":
     helper.start()
     helper.join()
 """
-    write("child.py", tasks("child") + "child()")
-    code = record("--", python, write("job.py", tasks(*kinds) + program))
-    assert_sampled(code, *kinds, "child")
+    # Attaching to so many Pythons slows the bursts, so each task is twice as long.
+    write("child.py", tasks("child", seconds=2 * SECONDS) + "child()")
+    code = record("--", python, write("job.py", tasks(*kinds, seconds=2 * SECONDS) + program))
+    assert_sampled(code, *kinds, "child", times=2)
     assert all(each.hits is None for each in code.lines)
     busiest = {code.lines[process.lines[0].index].function for process in code.processes}
     assert {"fork", "spawn", "forkserver", "executor", "child"} <= busiest
