@@ -88,7 +88,7 @@ def parts_by_interval(
 
     left[:] = np.maximum(node.allocated_cpus * widths - cpu, 0)
     if not for_causes:
-        busy = (p for p in node.processes if ready_seconds(p) >= _WORKERS_CORES * lifetime(p) > 0)
+        busy = filter(wants_cpus, node.processes)
         reach = reach_at(node, busy, (log.seconds[:-1] + log.seconds[1:]) / 2)
         take("unreachable", (node.allocated_cpus - reach) * widths)
         take("queued", _gains(queue_seconds(node, log)))
@@ -125,6 +125,10 @@ def _fitted(parts: dict[str, Floats], used: float, capacity: float) -> dict[str,
         part: seconds and seconds * (used / busy if part in _BUSY else (capacity - used) / idle)
         for part, seconds in sums.items()
     }
+
+
+def wants_cpus(process: Process) -> bool:
+    return ready_seconds(process) >= _WORKERS_CORES * lifetime(process) > 0
 
 
 def reach_at(node: Node, processes: Iterable[Process], times: Floats) -> Floats:

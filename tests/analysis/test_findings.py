@@ -417,3 +417,10 @@ def test_a_job_that_is_told_to_raise_its_heap_keeps_its_memory():
     summary = summarize(make_run(Phase(600, 2), cpus=2, processes=[java], request=request))
     assert "-Xmx600m" in summary.findings[0].fix
     assert summary.recommendation.mem is None
+
+
+def test_a_launcher_that_may_run_anywhere_does_not_hide_a_pinned_pool():
+    srun = make_process(5, 12, 600, name="srun", command="srun python train.py", on=range(16))
+    workers = pool(*[75] * 16, on=[0, 1], step="0", rank=0)
+    run = make_run(Phase(600, 2, waiting=14), cpus=16, processes=[srun, *workers])
+    assert first_warning(run).id == "pinned"

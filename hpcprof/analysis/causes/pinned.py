@@ -13,7 +13,7 @@ from hpcprof.analysis import blame
 from hpcprof.analysis.account import IDLE
 from hpcprof.analysis.case import Case
 from hpcprof.analysis.code_model import Line
-from hpcprof.analysis.core_time import reach_at
+from hpcprof.analysis.core_time import reach_at, wants_cpus
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger
 from hpcprof.analysis.wording import idle, sentences, where
@@ -38,7 +38,7 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         free, bound = [], []
         for step in grouped(by_node.get(node.name, []), lambda each: each.process.step).values():
             if _is_one_to_a_core(case, step, real):
-                free += [replace(worker.process, affinity=()) for worker in step]
+                free += [replace(w.process, affinity=()) for w in step if wants_cpus(w.process)]
             else:
                 bound += [worker.process for worker in step]
         if bound:
