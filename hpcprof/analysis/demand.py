@@ -53,15 +53,25 @@ def demand_of(node: Node, log: Samples, workers: Sequence[Worker], edges: Floats
         listed = sum(sum(worker.process.thread_cpu_seconds) for worker in workers)
         is_crowded = float(demand @ seconds) > CROWDED * float(cores @ seconds)
         incomplete = is_crowded and listed < 0.7 * watched
+        if (
+            not incomplete
+            and sum(w.process.cpu_seconds * w.process.unread for w in workers) > listed
+        ):
+            # Their waits were never read, so only the count of runnable threads shows a queue.
+            sampled, incomplete = _held(sampled), True
     else:
         # Workers that start and end between readings leave no wait times, so the sampled count of
-        # runnable threads is used. A sample may catch a parent as it starts its child, so a count
-        # is believed only if it holds for three samples in a row.
-        padded = np.pad(sampled, 1, mode="reflect")
-        sampled, incomplete = np.min([padded[:-2], sampled, padded[2:]], axis=0), True
+        # runnable threads is used.
+        sampled, incomplete = _held(sampled), True
     demand = np.fmax(demand, cores)
     runnable = np.fmax(sampled, demand)
     return Demand(np.where(incomplete & (cores > _WORKING_CORES), runnable, demand), runnable)
+
+
+def _held(counts: Floats) -> Floats:
+    """A sample may catch a parent as it starts its child, so a count must last for three."""
+    padded = np.pad(counts, 1, mode="reflect")
+    return np.asarray(np.min([padded[:-2], counts, padded[2:]], axis=0))
 
 
 def _last_process_reading(node: Node, workers: Sequence[Worker], interval: float) -> float:

@@ -166,7 +166,7 @@ def recommend(needs: Sequence[Need], limits: Thresholds, doubt: str | None) -> R
 def smaller_request(need: Need, advice: Recommendation) -> str | None:
     """The advised CPUs as options that are safe by themselves, and what they would do."""
     current, cpus = need.current, need.cpus_per_task
-    if advice.core_hours_saved is None:
+    if not advice.core_hours_saved:
         return None
     longer = need.elapsed_on(cpus) / need.elapsed
     limit = current.request.time_limit_seconds

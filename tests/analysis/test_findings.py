@@ -1,7 +1,7 @@
 """Each cause on recorded data, at sizes that a test machine cannot run."""
 
 import re
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import pytest
 
@@ -424,3 +424,10 @@ def test_a_launcher_that_may_run_anywhere_does_not_hide_a_pinned_pool():
     workers = pool(*[75] * 16, on=[0, 1], step="0", rank=0)
     run = make_run(Phase(600, 2, waiting=14), cpus=16, processes=[srun, *workers])
     assert first_warning(run).id == "pinned"
+
+
+def test_workers_whose_waits_went_unread_are_not_idle_while_all_are_runnable():
+    workers = pool(*[450] * 16, unread=True, thread_cpu_seconds=())
+    node = make_node(Phase(600, 12, waiting=4), cpus=16, processes=workers)
+    node = replace(node, samples=replace(node.samples, wait_seconds=0 * node.samples.seconds))
+    assert [each.id for each in summarize(make_run(nodes=[node])).findings] == ["contention"]

@@ -48,5 +48,7 @@ def test_the_allocation_is_as_charged():
 
 
 def test_advice_keeps_the_cores_that_were_used_and_saves_only_whole_ones():
-    assert summary("one-task-of-16").recommendation.cpus_per_task >= 12
+    filled = summary("one-task-of-16")
+    assert filled.healthy
+    assert not [each for each in filled.recommendation.directives if "task" in each]
     assert not summary("serial-on-one-core").recommendation.core_hours_saved
