@@ -29,7 +29,10 @@ _LOADS_CODE = re.compile(r"(lib)?(python|pypy|java$|jvm|MATLAB|octave|dotnet)")
 # Runtimes name the launchers' variables for their own ends, and bring large libraries along.
 _RUNTIME = re.compile(
     r"lib(c|m|mvec|dl|rt|pthread|gcc_s|stdc\+\+|gfortran|quadmath)[-.]|ld-|mca_|pmix_"
-    r"|lib(mpi|mca_|open-|pmi|uc[mpts]|fabric|hwloc|psm|ibverbs|slurm|[gi]?omp|mkl_|\w*blas)"
+    r"|lib(mpi|mca_|open-|pmi|hwloc|slurm|[gi]?omp|mkl_|\w*blas)"
+    # An MPI loads the library of each network that it was built for, to see which is there.
+    r"|lib(uc[cmpts]|fabric|\w+-fi\.|psm|infinipath|hfi|ibverbs|rdmacm|mlx\d|efa\.|cxi|xpmem"
+    r"|hcoll|sharp|mxm|portals|ugni|pami)"
     r"|lib(icu|xml2|X11|crypto|ssl|curl|gnutls|cuda\.|nvidia-)"
 )
 # The first that is loaded holds. Several makers' libraries are called libmpi.so.12.

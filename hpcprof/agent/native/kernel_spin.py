@@ -7,9 +7,9 @@ import os
 from hpcprof.agent import procfs
 from hpcprof.agent.budget import Budget
 
-# A loop around the cheapest system call spends a few times as long in the kernel as outside it,
-# and more on a CPU that needs mitigations. System time beyond this has another cause.
-_MOST_KERNEL_TO_USER = 10.0
+# A yield spends up to 25 times as long in the kernel as in the C library, and a second's samples
+# can show half of the latter. System time beyond this has another cause.
+_MOST_KERNEL_TO_USER = 50.0
 _TICKS = os.sysconf("SC_CLK_TCK")
 
 
@@ -60,6 +60,8 @@ class KernelSpin:
                     earlier = spinner.user - user
                     is_known = earlier > 0 and spinner.kernel > 0
                     gained = user * spinner.kernel / earlier if is_known else system_seconds
+                if spinner.system_seconds is not None:
+                    most = min(most, spinner.system_seconds)  # the job's may be another thread's
                 gained = min(gained, most)
                 spinner.kernel += gained
                 total += gained

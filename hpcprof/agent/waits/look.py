@@ -54,7 +54,7 @@ def look(process: TrackedProcess, tid: int, pipes: Pipes) -> Wait | None:
     if (procfs.read(folder + "/wchan") or b"0") != channel or _state(folder) != state:
         return None
     if call is None and channel == b"0":
-        return Wait(kinds.UNKNOWN, is_hidden=True)
+        return _without_details(folder, state)
     if call and call.name == "open" and state == b"D":
         return Wait(kinds.STORAGE)
     kind = kind or (_BY_CALL.get(call.name) if call else None)
@@ -63,6 +63,15 @@ def look(process: TrackedProcess, tid: int, pipes: Pipes) -> Wait | None:
         if watched is not None and len(watched) <= _MOST_DESCRIPTORS:
             return _on_descriptors(process, watched, kind, state == b"D", pipes)
     return _without_descriptor(process, kind or kinds.UNKNOWN, pipes)
+
+
+def _without_details(folder: str, state: bytes) -> Wait | None:
+    """From Linux 6.12, a thread that has just gone to sleep may stay in its CPU's queue for a
+    while, and until it leaves the kernel tells only its state."""
+    if state == b"D":
+        return Wait(kinds.STORAGE)
+    is_queued = (procfs.read(folder + "/syscall") or b"").startswith(b"running")
+    return None if is_queued else Wait(kinds.UNKNOWN, is_hidden=True)
 
 
 def _state(folder: str) -> bytes:

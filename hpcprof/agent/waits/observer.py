@@ -24,6 +24,7 @@ _BASE_SHARE, _THREAD_SHARE, _MOST_SHARE = 0.0002, 0.00002, 0.0028
 # The mean time between looks is this part of the job's age, within these limits.
 _LOOK_GAP_OF_AGE, _LOOK_GAPS = 1 / 25, (0.1, 3.0)
 _WRITE_GAP_OF_AGE, _LONGEST_WRITE_GAP = 1 / 4, 30.0
+_TOLD_BY_STATE = (kinds.UNKNOWN, kinds.STOPPED, kinds.STORAGE)
 _UNREADABLE = "This system does not tell what sleeping threads wait for, so waits are unknown."
 
 
@@ -121,7 +122,7 @@ class WaitObserver(Observer):
                 self._held[watched.process] = storage, sum(held.waits.values()) - storage
         if not self._has_told:
             seen = {w for each in everyone for t in each.threads.values() for w in t.waits}
-            self._has_told = any(w.kind not in (kinds.UNKNOWN, kinds.STOPPED) for w in seen)
+            self._has_told = any(wait.kind not in _TOLD_BY_STATE for wait in seen)
             self._has_failed |= any(wait.is_hidden for wait in seen)
         threads = sum(len(watched.threads) for watched in everyone)
         share = min(_BASE_SHARE + _THREAD_SHARE * threads, _MOST_SHARE)
