@@ -8,6 +8,7 @@ UNKNOWN = "unknown"
 MIB = 1 << 20
 GIB = 1 << 30
 UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+NO_LIMIT_SECONDS = 365 * 86400  # what Slurm gives a job that has no time limit
 
 
 def parse_duration(text: str) -> float:

@@ -21,6 +21,7 @@ from hpcprof.errors import HpcprofError
 from hpcprof.slurm import sacct, states
 from hpcprof.slurm.client import real_signal
 from hpcprof.slurm.job_rows import JobRows, Row
+from hpcprof.units import NO_LIMIT_SECONDS
 
 # Slurm counts whole seconds, which in a shorter job could halve its efficiency.
 _SHORTEST_JUDGED_SECONDS = 3
@@ -134,8 +135,7 @@ def measure(jobs: Sequence[JobRows]) -> list[Figures]:
 
 
 def time_limit(seconds: float | None) -> float | None:
-    """Slurm gives a job with no limit one of a year."""
-    return seconds if seconds and seconds < 365 * 86400 else None
+    return seconds if seconds and seconds < NO_LIMIT_SECONDS else None
 
 
 def _as_dump(jobs: Sequence[JobRows]) -> bytes:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from hpcprof.agent import clock
 from hpcprof.agent.plan import Plan, Scope
+from hpcprof.units import NO_LIMIT_SECONDS
 
 # When to ask squeue for the time limit: before the shortest possible limit, one minute, but late
 # enough that brief jobs never ask.
@@ -87,11 +88,11 @@ class Termination:
         if not self._may_ask:
             return
         self._earlier_bytes = error_file_bytes() if plan.attempt > 1 else 0
-        # Slurm sets these from 23.02 on. It gives a job with no limit an end a year away.
+        # Slurm sets these from 23.02 on.
         start, end = (plan.environ.get(f"SLURM_JOB_{edge}_TIME", "") for edge in ("START", "END"))
         if start.isdecimal() and end.isdecimal():
             self._may_ask = False
-            if (limit := int(end) - int(start)) < 365 * 86400:
+            if (limit := int(end) - int(start)) < NO_LIMIT_SECONDS:
                 self._set_limit(limit, int(end) - time.time())
         elif limit_asked := plan.recording.time_limit:
             self._set_limit(limit_asked, plan.origin + limit_asked - time.monotonic())

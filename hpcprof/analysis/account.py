@@ -50,6 +50,7 @@ class Account:
     # and CPUs that were out of reach are left to the cause that narrowed them.
     parts: dict[str, Floats]
     kernel: Floats  # the system time
+    asleep: Floats  # the part of the waiting that is for a timer or a server, and for no worker
     cores: Floats  # busy, as measured
     runnable: Floats  # threads, however many CPUs there were
     traffic: Floats  # bytes a second

@@ -96,7 +96,7 @@ def place_by(case: Case, weight: Callable[[SampledStack], float]) -> Place:
     return _place(case, weights, sum(each for _, each in weights))
 
 
-def waiting_place(case: Case) -> Place:
+def waiting_place(case: Case, *, in_a_pool: bool = False) -> Place:
     """The Python line on which workers slept. A main thread's sleep counts only without any."""
 
     def asleep(stack: SampledStack) -> float:
@@ -108,8 +108,9 @@ def waiting_place(case: Case) -> Place:
         return asleep(stack) * (stack.leading.seconds + stack.waiting.seconds < 0.1 * asleep(stack))
 
     stacks = case.account.stacks
-    has_workers = sum(map(as_a_worker, stacks)) > 0.2 * sum(map(asleep, stacks))
-    return place_by(case, as_a_worker if has_workers else asleep)
+    # A pool's parent sleeps throughout, however briefly its workers do.
+    least = 0.0 if in_a_pool else 0.2 * sum(map(asleep, stacks))
+    return place_by(case, as_a_worker if sum(map(as_a_worker, stacks)) > least else asleep)
 
 
 def busy_place(case: Case, processes: Iterable[Process]) -> Place:
@@ -134,7 +135,8 @@ def working_place(case: Case, processes: Sequence[Process], cost: Floats) -> Pla
 def place_of_wait(case: Case, wait: Wait | None, cost: Floats) -> Place:
     """A Python's own line that waits, or else the line that the job was at."""
     waiters = (p for p in case.processes if wait is None or p.name == wait.waiter.name)
-    place = waiting_place(case) if any(map(is_python, waiters)) else Place()
+    in_a_pool = wait is not None and wait.waiter.subprocess
+    place = waiting_place(case, in_a_pool=in_a_pool) if any(map(is_python, waiters)) else Place()
     return place if place.line else leading_place(case, cost)
 
 

@@ -40,6 +40,10 @@ class Climb:
     repeats: bool  # its line runs again and again, so it is no one load of the job's input
 
     @property
+    def is_one_call(self) -> bool:
+        return self.line is not None and not self.line.shell and not self.repeats
+
+    @property
     def rate(self) -> str:
         return memory_rate(self.bytes_a_second, self.until - self.since)
 

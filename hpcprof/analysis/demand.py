@@ -24,6 +24,7 @@ class Demand(NamedTuple):
 
     cores: Floats
     runnable: Floats  # or the sampled count of runnable threads, if that is higher
+    most: Floats  # at any moment, by the threads that there were; infinite where they went unseen
 
 
 def demand_of(node: Node, log: Samples, workers: Sequence[Worker], edges: Floats) -> Demand:
@@ -62,10 +63,14 @@ def demand_of(node: Node, log: Samples, workers: Sequence[Worker], edges: Floats
     else:
         # Workers that start and end between readings leave no wait times, so the sampled count of
         # runnable threads is used.
-        sampled, incomplete = _held(sampled), True
+        sampled, incomplete, ceiling = _held(sampled), True, cores
     demand = np.fmax(demand, cores)
     runnable = np.fmax(sampled, demand)
-    return Demand(np.where(incomplete & (cores > _WORKING_CORES), runnable, demand), runnable)
+    return Demand(
+        np.where(incomplete & (cores > _WORKING_CORES), runnable, demand),
+        runnable,
+        np.where(incomplete, np.inf, ceiling),
+    )
 
 
 def _held(counts: Floats) -> Floats:

@@ -35,11 +35,10 @@ def diagnose(case: Case) -> list[Ranked]:
     left = Ledger(case.account)
     causes = ENDINGS if case.elapsed < TOO_SHORT_SECONDS else CAUSES
     found = _merged([each for cause in causes for each in cause(case, left)])
-    capacity = max(float(case.account.cpus @ case.account.seconds) - left.excused, 1e-9)
     faults = [each for each in found if each.kind in ("idle", "waste")]
     faults.sort(key=lambda each: -each.core_seconds)
     ranked = [Ranked(e, e.severity(case) or "critical") for e in found if e.kind == "ending"]
-    ranked += [_with_doubt(case, each) for each in _rank_faults(case, faults, capacity)]
+    ranked += [_with_doubt(case, each) for each in _rank_faults(case, faults, left)]
     ranked += [Ranked(e, "info") for e in found if e.kind == "excuse" and e.is_notable(case)]
     return sorted(ranked, key=lambda each: each.severity == "info")
 
@@ -53,15 +52,17 @@ def _merged(explanations: Sequence[Explanation]) -> list[Explanation]:
     return merged
 
 
-def _rank_faults(case: Case, faults: Sequence[Explanation], capacity: float) -> Iterator[Ranked]:
-    limits = case.limits
-    efficiency = 1 - sum(each.core_seconds for each in faults) / capacity
+def _rank_faults(case: Case, faults: Sequence[Explanation], left: Ledger) -> Iterator[Ranked]:
+    """Others' load stretches a job's parallel phases the most, which must not hide the rest."""
+    account, limits, pace = case.account, case.limits, left.pace
+    capacity = max(float(pace @ (account.cpus * account.seconds - left.excused)), 1e-9)
+    shares = [float(pace @ each.cost) / capacity for each in faults]
+    efficiency = 1 - sum(shares)
     usual: Severity = "info"
     if efficiency < limits.cpu_warning:
         usual = "critical" if efficiency < limits.cpu_critical else "warning"
     least = _SECOND_CAUSE_SHARE * (1 - efficiency)
-    for each in faults:
-        share = each.core_seconds / capacity
+    for each, share in zip(faults, shares, strict=True):
         is_large = share >= 1 - limits.cpu_target and each.is_notable(case)
         if own := each.severity(case):
             yield Ranked(each, own)
@@ -69,7 +70,7 @@ def _rank_faults(case: Case, faults: Sequence[Explanation], capacity: float) -> 
             yield Ranked(each, usual)
         elif is_large and each.id != "low-efficiency":
             yield Ranked(each, "info")
-        elif len(case.account.nodes) > 1 and usual == "info" and _wasted_nodes(case, each):
+        elif len(account.nodes) > 1 and usual == "info" and _wasted_nodes(case, each):
             yield Ranked(each, "warning")
 
 

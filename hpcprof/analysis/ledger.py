@@ -6,14 +6,29 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hpcprof.analysis.account import IDLE, USEFUL, Account, Mask, ratio
+from hpcprof.analysis.account import USEFUL, Account, Mask, ratio
 from hpcprof.collect.model import Floats
 
 
 class Ledger:
     def __init__(self, account: Account) -> None:
         self._left = {part: seconds.copy() for part, seconds in account.parts.items()}
-        self.excused = 0.0  # core-seconds that the job is not judged on
+        self._account = account
+        self.excused = 0 * account.seconds  # core-seconds that the job is not judged on
+        self.lost_to_others = 0 * account.seconds
+
+    @property
+    def asleep(self) -> Floats:
+        return np.minimum(self._account.asleep, self._left["waiting"])
+
+    @property
+    def pace(self) -> Floats:
+        """The share of each slice's time that it would have taken without others' load."""
+        account, lost = self._account, self.lost_to_others
+        active = (account.engaged + account.cores_in("spinning")) * account.seconds
+        return 1 - ratio(
+            lost, np.maximum(active, lost + account.cores_in(*USEFUL) * account.seconds)
+        )
 
     def of(self, *parts: str) -> Floats:
         return np.asarray(np.sum([self._left[part] for part in parts], axis=0))
@@ -29,7 +44,12 @@ class Ledger:
 
     def excuse(self, parts: Sequence[str], most: Floats) -> Floats:
         taken = self.take(parts, most)
-        self.excused += float(taken.sum())
+        self.excused += taken
+        return taken
+
+    def charge_to_others(self, parts: Sequence[str], most: Floats) -> Floats:
+        taken = self.take(parts, most)
+        self.lost_to_others += taken
         return taken
 
     def take_share(self, parts: Sequence[str], share: Floats | Mask | float) -> Floats:
@@ -43,8 +63,11 @@ class Ledger:
         before = self.of(*USEFUL)
         taken = self.take(parts, most)
         taken += self.take_share(["queued"], 1 - ratio(self.of(*USEFUL), before) - (before <= 0))
-        share = ratio(taken, taken + self.of(*USEFUL, "queued"))
-        return taken + self.take_share((*IDLE, "spinning"), share)
+        # A worker would sleep and wait for storage for as long without the delay.
+        asleep = self.asleep
+        share = ratio(taken, taken + self.of(*USEFUL, "queued", "storage") + asleep)
+        taken += self.take(["waiting"], share * (self.of("waiting") - asleep))
+        return taken + self.take_share(("no-work", "unknown", "spinning"), share)
 
 
 def spread(total: float, weights: Floats, room: Floats) -> Floats:

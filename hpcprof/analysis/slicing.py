@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from hpcprof.groups import grouped
 from hpcprof.record import wait_files as kinds
 
 _PARTS = (*USEFUL, "spinning", "queued", *IDLE)
+_FOR_NO_WORKER = (kinds.TIMER, kinds.NETWORK)
 _MOST_INTERVALS = 512
 _TINY = 1e-9
 
@@ -67,8 +68,9 @@ def _slices(
 
     idle = np.maximum(node.allocated_cpus * seconds - used, 0)
     is_alone = np.array([*map(_runs_alone, stacks), False])[stack]
-    one_core = np.where(is_alone, np.maximum(seconds - used, 0), idle)
-    queued = _shared_out(np.maximum(demand.cores * widths - cpu, 0), at, used, one_core, idle)
+    ready = np.clip(np.minimum(demand.most[at], node.allocated_cpus) * seconds - used, 0, idle)
+    one_core = np.where(is_alone, np.maximum(seconds - used, 0), ready)
+    queued = _shared_out(np.maximum(demand.cores * widths - cpu, 0), at, used, one_core, ready)
     spun = np.maximum(ratio(parts["spinning"], used), _share_of_threads_spinning(node))
     parts["spinning"] += queued * spun
     parts["queued"] = queued * (1 - spun)
@@ -91,6 +93,7 @@ def _slices(
         "end": edges[at + 1],
         "seconds": seconds,
         "kernel": np.minimum(used * ratio(system, cpu)[at], parts["overhead"]),
+        "asleep": parts["waiting"] * _share_of_waits(node, lambda _, kind: kind in _FOR_NO_WORKER),
         "cores": ratio(used, seconds),
         "runnable": demand.runnable[at],
         "traffic": traffic[at],
@@ -172,11 +175,16 @@ def _share_of_threads_spinning(node: Node) -> float:
 
 
 def _workers_share_of_waits(node: Node, workers: Sequence[Worker]) -> float:
-    names = {worker.process.name for worker in workers}
-    all_held = counted = 0.0
-    for row in node.waits.waiters if node.waits else ():
-        for wait in (wait for wait in row.waits if wait.kind != kinds.STORAGE):
-            is_at_work = row.name in names or wait.kind in (kinds.FILE_LOCK, kinds.PIPE_WRITE)
-            all_held += wait.held_up_seconds
-            counted += wait.held_up_seconds * is_at_work
-    return counted / all_held if all_held else 1.0
+    names, at_work = {each.process.name for each in workers}, (kinds.FILE_LOCK, kinds.PIPE_WRITE)
+    return 1 - _share_of_waits(node, lambda name, kind: name not in names and kind not in at_work)
+
+
+def _share_of_waits(node: Node, counts: Callable[[str, str], bool]) -> float:
+    """Of the time that the log has as waiting. ``counts`` takes a program and a kind of wait."""
+    held = [
+        (wait.held_up_seconds, counts(row.name, wait.kind))
+        for row in (node.waits.waiters if node.waits else ())
+        for wait in row.waits
+        if wait.kind != kinds.STORAGE
+    ]
+    return sum(s for s, is_counted in held if is_counted) / (sum(s for s, _ in held) or 1.0)

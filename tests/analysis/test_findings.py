@@ -10,7 +10,9 @@ from hpcprof.analysis.summary import assess, summarize
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.usage import cpu_usage
 from hpcprof.collect.model import Gpu
+from hpcprof.collect.profile_model import NodeProfile, Profile, SampledStack, SampledWindow, Usage
 from hpcprof.record.node_files import ThreadsRow
+from hpcprof.record.profile_files import Frame
 from hpcprof.units import GIB, MIB
 from tests.analysis.builders import Phase, make_node, make_process, make_run
 from tests.simulator.shapes import SHAPES
@@ -431,3 +433,15 @@ def test_workers_whose_waits_went_unread_are_not_idle_while_all_are_runnable():
     node = make_node(Phase(600, 12, waiting=4), cpus=16, processes=workers)
     node = replace(node, samples=replace(node.samples, wait_seconds=0 * node.samples.seconds))
     assert [each.id for each in summarize(make_run(nodes=[node])).findings] == ["contention"]
+
+
+def test_one_thread_never_wants_two_cores_in_a_part_of_an_interval():
+    """The sampler starts late, so the line has all of the first second's work in half of it."""
+    frame = Frame("/home/job.sh", 1, "<script>", 1, shell=True)
+    stack = SampledStack((frame,), frame, Usage(4.5, 4.1), Usage(4.5, 4.1), Usage(0, 0))
+    windows = [SampledWindow(0, 1, ((stack, Usage(0.5, 0.5)),))]
+    windows += [SampledWindow(n, n + 1, ((stack, Usage(1, 0.9)),)) for n in range(1, 5)]
+    xz = make_process(10, 4.1, 5, name="xz", command="xz data", wait_seconds=0.8)
+    run = make_run(Phase(1, 0.5, waiting=0.4), Phase(4, 0.9, waiting=0.1), cpus=2, processes=[xz])
+    run = replace(run, profile=Profile((NodeProfile("n1", (stack,), tuple(windows)),)))
+    assert first_warning(run).id == "serial"

@@ -26,7 +26,7 @@ def knock_on(case: Case, left: Ledger) -> Iterator[Explanation]:
             # What the team would lose on a quiet node too is left for the cause of that.
             own = team.own_loss * team.members[0].stretch / case.watched_share
             seconds = max(min(seconds, float(room.sum()) - own), 0.0)
-            cost += left.take(("spinning", *IDLE), spread(seconds, room, room))
+            cost += left.charge_to_others(("spinning", *IDLE), spread(seconds, room, room))
     yield Contention("contention", cost)
 
 
@@ -45,7 +45,7 @@ def _most_lost_to_the_slowest(case: Case, team: Team) -> float:
 
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
-    yield Contention("contention", left.take_share(["queued"], 1.0))
+    yield Contention("contention", left.charge_to_others(["queued"], left.of("queued")))
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,9 +15,8 @@ from hpcprof.analysis.causes.serial_code import SerialCode, called_from, serial_
 from hpcprof.analysis.explanation import Explanation, Words
 from hpcprof.analysis.ledger import Ledger, spread
 from hpcprof.analysis.wording import at, idle, sentences
-from hpcprof.analysis.workers import label, lifetime, ready_seconds, span
+from hpcprof.analysis.workers import label, lifetime, ready_seconds
 from hpcprof.collect.model import Floats
-from hpcprof.spans import covered_seconds
 
 _SATURATED = 0.65
 _NOT_FED = 0.1  # cores
@@ -36,10 +35,7 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
         cost = left.take_share(IDLE, when)
         # Others' load and the workers' start-up fill cores that the parent could not have fed.
         fed = case.lanes * (1 + _work_for_each_of_its_seconds(case, pool))
-        unfed = float(np.maximum(case.judged - fed, 0) @ (account.seconds * when))
-        # Idle cores that were excused, as beside a busy GPU, show that it need feed no more.
-        idle_then = float(account.cores_in(*IDLE) @ (account.seconds * when))
-        unfed *= min(cost.sum() / (idle_then or 1.0), 1.0) if left.excused else 1.0
+        unfed = float(np.maximum((case.judged - fed) * account.seconds - left.excused, 0) @ when)
         room = left.of("queued", "overhead") * when
         cost += left.take(("queued", "overhead"), spread(max(unfed - cost.sum(), 0), room, room))
         yield Feeder(serial_id(case, when), cost, when, pool)
@@ -54,8 +50,7 @@ def _waits_for_a_later_phase(case: Case, when: Floats) -> bool:
 def _work_for_each_of_its_seconds(case: Case, pool: Pool) -> float:
     """The workers' CPU time over their parent's, which others' load does not change."""
     parent = pool.parent
-    together = covered_seconds(map(span, pool.workers))
-    feeding = pool.parent_cores * together * parent.cpu_seconds / ready_seconds(parent)
+    feeding = pool.parent_cores * pool.seconds * parent.cpu_seconds / ready_seconds(parent)
     work = sum(case.own_code_seconds(worker) or worker.cpu_seconds for worker in pool.workers)
     return work / (feeding or 1.0)
 

@@ -56,8 +56,10 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     share = seconds / (seconds + working)
     cost = left.take_delay(("storage", "waiting", "unknown", "no-work"), waited)
     if share >= case.limits.io_share:
-        # The kernel's work on the files goes when they do.
-        cost += left.take_delay(["overhead"], account.kernel * (waited > 0))
+        # The kernel's work on the files goes when they do, also where no look met a wait.
+        at_those_lines = np.isin(account.stack, account.stack[waited > 0])
+        is_on_files = (waited > 0) | (at_those_lines & (account.traffic >= _LIGHT_BYTES_A_SECOND))
+        cost += left.take_delay(["overhead"], account.kernel * is_on_files)
     yield IoWait("io-wait", cost, share, seconds)
 
 

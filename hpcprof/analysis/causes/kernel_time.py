@@ -35,7 +35,8 @@ class KernelTime(Explanation):
         line = blame.working_place(case, program, self.cost).line
         moved = float(account.traffic @ account.seconds)
         # No copy of data is this slow, so the calls are tiny or are not for data at all.
-        has_traffic = moved > 0.1 * MIB * self.seconds
+        is_copying = account.traffic * account.seconds > 0.1 * MIB * account.kernel
+        has_traffic = self.cost @ is_copying > self.cost.sum() / 2
         if case.share_of_work(sum(process.cpu_seconds for process in case.processes)) < 0.5:
             cause, fix = (
                 "Most of the work was done by processes that lasted only a moment.",

@@ -35,7 +35,7 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
 
 
 def _fix(climb: Climb) -> str:
-    if climb.line and not climb.line.shell and not climb.repeats:
+    if climb.is_one_call:
         return (
             "If that line is building its result, only allow for more on a larger input. "
             "Otherwise have it release or write out what it has finished with"
@@ -69,8 +69,8 @@ class MemoryGrowth(Explanation):
 
     def _is_one_call(self, case: Case) -> bool:
         """Where no line was caught taking the memory, the one that the job stayed at will do."""
-        if line := self.climb.line:
-            return not line.shell and not self.climb.repeats
+        if self.climb.line:
+            return self.climb.is_one_call
         account = case.account
         place = blame.leading_place(case, account.seconds * (account.start >= self.climb.since))
         in_python = [each for each in place.path if not each.shell]

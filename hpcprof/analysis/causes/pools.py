@@ -25,7 +25,8 @@ class Pool:
     parent: Process
     workers: list[Process]
     size: int  # at once
-    parent_cores: float  # that it wanted while they were there
+    seconds: float  # for which it had any
+    parent_cores: float  # that it wanted in that time
 
 
 def pools(case: Case, least: int = 2) -> list[Pool]:
@@ -45,7 +46,7 @@ def pools(case: Case, least: int = 2) -> list[Pool]:
             # Before and after them, the parent is taken to have been busy.
             alone = max(lifetime(parent) - together, 0.0)
             cores = max(ready_seconds(parent) - alone, 0.0) / together
-            found.append(Pool(parent, workers, size, cores))
+            found.append(Pool(parent, workers, size, together, cores))
     return found
 
 

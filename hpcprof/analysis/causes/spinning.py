@@ -25,7 +25,7 @@ _RUNTIMES = {
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     account = case.account
     spun = sums(account.node, left.of("spinning"))
-    busy = sums(account.node, account.busy * account.seconds)
+    busy = sums(account.node, account.busy * account.seconds - left.lost_to_others)
     # Even a healthy team spins a little at each barrier, so it takes much to count.
     is_much = ratio(spun, busy) >= case.limits.spinning_share
     if is_much.any():

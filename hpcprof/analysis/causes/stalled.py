@@ -21,7 +21,6 @@ from hpcprof.units import format_duration
 _MANY_STEPS, _MOST_SECONDS_A_STEP = 10, 1.0
 # Less sleep than this in an interval is the rounding of its CPU time.
 _LEAST_SHARE = 0.1
-_FOR_NO_WORKER = (kinds.TIMER, kinds.NETWORK)
 
 
 def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
@@ -29,15 +28,12 @@ def explain(case: Case, left: Ledger) -> Iterator[Explanation]:
     active = account.useful + account.cores_in("storage", "spinning") + account.elsewhere
     asleep = np.where(active < case.sampler_cores + _LEAST_SHARE, 1, 1 - active)
     asleep = np.where(asleep >= _LEAST_SHARE, np.minimum(asleep, 1), 0)
-    held = [wait for wait in case.waits if wait.kind != kinds.STORAGE]
-    outside = sum(wait.held_up_seconds for wait in held if wait.kind in _FOR_NO_WORKER)
-    sleeping = left.of("waiting") * outside / (sum(wait.held_up_seconds for wait in held) or 1.0)
-    share = np.maximum(asleep, ratio(sleeping, sleeping + left.of(*USEFUL, "queued")))
+    share = np.maximum(asleep, ratio(left.asleep, left.asleep + left.of(*USEFUL, "queued")))
     if not case.is_whole:
         # The work may be on a node that was not seen, unless a worker here is held up.
         share *= (asleep < 0.7) | (account.cores_in("waiting") > 0.5)
     cost = left.take(IDLE, share * left.of(*IDLE, *USEFUL, "queued"))
-    wait = next((each for each in held if each.held_up_seconds), None)
+    wait = next((w for w in case.waits if w.held_up_seconds and w.kind != kinds.STORAGE), None)
     yield Stalled(
         "stalled", cost, account.share_of_time(share), account.mean(asleep, cost) > 0.7, wait
     )

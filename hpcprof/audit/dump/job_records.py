@@ -26,10 +26,10 @@ from hpcprof.audit.table import (
     blank_jobs,
 )
 from hpcprof.slurm import states
+from hpcprof.units import NO_LIMIT_SECONDS
 
 # With this many finished jobs and not a millisecond of CPU time, Slurm is not recording it.
 _MANY_JOBS = 20
-_NO_LIMIT_SECONDS = 365 * 86400  # what Slurm gives a job that has no time limit
 _requested_memory = lru_cache(1 << 14)(values.requested_memory)
 
 
@@ -193,7 +193,7 @@ def _read_request(jobs: Records, rows: BatchRows, allocated: Floats) -> None:
     jobs["gpu_slices"] = gpu_slices > 0
     # Zero means the whole node's memory, and no time limit.
     jobs["requested_memory"] = np.where(memory > 0, memory, np.nan)
-    jobs["time_limit"] = np.where((limit > 0) & (limit < _NO_LIMIT_SECONDS), limit, np.nan)
+    jobs["time_limit"] = np.where((limit > 0) & (limit < NO_LIMIT_SECONDS), limit, np.nan)
 
 
 def _node_counts(cells: Cells) -> Floats:

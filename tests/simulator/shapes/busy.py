@@ -10,7 +10,7 @@ from tests.simulator.shapes.programs import ALL_CPUS, RANK_SOLVING
 
 
 @shape("spinning")
-def blas_threads_beside_serial_python(cores, nodes):
+def blas_threads_beside_serial_python(cores, nodes, spun=0, neighbours=0):
     job = Job(cores, nodes)
     program, source = job.python(
         "filter.py",
@@ -27,13 +27,17 @@ def blas_threads_beside_serial_python(cores, nodes):
     )
     threads = program.threads(cores - 1)
     product, correcting = acts.BLAS_WORK.at(source.at(" @ ")), Act(lines=source.at("correct"))
-    job.run(
-        in_step(
-            program.main.does({product: 20, correcting: 280}),
-            threads.does({acts.BLAS_WORK: 20}, then=acts.BLAS_SPIN),
-        )
+    stage = in_step(
+        program.main.does({product: 20, correcting: 280, acts.BLAS_SPIN.at(product.lines): spun}),
+        threads.does({acts.BLAS_WORK: 20}, then=acts.BLAS_SPIN),
     )
+    job.run(stage._replace(neighbours=neighbours))
     return job.blaming(product.lines, correcting.lines)
+
+
+@shape("spinning")
+def blas_threads_that_others_keep_waiting(cores, nodes):
+    return blas_threads_beside_serial_python(cores, nodes, spun=200, neighbours=1)
 
 
 @shape("spinning")

@@ -45,6 +45,14 @@ def serial_then_pool(cores, nodes):
 
 
 @shape("serial-phase")
+def serial_then_pool_that_others_slow(cores, nodes):
+    job = Job(cores, nodes)
+    program = fit(job)
+    job.run(program.load(120), program.map(120)._replace(neighbours=5))
+    return job.blaming(program.loading.lines)
+
+
+@shape("serial-phase")
 def serial_and_pool_in_quick_turns(cores, nodes):
     job = Job(cores, nodes)
     parent, source = job.python(

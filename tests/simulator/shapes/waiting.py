@@ -40,6 +40,18 @@ def pool_waits_for_storage(cores, nodes):
 
 
 @shape("io-wait")
+def pool_waits_briefly_for_many_files(cores, nodes):
+    job = Job(cores, nodes)
+    text = f"with Pool({ALL_CPUS}) as pool:\n    print(pool.map(brightness, paths))\n"
+    parent, source = job.python("tiles.py", _CHECKSUMS + text)
+    opening = Act(lines=source.at("file.read"), kernel=0.9, read_bytes=1e7)
+    seconds = {_reading(source): 30, opening: 270}
+    mapping = acts.IN_POOL_MAP.at(source.at("pool.map"))
+    job.run(until_done(job.pool(parent, cores).main.does(seconds), parent.main.waits(mapping)))
+    return job.blaming(source.at("file.read"))
+
+
+@shape("io-wait")
 def process_waits_for_storage(cores, nodes):
     job = Job(cores, nodes)
     text = _CHECKSUMS.replace("from multiprocessing import Pool\n", "")
@@ -78,6 +90,26 @@ def long_sleep(cores, nodes):
         until_done(parent.main.does({sleeping: 200})),
         until_done(reducing, parent.main.waits(acts.IN_POOL_MAP.at(source.at("pool.map")))),
     )
+    return job.blaming(sleeping.lines)
+
+
+@shape("stalled")
+def sleep_between_calls_to_the_kernel(cores, nodes):
+    job = Job(cores, nodes)
+    program, source = job.python(
+        "sample.py",
+        """
+        import os
+        import time
+
+        for reading in sensor(PART):
+            show(bytearray(reading))
+            time.sleep(0.04)
+        """,
+    )
+    sleeping = asleep(waits.TIMER, lines=source.at("time.sleep"), switches=25.0)
+    touching = Act(lines=source.at("bytearray"), kernel=0.85)
+    job.run(until_done(program.main.does({sleeping: 225, touching: 75})))
     return job.blaming(sleeping.lines)
 
 
