@@ -47,6 +47,12 @@ def suspect(text, command="python job.py", **known):
         ("samtools mpileup a.bam", "samtools mpileup a.bam", "several regions"),
         ("xz a", "xz a", f"xz -T{CPUS}"),
         ("bzip2 a", "bzip2 a", f"pbzip2 -p{CPUS}"),
+        ("bzcat a.bz2", "bzcat a.bz2", f"lbzip2 -dc -n {CPUS}"),
+        ("bunzip2 a.bz2", "bunzip2 a.bz2", f"lbzip2 -d -n {CPUS}"),
+        ("xzcat a.xz", "xzcat a.xz", "if the file was compressed with threads"),
+        ("blastn -subject r", "blastn -subject r", "makeblastdb"),
+        ("salmon quant -i r", "salmon quant -i r", f"-p {CPUS}"),
+        ("lmp -sf omp -in a", "lmp -sf omp -in a", f"Give LAMMPS -pk omp {CPUS}"),
         ("sort a", "sort a", f"--parallel={CPUS}"),
         ("bwa mem r a", "/opt/bwa mem r a", f"-t {CPUS}"),
         ("bwa index r", "bwa index r", "has no threads"),
@@ -84,6 +90,7 @@ def test_a_tool_gets_its_own_switch(line, command, advice):
         ("minimap2 r \\\n  -t 3 \\\n  a", "minimap2 r -t 3 a", 3, "-t 3", 2),
         ("ls | xargs -P 4 -n1 gzip", "gzip a", 4, "-P 4", None),
         ("parallel -j4 ./solve ::: *", "./solve a", 4, "-j4", None),
+        ("snakemake -j 4", "gzip -c a", 4, "-j 4", None),
         ("./solve --threads 4", "./solve --threads 4", 4, "--threads 4", None),
         ("./solve -p 9 -t 4", "./solve -p 9 -t 4", 4, "-t 4", None),
         ("./run.sh", "R -e mclapply(x,~+~f,~+~mc.cores=2)", 2, "mc.cores=2", None),
@@ -190,6 +197,27 @@ def test_it_never_proposes_what_is_there(method, script, command, proposal):
     remedy = method(suspect(script, command))
     assert not re.search(proposal, remedy.text)
     assert remedy.setting is None
+
+
+@pytest.mark.parametrize(
+    ("script", "command", "proposal"),
+    [
+        ("pd.read_csv(a, chunksize=9)", "python a", "pyarrow"),
+        ("salmon quantmerge", "salmon quantmerge", "-p"),
+        ("plink --bfile a", "plink --bfile a", "--threads"),
+        ("diamond blastp", "diamond blastp", "--threads"),
+        ("lmp -in a", "lmp -in a", "OMP_NUM_THREADS"),
+        ("lmp -sf omp -pk omp 1", "lmp -sf omp -pk omp 1", "OMP_NUM_THREADS"),
+    ],
+)
+def test_it_never_proposes_what_the_tool_refuses_or_ignores(script, command, proposal):
+    found = suspect(script, command, variables={"OMP_NUM_THREADS": "1"} if "lmp" in script else {})
+    assert proposal not in BUILT_IN.more_cores(found).text
+
+
+def test_setdtthreads_of_zero_is_every_core():
+    found = suspect("./run.sh", "R -e setDTthreads(0)", library_files=["/R/libs/data_table.so"])
+    assert BUILT_IN.more_cores(found).setting is None
 
 
 def test_an_import_that_runs_the_users_own_loop_is_not_blamed():

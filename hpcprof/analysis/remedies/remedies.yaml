@@ -21,7 +21,7 @@ parallel:
   then: Give parallel at {where} at least {number} inputs of similar size
 snakemake:
   launcher: true
-  count: --cores -c
+  count: --cores -c --jobs -j
   passes: "{threads}"
   fix: >
     and set its Snakemake rule's threads to match: up to {number} for a threaded command,
@@ -38,10 +38,17 @@ unpack:
   programs: gzip pigz gunzip unpigz zcat zstd unzstd zstdcat lz4
   command: '^\S*(gunzip|unpigz|zcat|unzstd|zstdcat)\b| (-[a-z]*d[a-z]*|--decompress)( |$)'
   fix: Unpack several files at once, since {program} cannot spread one file over the cores
+bzcat: {fix: 'Use lbzip2 -dc -n {cpus} in place of bzcat'}
 bunzip2:
-  programs: bzip2 bunzip2 bzcat
-  command: '^\S*(bunzip2|bzcat)\b| (-[a-z]*d[a-z]*|--decompress)( |$)'
+  programs: bzip2 bunzip2
+  command: '^\S*bunzip2\b| (-[a-z]*d[a-z]*|--decompress)( |$)'
   fix: Use lbzip2 -d -n {cpus} in place of {program}
+unxz:
+  programs: xz unxz xzcat
+  command: '^\S*(unxz|xzcat)\b| (-[a-z]*d[a-z]*|--decompress)( |$)'
+  count: -T --threads
+  every-core: 0
+  fix: Unpack several files at once, or give {program} -T{cpus} if the file was compressed with threads
 tar-gzip:
   programs: gzip
   command: &bare '^\S+$'
@@ -51,7 +58,7 @@ tar-bzip2:
   programs: bzip2
   command: *bare
   line: *tar
-  fix: Let pbzip2 compress the archive at {where} (tar -cf - FOLDER | pbzip2 -p{cpus} > FILE)
+  fix: Let pbzip2 compress the archive at {where} (tar -cf - FOLDER | pbzip2 -c -p{cpus} > FILE)
 tar-xz:
   programs: xz zstd
   command: *bare
@@ -62,10 +69,11 @@ pigz:
   count: -p --processes
   fix: Feed pigz faster or compress several files at once, since it takes every core by default
 bzip2: {fix: 'Use pbzip2 -p{cpus} in place of bzip2'}
-pbzip2: {count: -p, fix: 'Give pbzip2 -p{cpus}'}
-lbzip2: {count: -n}
+pbzip2:
+  count: -p
+  fix: &by-default Split its input among several runs at once, since {program} already uses what threads it can
+lbzip2: {count: -n, fix: *by-default}
 xz:
-  programs: xz unxz xzcat
   count: -T --threads
   every-core: 0
   fix: Give xz -T{cpus}
@@ -97,7 +105,7 @@ compilers:
 
 # Bioinformatics.
 samtools:
-  command: ^\S*samtools (view|sort|index|merge|markdup|fixmate|collate|fastq|fasta|stats|flagstat|calmd|depth)\b
+  command: ^\S*samtools (view|sort|index|merge|markdup|fixmate|collate|fastq|bam2fq|fasta|stats|flagstat|calmd|depth)\b
   count: -@ --threads
   fix: Give samtools -@ {cpus} after its subcommand
 bcftools:
@@ -111,16 +119,27 @@ bwa:
   fix: Run this step of bwa once and keep its result, or run several at once, since it has no threads
 bowtie2-build: {programs: bowtie2-build*, count: --threads}
 bowtie2:
-  programs: bowtie2 bowtie2-align* bowtie bowtie-align* hisat2 hisat2-align* salmon
+  programs: bowtie2 bowtie2-align* bowtie bowtie-align* hisat2 hisat2-align*
   count: -p --threads
+salmon:
+  command: '^\S*salmon (index|quant|alevin)\b'
+  count: -p --threads
+  every-core: 0
 STAR: {programs: STAR STAR-* STARlong*, count: --runThreadN}
-blast: {programs: blastn blastp blastx tblastn tblastx psiblast rpsblast, count: -num_threads}
-diamond: {count: --threads -p}
+blast-subject:
+  programs: &blast blastn blastp blastx tblastn tblastx psiblast rpsblast
+  command: ' -subject[ =]'
+  fix: Index the subject with makeblastdb, and give {program} -db and -num_threads {cpus}, since -subject runs on one core
+blast: {programs: *blast, count: -num_threads}
+diamond: {count: --threads -p, fix: *by-default}
 hmmer: {programs: hmmsearch hmmscan phmmer jackhmmer nhmmer, count: --cpu}
 fastp: {count: --thread -w}
 cutadapt: {count: --cores -j, every-core: 0}
 featureCounts: {count: -T}
-plink: {programs: plink plink2, count: --threads}
+plink:
+  programs: plink plink2
+  count: --threads
+  fix: Run {program} on several chromosomes or files at once, since it already uses what threads this step has
 iqtree: {programs: iqtree2 iqtree3, count: -T -nt, every-core: AUTO}
 
 # Simulation and media.
@@ -134,11 +153,17 @@ gromacs:
 gromacs-tools:
   programs: gmx gmx_*
   fix: Run this GROMACS tool on several inputs at once, or in a job of its own
+lammps-openmp:
+  # OMP_NUM_THREADS counts only with threaded styles, and -pk omp N overrides it.
+  programs: lmp lmp_*
+  command: '\A(?!.* -(pk|package) omp [1-9]).* -(sf|suffix) omp\b'
+  variables: OMP_NUM_THREADS
+  fix: Give LAMMPS -pk omp {cpus}
 lammps:
   programs: lmp lmp_*
-  variables: OMP_NUM_THREADS
   already: -sf omp|-suffix omp
   fix: Run LAMMPS with an MPI task for each core, or with -sf omp -pk omp {cpus} if it has the OPENMP package
+  then: Run LAMMPS with an MPI task for each core, or check that -pk omp is given {number} threads
 ffmpeg:
   count: -threads
   every-core: 0
@@ -288,7 +313,8 @@ polars:
 read-csv:
   programs: python
   line: '\.read_csv\('
-  already: pyarrow
+  # The pyarrow engine refuses these keywords.
+  already: 'pyarrow|\b(chunksize|iterator|nrows|skipfooter|comment|converters|thousands|quoting|dialect|lineterminator|skipinitialspace|dayfirst|float_precision|memory_map|low_memory|na_filter)\s*='
   fix: Read with engine="pyarrow" at {where}, or keep the data as Parquet
   then: Keep the data that {where} reads as Parquet
 to-csv:
@@ -347,6 +373,7 @@ data-table:
   programs: &r R Rscript
   libraries: datatable. data_table.
   count: setDTthreads(
+  every-core: 0
   variables: OMP_THREAD_LIMIT OMP_NUM_THREADS
   fix: Call data.table::setDTthreads({number}), and keep R functions out of grouped queries
 R:
@@ -382,11 +409,11 @@ ruby: {programs: ruby ruby2* ruby3*, start-up-seconds: 0.06, fix: *one-core}
 matlab-one-thread:
   programs: matlab MATLAB
   command: -singleCompThread
-  fix: Remove -singleCompThread, and use parfor with parpool({number}) for MATLAB's loops
+  fix: Remove -singleCompThread, and use parfor for MATLAB's loops, with a parpool worker for each physical core
 matlab:
   programs: matlab MATLAB
   count: parpool( maxNumCompThreads(
-  fix: Use parfor with parpool({number}) for MATLAB's outer loop
+  fix: Use parfor (Parallel Computing Toolbox) for MATLAB's outer loop, with a parpool worker for each physical core
   start-up-seconds: 8
 octave:
   programs: octave octave-*
