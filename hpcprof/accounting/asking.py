@@ -8,9 +8,10 @@ import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 from hpcprof.errors import HpcprofError
-from hpcprof.slurm import client, job_rows, states
+from hpcprof.slurm import client, job_rows, sstat, states
 from hpcprof.slurm.job_rows import JobRows
 from hpcprof.text import printable
 
@@ -113,6 +114,8 @@ def add_running_steps(jobs: Sequence[JobRows], cluster: str | None) -> None:
     if running and (cluster or os.environ.get("SLURM_CLUSTERS")):
         here = job_rows.local_cluster()
         running = {number: job for number, job in running.items() if job.job["Cluster"] == here}
+    allowed = sstat.may_read([job.job["User"] for job in running.values()])
+    running = dict(compress(running.items(), allowed))
     if not 0 < len(running) <= _MOST_ASKED_LIVE:
         return
     with contextlib.suppress(HpcprofError):

@@ -106,14 +106,15 @@ def how_to_record(job: Figures) -> str:
     if os.path.basename(program) in ("srun", "salloc") or row.get("BatchFlag") == "0":
         return "hpcprof run -- COMMAND"
     # Slurm joins the words with spaces, which loses their quoting.
-    options, wrap, command = arguments.partition("--wrap")
+    options, *wrapped = re.split(r"(?<!\S)--wrap[= ]", arguments, maxsplit=1)
+    script = row.get("Command", "")  # which may have its arguments after it
     is_plain = re.fullmatch(r"[\w@%+=:,./ -]*", options) and " " not in row["JobName"]
     if arguments and is_plain:
         # A word with a dash may be the command's, or sbatch's own again.
-        command = "COMMAND" if " -" in command else command[1:]
-        arguments = options + f"--wrap {shlex.quote(command)}" * bool(wrap)
-    elif row.get("Command", "").startswith("/"):
-        arguments = shlex.quote(row["Command"])
+        for command in wrapped:
+            arguments = f"{options}--wrap {'COMMAND' if ' -' in command else shlex.quote(command)}"
+    elif script.startswith("/") and (" " not in script or os.path.isfile(script)):
+        arguments = shlex.quote(script)
     else:
         arguments = "YOUR-USUAL-ARGUMENTS"
     folder = row["WorkDir"]

@@ -15,6 +15,8 @@ from hpcprof.record.settings import DEFAULT_RESULTS
 _USUAL_NAME = re.compile(r"slurm-(\d+(?:_\d+)?)\.(?:out|err)")
 # As -o %x-%j.out, %A_%a.log and %x.o%j give.
 _OTHER_NAME = re.compile(r"(?:.*?[-_.])??(\d+(?:_\d+)?)\.(?:out|err|log|txt)|.*\.[oe](\d+)")
+# As %x-%A-%a.out gives. The small number alone would be an old job of somebody else's.
+_TASK_NAME = re.compile(r"(?:.*[-_.])?(\d{4,})[-.](\d{1,3})\.(?:out|err|log|txt)")
 _REPORT_COMMAND = re.compile(r"(?m)^hpcprof: .*\bhpcprof report (\S.*)$")
 _TAIL_BYTES = 1 << 14
 
@@ -36,6 +38,8 @@ def job_of_output(path: Path) -> JobOutput | None:
             folder = Path(shlex.split(command)[0])
             if run := re.fullmatch(layout.RUN_NAME, folder.name):
                 return JobOutput(usual[1] if usual else run["id"], [folder.parent, *beside])
+    if task := _TASK_NAME.fullmatch(path.name):
+        return JobOutput("_".join(task.groups()), beside)
     name = usual or _OTHER_NAME.fullmatch(path.name)
     return JobOutput(name[name.lastindex or 1], beside) if name else None
 

@@ -13,7 +13,7 @@ from itertools import accumulate
 
 from hpcprof.accounting.figures import Figures
 from hpcprof.analysis.causes.out_of_memory import GROWTH
-from hpcprof.analysis.memory_request import MemoryForm
+from hpcprof.analysis.memory_request import MemoryForm, Reserved
 from hpcprof.analysis.model import Recommendation, Step
 from hpcprof.analysis.sizing import CurrentRequest, Need
 from hpcprof.analysis.thresholds import Thresholds
@@ -87,13 +87,14 @@ def need_of(job: Figures) -> Need:
     doubt = _doubt(job)
     shrinks = not doubt and is_serial(job) and job.nodes == 1 and not _has_several_tasks(job)
     per_node = job.requested_memory_bytes and job.requested_memory_bytes // job.nodes
-    peak = _fullest_node_bytes(job)
+    peak, cpus = _fullest_node_bytes(job), 1 if shrinks else job.cpus
     current = CurrentRequest(
         # Accounting does not say whether the CPUs came from -n or -c, or the memory with them.
         request=Request(
             cpus=job.requested_cpus,
             cpus_per_task=job.cpus,
             time_limit_seconds=job.time_limit_seconds,
+            gpus=math.ceil(job.gpus / job.nodes) or None,
         ),
         batch=True,
         allocated=job.cpus,
@@ -107,12 +108,12 @@ def need_of(job: Figures) -> Need:
     return Need(
         current=current,
         elapsed=job.elapsed_seconds,
-        cpus_per_task=1 if shrinks else job.cpus,
+        cpus_per_task=cpus,
         predictions=(),
         memory_bytes=peak,
         agent_memory_bytes=0,
-        task_memory_bytes=0,
-        reserved=None,
+        task_memory_bytes=cpus * _most_for_a_cpu(job),
+        reserved=_reserved(job, peak),
         out_of_memory=ran_out_of_memory(job),
         memory_that_helps=GROWTH * max(per_node or 0, peak or 0)
         if ran_out_of_memory(job)
@@ -138,9 +139,28 @@ def _doubt(job: Figures) -> str | None:
     return None
 
 
+def _srun_steps(job: Figures) -> list[Step]:
+    return [step for step in job.work_steps if not step.id.endswith(".batch")]
+
+
 def _has_several_tasks(job: Figures) -> bool:
-    steps = [step for step in job.work_steps if not step.id.endswith(".batch")]
-    return _most_at_once(steps, lambda step: step.tasks or 1) > 1
+    return _most_at_once(_srun_steps(job), lambda step: step.tasks or 1) > 1
+
+
+def _most_for_a_cpu(job: Figures) -> float:
+    """With memory by the CPU, a step has only the share of its own CPUs."""
+    steps = _srun_steps(job)
+    return max((_on_one_node(s) * (s.nodes or 1) / (s.cpus or job.cpus) for s in steps), default=0)
+
+
+def _reserved(job: Figures, peak: int | None) -> Reserved | None:
+    """A peak that is too unsure to size from must still not be undercut by a smaller run's."""
+    parts = [step for step in _srun_steps(job) if (step.cpus or job.cpus) < job.cpus]
+    if _most_at_once(parts, lambda _: 1) > 1:
+        return Reserved(math.inf, "its steps run side by side only while each gets its own share")
+    if peak is None and (seen := _most_at_once(job.work_steps, _on_one_node)):
+        return Reserved(_MEMORY_HEADROOM * seen, "one run was seen to hold more, and may need it")
+    return None
 
 
 def _fullest_node_bytes(job: Figures) -> int | None:

@@ -35,6 +35,8 @@ from hpcprof.units import format_duration
 
 
 def summarize_job(job: Figures, limits: Thresholds, notes: Sequence[str] = ()) -> Summary:
+    if (job.gpu_busy or 0.0) < limits.gpu_warning and not sizing.is_well_sampled(job):
+        job = replace(job, gpu_busy=None)  # it may have been read only before the work began
     run, advice = _run(job), Recommendation()
     findings: tuple[Finding, ...] = ()
     if job.has_started:

@@ -30,12 +30,12 @@ def advise(
 ) -> tuple[Script, list[str]]:
     config, asked = load_config(), script.request({}, {})
     limits = thresholds_from(config.thresholds)
+    name = asked.get("job-name") or path.name
     if runs:
         jobs = named_jobs(runs, results or Path(config.recording.results), limits)
         used = [(job, job.completed + job.others) for job in jobs]
-        notes = list(_of_other_scripts(jobs, path))
+        notes = list(_of_other_scripts(jobs, path, name))
     else:
-        name = asked.get("job-name") or path.name
         jobs = jobs_of_script(path, name, chosen_past_jobs(results), limits)
         used = _telling(jobs)
         if not used:
@@ -83,10 +83,12 @@ def _was_edited(script: Script, recorded: str | None) -> bool:
     return list(was) != list(now)
 
 
-def _of_other_scripts(jobs: Sequence[Evidence], path: Path) -> Iterator[str]:
+def _of_other_scripts(jobs: Sequence[Evidence], path: Path, name: str) -> Iterator[str]:
     for job in jobs:
         if job.script and os.path.realpath(job.script) != os.path.realpath(path):
             yield f"warning: job {job.job_id} ran another script, {job.script}."
+        elif job.name not in (None, name):
+            yield f"warning: job {job.job_id} is named {job.name}, and may have run another script."
 
 
 def _reasons(advice: Recommendation) -> str:

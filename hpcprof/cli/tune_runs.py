@@ -20,6 +20,7 @@ from hpcprof.collect.locate import ArrayFolders, RunFolder, job_of
 from hpcprof.collect.run import read_run
 from hpcprof.collect.sources import read_sources
 from hpcprof.errors import HpcprofError
+from hpcprof.masking import masked_text
 from hpcprof.record.job_files import JobRow
 from hpcprof.slurm.accounts import Accounts
 from hpcprof.text import listed
@@ -37,6 +38,7 @@ class Evidence:
     others: list[Need] = field(default_factory=list)
     tasks: int = 1
     is_recorded: bool = True
+    name: str | None = None  # of a job with no record, which is all that ties it to a script
     script: str | None = None
     script_text: str | None = None
     unreadable: str | None = None
@@ -154,6 +156,7 @@ def _recorded(record: Record, limits: Thresholds, accounts: Accounts) -> Evidenc
 def _unrecorded(found: Unrecorded) -> Evidence:
     jobs = measure(found.rows)
     evidence = Evidence(found.job_id, is_recorded=False)
+    evidence.name = masked_text(jobs[0].rows.job["JobName"])
     # One row stands for all of an array's waiting tasks.
     evidence.tasks = sum(
         len(waiting_tasks(job.rows.id)) if "[" in job.rows.id else 1 for job in jobs

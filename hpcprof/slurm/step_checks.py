@@ -16,7 +16,7 @@ from hpcprof.slurm.values import format_memory, parse_memory
 _RUNS_SEVERAL = re.compile(r"^\S*\b(parallel\s|xargs\s.*(-P|--max-procs))")
 _SRUN = re.compile(r"(?:^|[\s/])srun\s(.*)")
 _SHARES_MEMORY = re.compile(r"--(mem-per-|overlap|het-group)|--mem[= ]+(?!\d+[KMGT]?B?\b)", re.I)
-_OWN_MEMORY = re.compile(r"--mem[= ]+(\d+[KMGT]?B?)\b", re.I)
+_OWN_MEMORY = re.compile(r"--mem[= ]+(\d+(?:[KMGT]B?)?)\b", re.I)
 
 
 def steps_that_take_turns(script: Script, request: Options) -> Iterator[Problem]:

@@ -208,6 +208,8 @@ def test_a_machine_without_slurm(jobs, monkeypatch):
         ("slurm-12_3.out", b"\0binary output", "12_3"),
         ("train-v2-4812.err", b"", "4812"),
         ("4812_7.log", b"\xff text", "4812_7"),
+        ("train-4812-7.out", b"", "4812_7"),
+        ("train-20260101-4812.out", b"", "4812"),
         ("job.sh.o4812", b"", "4812"),
         ("log", b"hpcprof: for this job's report, run: hpcprof report '/a b/55.attempt2'\n", "55"),
         ("profile-2.out", b"\xfb\0\0", None),

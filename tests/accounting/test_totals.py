@@ -1,12 +1,15 @@
 """What is said of a job from its totals alone, and what is not."""
 
+import os
+
 import pytest
 
-from hpcprof.accounting.asking import waiting_tasks
+from hpcprof.accounting.asking import add_running_steps, waiting_tasks
 from hpcprof.accounting.figures import measure
 from hpcprof.accounting.summary import summarize_tasks
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.without_source import without_source
+from hpcprof.slurm import job_rows, sstat
 from hpcprof.units import GIB
 from tests.accounting.rows import rows, step, summary, warnings
 from tests.report.rendering import render
@@ -60,6 +63,14 @@ def test_steps_side_by_side_add_their_memory(after, mem):
     job = summary(step(mem="0"), step("0", **half), step("1", after=after, **half))
     assert job.memory.peak_bytes == 6 * GIB
     assert job.recommendation.mem == mem
+
+
+def test_steps_that_share_out_the_job_keep_its_memory():
+    """Under a smaller --mem they would take turns, and run into the time limit."""
+    parts = (step(str(n), AllocCPUS="1", mem="100M") for n in range(16))
+    job = summary(step(cpu="00:00:01", mem="5M"), *parts, TotalCPU="6-16:00:00")
+    assert (job.findings, options(job)) == ((), "")
+    assert "side by side" in job.recommendation.explanation
 
 
 def test_memory_is_advised_for_one_node_of_several():
@@ -130,6 +141,22 @@ def test_gpus_are_judged_only_where_slurm_read_them(reading, busy, found):
     assert ("GPU busy" in render(job, "text")) == (busy is not None)
 
 
+def test_a_gpu_that_was_read_only_before_the_work_is_not_called_idle():
+    brief = {"Elapsed": "00:00:20", "TotalCPU": "00:20.000"}
+    job = summary(step(cpu="00:00:00", more="gres/gpuutil=0,", **brief), **brief, **FOUR_GPUS)
+    assert (job.gpu_busy_mean, "gpu-idle" in warnings(job)) == (None, False)
+
+
+@pytest.mark.parametrize(("owner", "asks"), [("54321", True), ("ada", False)])
+def test_only_the_users_own_running_job_is_asked_of_its_nodes(monkeypatch, owner, asks):
+    asked = []
+    monkeypatch.setattr(os, "geteuid", lambda: 54321)
+    monkeypatch.setattr(sstat, "_slurm_uid", lambda: 0)
+    monkeypatch.setattr(job_rows, "running_steps", lambda ids: asked.append(ids) or {})
+    add_running_steps([rows(State="RUNNING", User=owner)], None)
+    assert bool(asked) == asks
+
+
 @pytest.mark.parametrize(
     ("line", "command"),
     [
@@ -138,11 +165,17 @@ def test_gpus_are_judged_only_where_slurm_read_them(reading, busy, found):
         ("sbatch --wrap gzip x -p long", "hpcprof sbatch --wrap COMMAND"),
         ("sbatch job.sbatch $(x)\nrm y", "hpcprof sbatch YOUR-USUAL-ARGUMENTS"),
         ("sbatch job.sbatch --token=hunter2hunter2", "hpcprof sbatch YOUR-USUAL-ARGUMENTS"),
+        ("sbatch job.sbatch --wrapper x", "hpcprof sbatch job.sbatch --wrapper x"),
         ("srun --pty bash", "hpcprof run -- COMMAND"),
     ],
 )
 def test_the_command_to_record_is_exact_or_plainly_a_blank(line, command):
     assert summary(SubmitLine=line).accounting.record_command == command
+
+
+def test_a_scripts_arguments_are_not_taken_for_its_path():
+    job = summary(SubmitLine="", Command="/a/job.sbatch --token=hunter2hunter2")
+    assert job.accounting.record_command == "hpcprof sbatch YOUR-USUAL-ARGUMENTS"
 
 
 def test_a_report_to_pass_on_has_none_of_the_command():
@@ -157,6 +190,14 @@ def test_an_arrays_request_covers_its_largest_task_and_names_those_that_wait():
     array = summarize_tasks("7", measure([*tasks, waiting._replace(steps=[])]), Thresholds())
     assert (array.recommendation.cpus_per_task, array.recommendation.mem) == (1, "15G")
     assert (array.expected_tasks, array.missing_task_ids) == (11, (20,))
+
+
+def test_an_arrays_request_covers_a_task_that_nearly_filled_its_memory():
+    sizes = enumerate([2] * 9 + [30])
+    tasks = [rows(step(mem=f"{size}G"), JobID=f"7_{n}") for n, size in sizes]
+    array = summarize_tasks("7", measure(tasks), Thresholds())
+    assert array.recommendation.mem == "32G"
+    assert "memory-overrequest" not in [each.finding.id for each in array.findings]
 
 
 def test_waiting_tasks_are_spelled_out():

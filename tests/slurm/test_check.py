@@ -103,6 +103,7 @@ def check(text, *, ask_cluster=False):
                 "one() { srun -n 1 ./a; }\none &\none &",
                 'step="srun -N1 -n1 --exact"; parallel -j 4 "$step ./a {}" ::: *',
                 "srun -n 1 --mem=8G ./a &\nsrun -n 1 --mem=8G ./b &",
+                "srun -n 1 --mem=5B ./a &\nsrun -n 1 ./b &",
             )
         ),
         ("for f in *; do\n  ./one\ndone\ndone", "shell-syntax error 5", "`done`"),

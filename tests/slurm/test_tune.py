@@ -8,11 +8,14 @@ from pathlib import Path
 
 import pytest
 
+from hpcprof.accounting import lookup
+from hpcprof.accounting.asking import Answer
 from hpcprof.cli.main import main
 from hpcprof.slurm.directives import parse_script
 from hpcprof.slurm.fixed_counts import counts_left_behind
 from hpcprof.slurm.restating import NodeShare, restated
 from hpcprof.units import GIB, MIB
+from tests.accounting.rows import rows, step
 from tests.simulator.folder import simulate
 from tests.simulator.shapes import SHAPES
 from tests.slurm.helpers import save
@@ -189,6 +192,36 @@ def test_an_array_is_sized_down_only_when_nearly_all_of_it_has_completed(record,
     assert tune(JOB)[0] == tune(JOB, 7)[0] == JOB
     task(2)
     assert tune(JOB)[0] == tune(JOB, 7)[0] == TUNED.replace("300M", "1300M")
+
+
+@pytest.fixture
+def unrecorded(monkeypatch):
+    """Makes job 7 one that only Slurm knows."""
+
+    def add(*steps, **cells):
+        monkeypatch.setattr(lookup, "ask", lambda *_: Answer(None, [rows(*steps, **cells)]))
+
+    return add
+
+
+def test_memory_by_the_cpu_still_covers_a_step_that_has_few_cpus(unrecorded, tune):
+    small = step("0", AllocCPUS="1", mem="1G", cpu="01:00:00", Elapsed="01:00:00")
+    wide = step("1", NTasks="16", MaxRSS="64M", mem="1G", cpu="6-00:00:00", after=3600)
+    unrecorded(step(cpu="00:00:01", mem="5M"), small, wide, TotalCPU="6-01:00:00")
+    text, said = tune("#!/bin/sh\n#SBATCH -n 16 --mem-per-cpu=2G -t 12:00:00\n", 7)
+    assert "--mem-per-cpu=1600M " in text
+    assert "another script" not in said
+
+
+def test_memory_by_the_gpu_is_divided_among_an_unrecorded_jobs_gpus(unrecorded, tune):
+    unrecorded(step(mem="80G"), AllocTRES="cpu=16,gres/gpu=4,mem=320G,node=1")
+    text, _ = tune("#!/bin/sh\n#SBATCH -c 16 --gpus=4 --mem-per-gpu=80G -t 12:00:00\n", 7)
+    assert "--mem-per-gpu=30G " in text
+
+
+def test_an_unrecorded_job_of_another_name_gets_a_warning(unrecorded, tune):
+    unrecorded(JobName="align")
+    assert "job 7 is named align" in tune(JOB, 7)[1]
 
 
 def test_nodes_that_did_nothing_go_with_their_tasks(record, tune):
