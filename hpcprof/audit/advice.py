@@ -21,6 +21,7 @@ from hpcprof.units import format_bytes, format_duration
 _BUSY = 0.9  # of the CPUs or GPUs that are advised
 _TIME_HEADROOM = 1.5
 _UNEVEN_NODES = 1.5
+_FAR_ENOUGH = 0.5  # of its time limit, for a job that did not complete to show what it uses
 _GROWTH = 2  # of a limit that a job ran into
 
 
@@ -45,6 +46,9 @@ class _Adviser:
         self._longest = _most(blame.jobs.elapsed)
         # A job that stopped early, or still runs, has not shown all that it needs.
         self._mostly_completed = bool(blame.jobs.completed.mean() > 0.5)
+        shown = blame.jobs.in_state("COMPLETED", "TIMEOUT") | (records["state"] == 0)
+        shown |= blame.jobs.elapsed >= _FAR_ENOUGH * records["time_limit"]
+        self._may_cut = bool(shown.any())
 
     def advice(self) -> Advice:
         self._advise_on_ending()
@@ -100,7 +104,11 @@ class _Adviser:
                 "It never used a GPU. If it should have, check that the program finds one. If not, "
                 "remove --gpus or --gres, and use a partition without GPUs."
             )
-            self._options["gres"] = "none"
+            if self._may_cut:
+                self._options["gres"] = "none"
+            return
+        if not self._may_cut:
+            self._said.append("It made little use of its GPUs, in the time that it has had.")
             return
         fewer = max(math.ceil(busiest / _BUSY), round(self._nodes))
         if known and fewer < gpus:
@@ -134,7 +142,8 @@ class _Adviser:
             )
         # A GPU that is short of work may be waiting for these very cores.
         feeds_gpus = jobs.has_gpus.any() and "gres" not in self._options
-        if feeds_gpus or jobs.sized_by_memory.any() or jobs.flags["live"].any():
+        needed = feeds_gpus or jobs.sized_by_memory.any()
+        if needed or jobs.flags["live"].any() or not self._may_cut:
             return
         serial = (patterns["serial"] | patterns["zero-cpu"])[jobs.rated].all()
         self._cut_cpus(1 if serial else math.ceil(busiest / _BUSY), cpus, bool(serial))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from hpcprof.audit.history import Entry, History, Noted
-from hpcprof.audit.model import Audit, FollowUp, Usage
+from hpcprof.audit.model import Audit, FollowUp, Usage, Waste
 from hpcprof.audit.policy import Policy
 
 _LEAST_CORE_HOURS = 1  # less waste than this is not worth a message, whatever the policy's floor
@@ -37,7 +37,7 @@ def review(audit: Audit, history: History, policy: Policy, now: datetime) -> Rev
         if last and (now - last.written).total_seconds() < policy.cooling_off:
             cooling_off += 1
             continue
-        wastes = {waste.resource: Noted(waste.hours, waste.held_hours) for waste in usage.over_aim}
+        wastes = {it.resource: Noted(it.unused_hours, it.held_hours) for it in usage.over_aim}
         due[user] = Entry(now, last_job, usage.run_hours, wastes)
     follow_ups.sort(key=lambda it: (not it.improved, -(it.saved_hours or 0), it.user))
     return Review(tuple(follow_ups), due, cooling_off)
@@ -46,12 +46,12 @@ def review(audit: Audit, history: History, policy: Policy, now: datetime) -> Rev
 def _follow_ups(user: str, note: Entry, usage: Usage) -> Iterator[FollowUp]:
     for resource, noted in note.wastes.items():
         before = 1 - noted.wasted_hours / noted.held_hours
-        now = usage.wastes.get(resource)
+        now = _comparable(usage, resource)
         improved = saved = None
-        if now:
-            improved = now.efficiency > before and (
-                not now.over_aim or now.efficiency >= before + _CLEAR_GAIN
-            )
+        if now and now.over_aim:
+            improved = now.efficiency >= before + _CLEAR_GAIN
+        elif now:
+            improved = round(1 - now.hours / now.held_hours, 12) > before
         elif resource == "gpu" and usage.gpu_hours == 0 and usage.run_hours:
             improved = True  # the jobs no longer ask for GPUs
         if improved is not None:
@@ -69,10 +69,19 @@ def _follow_ups(user: str, note: Entry, usage: Usage) -> Iterator[FollowUp]:
         )
 
 
+def _comparable(usage: Usage, resource: str) -> Waste | None:
+    """Cores that are as idle as before, and are now excused, show no gain."""
+    waste = usage.wastes.get(resource)
+    if waste and resource == "cpu" and not waste.over_aim:
+        return waste if (usage.excused_core_hours or 0) <= waste.held_hours else None
+    return waste
+
+
 def _saved(note: Entry, noted: Noted, usage: Usage, resource: str) -> float:
     """Against the old habit's waste in as many hours, or for as much work if that is less."""
     now = usage.wastes.get(resource)
     would_have = noted.wasted_hours / note.run_hours * usage.run_hours
+    unused = now.unused_hours if now else 0
     if now and (used := noted.held_hours - noted.wasted_hours) > 0:
-        would_have = min(would_have, noted.wasted_hours / used * (now.held_hours - now.hours))
-    return max(would_have - (now.hours if now else 0), 0)
+        would_have = min(would_have, noted.wasted_hours / used * (now.held_hours - unused))
+    return max(would_have - unused, 0)

@@ -12,6 +12,7 @@ from hpcprof.audit.model import Mark, Usage
 from hpcprof.audit.sums import Sums, terms_of
 from hpcprof.audit.table import JobTable, Mask
 from hpcprof.audit.totals import blamed_slices
+from hpcprof.slurm import states
 
 
 def usage_since(
@@ -32,7 +33,11 @@ def usage_since(
         start, key = jobs.began.astype(np.int64), jobs.jobs["key"]
         later = (start > starts[users]) | ((start == starts[users]) & (key > keys[users]))
         later &= (jobs.exempt == 0) & (jobs.elapsed > 0)
-        sums.add(users, terms_of(blame), later)
+        # A job that still runs has not shown that it will end well.
+        terms, ended = dict(terms_of(blame)), ~jobs.in_state(*states.UNFINISHED)
+        for name in terms.keys() & {"lost held", "lost allowed"}:
+            terms[name] = terms[name] * ended
+        sums.add(users, terms, later)
         rows = np.flatnonzero(later)
         rows = rows[np.lexsort((key[rows], start[rows]))][::-1]
         for row in rows[np.unique(users[rows], return_index=True)[1]].tolist():

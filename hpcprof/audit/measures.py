@@ -97,7 +97,6 @@ class Measures:
 
     def __init__(self, jobs: Records, rules: Rules) -> None:
         self.jobs, self._rules = jobs, rules
-        self.thresholds = rules.policy.thresholds
         self.elapsed: Floats = jobs["elapsed"].copy()
         self.cpus: Floats = jobs["cpus"].astype(float)
         self.completed: Mask = rules.in_state({"COMPLETED"}, jobs)

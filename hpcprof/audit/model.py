@@ -26,10 +26,11 @@ class Waste(NamedTuple):
     worth: float  # in core-hours
     cost: float | None
     over_aim: bool
+    unused_hours: float  # ``hours``, and for memory the headroom that nobody is blamed for
 
     @property
     def efficiency(self) -> float:
-        return round(1 - self.hours / self.held_hours, 12)
+        return round(1 - self.unused_hours / self.held_hours, 12)
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Usage:
     wasted_billing_hours: float | None
     # The rest is behind the words of a report, and is not exported.
     run_hours: float
+    unrated_billing_hours: float
     core_hours_beside_gpus: float
     core_hours_for_memory: float
     lost_by_state: tuple[int, ...]  # jobs, in the order of states.LOST
@@ -75,6 +77,11 @@ class Usage:
     def over_aim(self) -> list[Waste]:
         """The largest first."""
         return sorted((it for it in self.known_wastes if it.over_aim), key=lambda it: -it.worth)
+
+    @property
+    def rated_billing_hours(self) -> float:
+        """Of the jobs that ``wasted_billing_hours`` covers."""
+        return round((self.billing_hours or 0) - self.unrated_billing_hours, 7)
 
     def waste(self, resource: str) -> float | None:
         """All of it, blamed or not."""

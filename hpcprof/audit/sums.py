@@ -51,6 +51,7 @@ def hours_of(blame: Blame) -> Terms:
         "gpu_hours": jobs.gpu_hours,
         "lost_gpu_hours": jobs.gpu_hours * jobs.lost,
         "billing": blame.billing_hours,
+        "unrated_billing": blame.billing_hours * np.isnan(blame.wasted_billing_hours),
         "wasted_billing": blame.wasted_billing_hours,
         "cost": blame.wasted_cost,
     }
@@ -142,6 +143,7 @@ def _usage(sums: Mapping[str, float]) -> Usage:
         billing_hours=if_known("billing", "billing known"),
         wasted_billing_hours=if_known("wasted_billing", "wasted_billing known"),
         run_hours=sums["run_hours"],
+        unrated_billing_hours=sums["unrated_billing"],
         core_hours_beside_gpus=sums["beside_gpus"],
         core_hours_for_memory=sums["held_for_memory"],
         lost_by_state=lost,
@@ -153,4 +155,5 @@ def _usage(sums: Mapping[str, float]) -> Usage:
 def _waste(resource: str, sums: Mapping[str, float]) -> Waste:
     blamed, held, allowed, worth, cost = (sums[f"{resource} {name}"] for name in Share._fields)
     over = bool(is_over(np.asarray(blamed), np.asarray(allowed)))
-    return Waste(resource, blamed, held, 1 - allowed / held, worth, cost or None, over)
+    unused = sums["wasted_gib_hours"] if resource == "memory" else blamed
+    return Waste(resource, blamed, held, 1 - allowed / held, worth, cost or None, over, unused)

@@ -60,7 +60,11 @@ def _lead(total: Usage, lead: str) -> str:
         ),
         "memory": (1 - (total.memory_efficiency or 0), "memory that jobs requested"),
         "gpu": (1 - (total.gpu_efficiency or 0), "GPU time whose use is known"),
-        "billing": (waste / (total.billing_hours or 1), "amount that Slurm billed"),
+        "billing": (
+            waste / (total.rated_billing_hours or 1),
+            "amount that Slurm billed"
+            + " for jobs of known use" * bool(total.unrated_billing_hours),
+        ),
     }[lead]
     return f"{hours} were wasted: {format_percent(share)} of the {of}."
 

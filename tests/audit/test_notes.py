@@ -81,6 +81,26 @@ def test_a_note_names_the_job_and_a_request_that_keeps_what_it_needed(audit, row
     assert note.count(" --mem=") == request_.count("--mem=")
 
 
+@pytest.mark.parametrize("state", ["FAILED", "CANCELLED", "PREEMPTED", "NODE_FAIL"])
+def test_a_job_that_stopped_early_keeps_its_cpus_and_gpus(audit, state):
+    early = {"State": state, "Timelimit": "2-00:00:00", **SERIAL}
+    for rows in (job(**early), gpu_job(percent=0, **early), gpu_job(percent=40, **early)):
+        note = audit(rows)[0]["ada"]
+        assert "Job 1 (work)" in note and "Next time" not in note
+
+
+def test_a_note_gives_the_memory_that_was_used_and_not_only_the_blamed_part(audit):
+    hog = job(1, ReqMem="100G", step={"MaxRSS": "5G"}, **GOOD)
+    notes, (out, _) = audit(hog, job(2, ReqMem="60G", step={"MaxRSS": "35G"}, **GOOD))
+    assert "used 25% of the memory" in notes["ada"] and "Used 25% of the memory" in out
+
+
+def test_notes_on_only_some_of_a_users_jobs_come_with_a_warning(audit):
+    jobs = job(1, **GOOD), job(2, State="FAILED", **GOOD)
+    assert "chosen by --state" in audit(*jobs, options=["--state=failed"])[1].err
+    assert "chosen by" not in audit(*jobs, options=["--user=ada"])[1].err
+
+
 def test_the_request_for_an_array_suits_its_most_demanding_task(audit):
     tasks = [job(f"7_{n}", ReqMem="100G", step={"MaxRSS": f"{n}G"}, **GOOD) for n in (1, 2, 30)]
     assert "Next time: --mem=36G" in audit(*tasks)[0]["ada"]
@@ -167,7 +187,7 @@ def test_only_offenders_get_a_note_and_not_again_soon_or_for_the_same_jobs(follo
     [
         (job(1, **SERIAL), job(2, AllocCPUS=1, TotalCPU="01:00:00", **LATER), "cpu", 63),
         (job(1, **SERIAL), job(2, AllocCPUS=64, TotalCPU="60:00:00"), "cpu", 59),
-        (job(1, ReqMem="103G", **GOOD), job(2, **GOOD, **LATER), "memory", 100),
+        (job(1, ReqMem="103G", **GOOD), job(2, **GOOD, **LATER), "memory", 99),
         (gpu_job(1, percent=0, **GOOD), gpu_job(2, percent=300, **GOOD, **LATER), "gpu", 3),
         (
             gpu_job(1, percent=0, **GOOD),
@@ -193,10 +213,26 @@ def test_the_next_audit_shows_who_improved_and_the_hours_saved(
     assert since["saved_hours"] == pytest.approx(hours)
 
 
-def test_gpu_use_that_became_unknown_is_no_improvement(follow):
-    follow(gpu_job(1, percent=0, **GOOD))
-    [since] = follow(gpu_job(2, **GOOD, **LATER))[1]
-    assert (since["improved"], since["saved_hours"]) == (None, None)
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (gpu_job(1, percent=0, **GOOD), gpu_job(2, **GOOD, **LATER)),
+        (job(1, **SERIAL), gpu_job(2, **SERIAL, **LATER)),
+        (job(1, State="TIMEOUT", **GOOD), job(2, State="RUNNING", **LATER)),
+    ],
+    ids=["GPU use unknown", "cores excused", "not ended"],
+)
+def test_what_became_unknown_is_no_improvement(follow, before, after):
+    follow(before)
+    [since] = follow(after)[1]
+    assert (since["efficiency_since"], since["improved"], since["saved_hours"]) == (None,) * 3
+
+
+def test_the_follow_up_gives_the_memory_that_was_used(follow):
+    follow(job(1, ReqMem="100G", **GOOD))
+    [since] = follow(job(2, ReqMem="5G", **GOOD, **LATER))[1]
+    assert (since["efficiency_since"], since["improved"]) == (0.6, True)
+    assert since["saved_hours"] == pytest.approx(95)
 
 
 def test_a_recorded_history_is_read_and_left_alone_without_notes(capsys):

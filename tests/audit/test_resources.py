@@ -199,6 +199,13 @@ def test_waste_is_weighted_by_billing(rows, billing, wasted):
     assert (total.billing_hours, total.wasted_billing_hours) == pytest.approx((billing, wasted))
 
 
+def test_billing_of_unknown_use_does_not_thin_out_the_wasted_share():
+    jobs = gpu_job(1, percent=0, TotalCPU="04:00:00"), gpu_job(2)
+    result = audited(dump(*jobs), rank="billing")
+    assert result.total.billing_hours == 264 and "97% of the amount" in result.verdict
+    assert "97% of 132 billing-hours" in render(result, "text")
+
+
 def test_core_hours_by_final_state_whether_or_not_their_use_is_known():
     ends = ["COMPLETED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "CANCELLED by 7", "NODE_FAIL"]
     content = dump(

@@ -147,8 +147,8 @@ def _figures_of(audit: Audit, resource: str) -> Iterator[Figure]:
             1 - total.wastes["lost"].efficiency,
         )
         yield Figure("Lost", format_core_hours(waste), detail, share, "idle")
-    elif resource == "billing" and waste is not None and total.billing_hours:
-        share, of = ratio(waste, total.billing_hours), format_hours("billing", total.billing_hours)
+    elif resource == "billing" and waste is not None and (billed := total.rated_billing_hours):
+        share, of = ratio(waste, billed), format_hours("billing", billed)
         yield Figure("Billing wasted", format_percent(share), f"of {of}", share, "idle")
 
 

@@ -93,6 +93,8 @@ def _waste_bars(lead: str, rows: Sequence[tuple[str, str, Usage | JobRow]]) -> O
 def _whole(lead: str, figures: Usage | JobRow, wasted: float) -> float | None:
     if isinstance(figures, Usage) and lead in ("memory", "gpu", "lost"):
         return figures.wastes[lead].held_hours if lead in figures.wastes else None
+    if isinstance(figures, Usage) and lead == "billing":
+        return figures.rated_billing_hours
     if lead == "memory":
         unused = 1 - (figures.memory_efficiency or 0)
         return wasted / unused if unused > 0 else None
