@@ -215,6 +215,18 @@ def test_it_never_proposes_what_the_tool_refuses_or_ignores(script, command, pro
     assert proposal not in BUILT_IN.more_cores(found).text
 
 
+@pytest.mark.parametrize(
+    ("option", "raised"), [("-ntomp 2", ["-ntomp", "OMP_NUM_THREADS"]), ("", ["OMP_NUM_THREADS"])]
+)
+def test_a_variable_that_must_equal_the_count_is_raised_with_it_once(option, raised):
+    command = f"gmx mdrun {option}"
+    variables = {"OMP_NUM_THREADS": "2"}
+    found = suspect(f"export OMP_NUM_THREADS=2\n{command}", command, variables=variables, workers=2)
+    assert (
+        re.findall(rf"([\w-]+)[ =]{re.escape(CPUS)}", BUILT_IN.more_workers(found).text) == raised
+    )
+
+
 def test_setdtthreads_of_zero_is_every_core():
     found = suspect("./run.sh", "R -e setDTthreads(0)", library_files=["/R/libs/data_table.so"])
     assert BUILT_IN.more_cores(found).setting is None

@@ -300,6 +300,13 @@ class _Adviser:
         return next((count for count in each if count and count.limits(self._suspect, ["0"])), None)
 
     def _raise(self, count: Count) -> Remedy:
+        text, match = f"Raise {self._raised(count)}", self._matcher.best()
+        bound = self._variable(match.entry.bound_to) if match else None
+        if bound and bound.before != count.before:
+            text += f", and {self._raised(bound)}"
+        return Remedy(text, self._unless_culprit(count.line), count.text)
+
+    def _raised(self, count: Count) -> str:
         suspect = self._suspect
         value = self._passed or suspect.cpus_in_script
         if count.language != "shell":
@@ -308,8 +315,7 @@ class _Adviser:
             # The line has the right words, so what it is given must be wrong.
             value = str(suspect.cpus)
         place = f" at {where(count.line)}" if count.line else ""
-        text = f"Raise {count.text}{place} to {count.with_value(value)}"
-        return Remedy(text, self._unless_culprit(count.line), count.text)
+        return f"{count.text}{place} to {count.with_value(value)}"
 
     def _say(self, sentence: str, line: Line | None = None) -> Remedy:
         shown = line if "{where}" in sentence else None

@@ -149,6 +149,7 @@ gromacs:
   count: -ntomp -nt
   every-core: 0
   variables: OMP_NUM_THREADS
+  bound-to: OMP_NUM_THREADS
   fix: Give mdrun -ntomp {cpus}, and -ntmpi 1 unless it was built with MPI
 gromacs-tools:
   programs: gmx gmx_*
@@ -180,6 +181,7 @@ numba-parallel:
   made-by: '@.*jit\(.*parallel\s*=\s*True[\s\S]*\bprange\(|@.*vectorize\(.*target\s*=\s*.parallel'
   count: &numba-count set_num_threads(
   variables: NUMBA_NUM_THREADS
+  bound-to: NUMBA_NUM_THREADS
   then: Move the serial work of the numba function at {where} into its parallel loop
 numba-range:
   made-by: '@.*jit\(.*parallel\s*=\s*True'
@@ -203,6 +205,7 @@ numba-elsewhere-parallel:
   libraries: &generated generated?code
   count: *numba-count
   variables: NUMBA_NUM_THREADS
+  bound-to: NUMBA_NUM_THREADS
   then: Find the compiled loop that {where} spends its time in, and make that one parallel too
 numba-elsewhere:
   programs: python
@@ -375,6 +378,7 @@ data-table:
   count: setDTthreads(
   every-core: 0
   variables: OMP_THREAD_LIMIT OMP_NUM_THREADS
+  bound-to: OMP_THREAD_LIMIT
   fix: Call data.table::setDTthreads({number}), and keep R functions out of grouped queries
 R:
   programs: *r

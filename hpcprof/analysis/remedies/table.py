@@ -31,6 +31,7 @@ class Entry:
     count: tuple[str, ...] = ()
     every_core: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
+    bound_to: tuple[str, ...] = ()
     already: re.Pattern[str] | None = None
     fix: str | None = None
     in_a_loop: str | None = None
@@ -125,7 +126,7 @@ def _seconds(value: YamlValue) -> float:
 
 
 _READERS: dict[str, Callable[[YamlValue], Any]] = {
-    **dict.fromkeys(("programs", "libraries", "every-core", "variables"), _words),
+    **dict.fromkeys(("programs", "libraries", "every-core", "variables", "bound-to"), _words),
     **dict.fromkeys(("command", "source", "line", "made-by", "already", "threads"), _pattern),
     **dict.fromkeys(("fix", "in-a-loop", "then", "past-the-gil"), _sentence),
     "count": _counts,
