@@ -6,6 +6,7 @@ Accounting has only means and peaks, so each cut leaves room, and a doubt leaves
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -23,6 +24,13 @@ _TIME_HEADROOM = 1.5
 _UNEVEN_NODES = 1.5
 _FAR_ENOUGH = 0.5  # of its time limit, for a job that did not complete to show what it uses
 _GROWTH = 2  # of a limit that a job ran into
+# What Slurm refuses beside an advised option, or lets override it.
+_REPLACED = {
+    "gpus": ("--gres=gpu", "--gpus-per-node", "--gpus-per-task"),
+    "nodes": ("--ntasks-per-node",),
+    "cpus-per-task": ("--cpus-per-gpu",),
+    "mem": ("--mem-per-cpu", "--mem-per-gpu"),
+}
 
 
 def advise(blame: Blame) -> Advice:
@@ -34,6 +42,10 @@ def _most(figures: Floats) -> float:
     return float(np.fmax.reduce(figures))
 
 
+def _any_of(options: Sequence[str]) -> str:
+    return " or ".join(filter(None, (", ".join(options[:-1]), options[-1])))
+
+
 class _Adviser:
     def __init__(self, blame: Blame) -> None:
         self._blame, self._jobs = blame, blame.jobs
@@ -42,6 +54,7 @@ class _Adviser:
         records = blame.jobs.jobs
         # Where their number is unknown, the whole job's memory is enough for any one node.
         self._nodes = max(_most(np.nan_to_num(records["nodes"])), 1)
+        self._tasks = max(round(_most(records["step_tasks"])), 1)
         self._memory, self._limit = _most(records["requested_memory"]), _most(records["time_limit"])
         self._longest = _most(blame.jobs.elapsed)
         # A job that stopped early, or still runs, has not shown all that it needs.
@@ -56,6 +69,8 @@ class _Adviser:
         self._advise_on_cpus()
         self._advise_on_memory()
         self._advise_on_time()
+        if replaced := [old for name in self._options for old in _REPLACED.get(name, ())]:
+            self._said.append(f"The new request replaces any {_any_of(replaced)}: remove those.")
         request = " ".join(f"--{name}={value}" for name, value in self._options.items())
         return Advice(tuple(self._said), request or None)
 
@@ -110,10 +125,15 @@ class _Adviser:
         if not self._may_cut:
             self._said.append("It made little use of its GPUs, in the time that it has had.")
             return
-        fewer = max(math.ceil(busiest / _BUSY), round(self._nodes))
+        # Each task and each node keeps a GPU, and as many as the others.
+        sharers = max(self._tasks, round(self._nodes))
+        fewer = max(math.ceil(busiest / _BUSY / sharers), 1) * sharers
         if known and fewer < gpus:
-            data = f", if its {format_bytes(memory)} of GPU memory fits" * (memory > 0)
-            self._said.append(f"{plural(fewer, 'GPU')} should do{data}.")
+            data = f" and its {format_bytes(memory)} of GPU memory fits" * (memory > 0)
+            self._said.append(
+                f"{plural(fewer, 'GPU')} should do, with the same CPUs, if the program can be "
+                f"told to use fewer{data}."
+            )
             self._options["gpus"] = fewer
             self._longest += _most(jobs.gpu_efficiency * jobs.elapsed) * gpus / fewer
         else:
@@ -149,8 +169,7 @@ class _Adviser:
         self._cut_cpus(1 if serial else math.ceil(busiest / _BUSY), cpus, bool(serial))
 
     def _cut_cpus(self, needed: int, cpus: float, serial: bool) -> None:
-        jobs = self._jobs
-        tasks = max(round(_most(jobs.jobs["step_tasks"])), 1)
+        jobs, tasks = self._jobs, self._tasks
         if jobs.peak_is_one_steps.any() or (tasks == 1 and self._nodes > 1 and not serial):
             return
         each = math.ceil(needed / tasks)
@@ -183,7 +202,8 @@ class _Adviser:
         if "mem" in self._options or not (excess or smaller):
             return
         if not self._memory > 0:
-            self._said.append("Keep the memory that it had, with --mem.")
+            others = _any_of(_REPLACED["mem"])
+            self._said.append(f"Keep the memory that it had, with --mem in place of any {others}.")
             return
         had = self._memory / self._nodes
         wanted = memory_rounded(MEMORY_HEADROOM * peak) if sure else had

@@ -62,6 +62,7 @@ def anonymize(audit: Audit) -> Audit:
         advice_for=lambda user: (),
         together=lambda kind, names: audit.together(kind, [real[kind].get(n) for n in names]),
         usage_since=lambda marks: {},
+        scope={},
         running_jobs=tuple(map(job, audit.running_jobs)),
         follow_ups=tuple(replace(it, user=alias("user", it.user) or "") for it in audit.follow_ups),
     )

@@ -17,7 +17,7 @@ from hpcprof.audit.duplicates import mark_duplicates
 from hpcprof.audit.job_ranking import JobRanking
 from hpcprof.audit.later_jobs import usage_since
 from hpcprof.audit.measures import Rules
-from hpcprof.audit.model import GROUPINGS, Audit, GroupRow, Order, Profiled
+from hpcprof.audit.model import GROUPINGS, Audit, GroupRow, Order, Profiled, Scope
 from hpcprof.audit.policy import Policy
 from hpcprof.audit.rows import RowMaker
 from hpcprof.audit.running import rate_running
@@ -108,7 +108,15 @@ def audit(sources: Sequence[Path], options: AuditOptions | None = None) -> Audit
         states=totals.states(),
         running_jobs=jobs.running(),
         floor_core_hours=policy.floor_core_hours,
+        scope=_scope(sources, options),
     )
+
+
+def _scope(sources: Sequence[Path], options: AuditOptions) -> Scope:
+    folders = [path != readers.STDIN and path.is_dir() for path in sources]
+    if folders and all(folders) and not options.ask_sacct:
+        return {**options.selection.scope, "source": ("run folder",)}
+    return options.selection.scope
 
 
 def _nothing_read(table: JobTable) -> HpcprofError:

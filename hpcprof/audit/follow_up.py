@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from hpcprof.audit.history import Entry, History, Noted
-from hpcprof.audit.model import Audit, FollowUp, Usage, Waste
+from hpcprof.audit.model import Audit, FollowUp, LaterJobs, Usage, Waste
 from hpcprof.audit.policy import Policy
 
 _LEAST_CORE_HOURS = 1  # less waste than this is not worth a message, whatever the policy's floor
 _CLEAR_GAIN = 0.1  # of efficiency, for a user who still misses the aim
+_ENOUGH_HOURS = 1  # of later jobs, to judge by
+_EARLY = 12 * 3600  # seconds by which a scheduled audit may come sooner than the last one did
 
 
 @dataclass(frozen=True)
@@ -23,36 +25,48 @@ class Review:
 
 def review(audit: Audit, history: History, policy: Policy, now: datetime) -> Review:
     """Each user is judged by the jobs that no note has covered, so that none is raised twice."""
-    since = audit.usage_since({user: notes[-1].last_job for user, notes in history.items()})
+    # A note from other filters has not covered these jobs, unless it covered them all.
+    covering = {
+        user: note
+        for user, notes in history.items()
+        for note in notes
+        if not note.scope or note.scope == audit.scope
+    }
+    since = audit.usage_since({user: note.last_job for user, note in covering.items()})
+    pause = policy.cooling_off - min(_EARLY, policy.cooling_off / 10)
     offenders = {row.name for row in audit.rankings["user"] if row.usage.over_aim}
     follow_ups: list[FollowUp] = []
     due, cooling_off = {}, 0
     least = max(policy.floor_core_hours, _LEAST_CORE_HOURS)
-    for user, (usage, last_job) in since.items():
-        last = history[user][-1] if user in history else None
-        if last:
-            follow_ups += _follow_ups(user, last, usage)
+    for user, later in since.items():
+        usage = later.usage
+        if user in covering and covering[user].scope == audit.scope:
+            follow_ups += _follow_ups(user, covering[user], later)
         if user not in offenders or sum(waste.worth for waste in usage.over_aim) < least:
             continue
-        if last and (now - last.written).total_seconds() < policy.cooling_off:
+        if user in history and (now - history[user][-1].written).total_seconds() < pause:
             cooling_off += 1
             continue
         wastes = {it.resource: Noted(it.unused_hours, it.held_hours) for it in usage.over_aim}
-        due[user] = Entry(now, last_job, usage.run_hours, wastes)
+        due[user] = Entry(now, later.last, usage.run_hours, wastes, audit.scope)
     follow_ups.sort(key=lambda it: (not it.improved, -(it.saved_hours or 0), it.user))
     return Review(tuple(follow_ups), due, cooling_off)
 
 
-def _follow_ups(user: str, note: Entry, usage: Usage) -> Iterator[FollowUp]:
+def _follow_ups(user: str, note: Entry, later: LaterJobs) -> Iterator[FollowUp]:
+    usage, enough = later.usage, min(_ENOUGH_HOURS, note.run_hours)
     for resource, noted in note.wastes.items():
         before = 1 - noted.wasted_hours / noted.held_hours
-        now = _comparable(usage, resource)
+        # Among jobs that were chosen by their ending, the share that is lost says nothing.
+        by_ending = resource == "lost" and "state" in note.scope
+        too_short = later.rated_hours[resource] < enough
+        now = None if by_ending or too_short else _comparable(usage, resource)
         improved = saved = None
         if now and now.over_aim:
             improved = now.efficiency >= before + _CLEAR_GAIN
         elif now:
             improved = round(1 - now.hours / now.held_hours, 12) > before
-        elif resource == "gpu" and usage.gpu_hours == 0 and usage.run_hours:
+        elif resource == "gpu" and usage.gpu_hours == 0 and usage.run_hours >= enough:
             improved = True  # the jobs no longer ask for GPUs
         if improved is not None:
             saved = _saved(note, noted, usage, resource) if improved else 0.0

@@ -13,7 +13,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from hpcprof.audit.model import Mark
+from hpcprof.audit.model import Mark, Scope
 from hpcprof.audit.resources import JUDGED
 from hpcprof.errors import HpcprofError
 from hpcprof.record import atomic
@@ -38,6 +38,7 @@ class Entry:
     last_job: Mark  # the jobs after this one show what came of the note
     run_hours: float  # the lengths of the jobs that it covered, added up
     wastes: Mapping[str, Noted]
+    scope: Scope  # of its audit; a file may leave out an empty one
 
 
 History = Mapping[str, Sequence[Entry]]  # by user, the latest note last
@@ -74,7 +75,8 @@ def _entry(stored: Any) -> Entry:
         raise ValueError("an unknown resource")
     mark = Mark(int(stored["last_job"]["start"]), str(stored["last_job"]["job_id"]))
     written = datetime.fromisoformat(stored["written"]).astimezone()
-    return Entry(written, mark, _hours(stored["run_hours"]), wastes)
+    scope = {field: tuple(names) for field, names in stored.get("scope", {}).items()}
+    return Entry(written, mark, _hours(stored["run_hours"]), wastes, scope)
 
 
 def _hours(stored: Any) -> float:

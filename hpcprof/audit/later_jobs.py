@@ -8,7 +8,8 @@ import numpy as np
 
 from hpcprof.audit import job_id
 from hpcprof.audit.measures import Rules
-from hpcprof.audit.model import Mark, Usage
+from hpcprof.audit.model import LaterJobs, Mark
+from hpcprof.audit.resources import JUDGED
 from hpcprof.audit.sums import Sums, terms_of
 from hpcprof.audit.table import JobTable, Mask
 from hpcprof.audit.totals import blamed_slices
@@ -17,7 +18,7 @@ from hpcprof.slurm import states
 
 def usage_since(
     table: JobTable, rules: Rules, included: Mask, marks: Mapping[str, Mark]
-) -> dict[str, tuple[Usage, Mark]]:
+) -> dict[str, LaterJobs]:
     """For each user who has such jobs: their sums, and the last of them.
 
     Jobs go by their start and then by their id, which is all there is in a dump with no dates.
@@ -37,6 +38,9 @@ def usage_since(
         terms, ended = dict(terms_of(blame)), ~jobs.in_state(*states.UNFINISHED)
         for name in terms.keys() & {"lost held", "lost allowed"}:
             terms[name] = terms[name] * ended
+        for name in JUDGED:
+            if f"{name} held" in terms:
+                terms[f"{name} run_hours"] = np.where(terms[f"{name} held"] > 0, jobs.hours, 0)
         sums.add(users, terms, later)
         rows = np.flatnonzero(later)
         rows = rows[np.lexsort((key[rows], start[rows]))][::-1]
@@ -44,7 +48,11 @@ def usage_since(
             user, place = int(users[row]), (int(start[row]), int(key[row]))
             last[user] = max(last.get(user, place), place)
     return {
-        name: (sums.usage(code), Mark(start_time, job_id.id_of(job_key, ids)))
+        name: LaterJobs(
+            sums.usage(code),
+            Mark(start_time, job_id.id_of(job_key, ids)),
+            {resource: sums[f"{resource} run_hours"].item(code) for resource in JUDGED},
+        )
         for code, (start_time, job_key) in last.items()
         if (name := names[code])
     }

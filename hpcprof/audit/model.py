@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 GROUPINGS = ("user", "account", "partition", "qos", "cluster")
+# The names that chose an audit's jobs, by field, and "source" where they are only the profiled
+# ones. Empty where it has all of each user's jobs.
+Scope = Mapping[str, tuple[str, ...]]
 
 
 class Waste(NamedTuple):
@@ -216,6 +219,14 @@ class Mark:
     job_id: str
 
 
+class LaterJobs(NamedTuple):
+    """One user's jobs after a mark."""
+
+    usage: Usage
+    last: Mark
+    rated_hours: Mapping[str, float]  # by resource, the lengths of those whose use of it is known
+
+
 @dataclass(frozen=True)
 class FollowUp:
     """One resource that a user's last note asked about, in the jobs since."""
@@ -226,7 +237,7 @@ class FollowUp:
     jobs: int
     efficiency_before: float
     efficiency_since: float | None
-    improved: bool | None  # None where the use is unknown
+    improved: bool | None  # None where the use is unknown, or the jobs are too short to tell
     saved_hours: float | None  # in the resource's own hours
 
 
@@ -306,11 +317,12 @@ class Audit:
     # The sums over several rows of one ranking.
     together: Callable[[str, Sequence[str | None]], Usage]
     # Each user's sums over the jobs after their mark, if they have one, and the last such job.
-    usage_since: Callable[[Mapping[str, Mark]], Mapping[str, tuple[Usage, Mark]]]
+    usage_since: Callable[[Mapping[str, Mark]], Mapping[str, LaterJobs]]
     order: Order
     clipped: bool  # only the hours inside the period count
     states: tuple[StateRow, ...]
     running_jobs: tuple[JobRow, ...]  # those that could be rated, and miss an aim
+    scope: Scope
     follow_ups: tuple[FollowUp, ...] = ()
 
     @property

@@ -38,6 +38,14 @@ def excuses(usage: Usage) -> Iterator[str]:
         yield f"The use of {format_hours('gpu', usage.unrated_gpu_hours)} is unknown."
 
 
+def with_unblamed(waste: Waste, usage: Usage) -> str:
+    """To follow a blamed figure, where the tables show a larger one."""
+    whole = format_hours(waste.resource, usage.waste(waste.resource) or 0)
+    if whole == format_hours(waste.resource, waste.hours):
+        return ""
+    return f" ({whole} with what is not blamed)"
+
+
 def _fault(waste: Waste, usage: Usage) -> str:
     hours = format_hours(waste.resource, waste.hours)
     if waste.resource == "lost":
@@ -45,6 +53,7 @@ def _fault(waste: Waste, usage: Usage) -> str:
         return f"Lost {hours}: {endings(usage)}{again}."
     used = format_percent(waste.efficiency)
     text = f"Used {used} of the {RESOURCES[waste.resource].noun} and wasted {hours}"
+    text += with_unblamed(waste, usage)
     for kind in KINDS:
         mostly = usage.pattern_amounts.get(kind.id, 0) > waste.hours / 2
         if mostly and kind.resource == waste.resource != "memory":

@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 
 from hpcprof.audit import job_id
+from hpcprof.audit.model import Scope
 from hpcprof.audit.table import JobTable, Mask
 from hpcprof.errors import HpcprofError
 from hpcprof.slurm import states
@@ -51,6 +52,16 @@ class Selection:
             "state": self.states,
         }
         return {field: names for field, names in given.items() if names}
+
+    @property
+    def scope(self) -> Scope:
+        """The filters that may leave out some of a user's jobs in the period."""
+        given = self.names | {"job": self.jobs}
+        return {
+            field: tuple(sorted(set(names)))
+            for field, names in given.items()
+            if names and field != "user"
+        }
 
     @property
     def sacct_filters(self) -> list[str]:

@@ -88,7 +88,9 @@ def _the_rest(total: Usage, lead: str) -> Iterator[str]:
     others = [waste for waste in total.over_aim if waste.resource != lead]
     if others:
         amounts = [
-            format_hours(it.resource, it.hours) + _FATES.get(it.resource, " were wasted")
+            format_hours(it.resource, it.hours)
+            + _FATES.get(it.resource, " were wasted")
+            + reasons.with_unblamed(it, total)
             for it in others
         ]
         yield f"{'Besides' if total.waste(lead) else 'However'}, {listed(amounts)}."

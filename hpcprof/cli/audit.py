@@ -142,7 +142,7 @@ def main(argv: Sequence[str]) -> int:
         _write(anonymize(result) if args.anonymize else result, format, args)
     finally:
         if said:
-            tell_lines(said + _filter_warning(args))
+            tell_lines(said)
     return _status(result, args.fail_under)
 
 
@@ -157,16 +157,6 @@ def _follow_up(
     if notes:
         return write_due_notes(audit, Path(args.history), policy, notes, Path(args.notes))
     return with_follow_ups(audit, Path(args.history), policy), None
-
-
-def _filter_warning(args: argparse.Namespace) -> str:
-    given = [
-        f"--{name}" for name in ("state", "jobs", "partition", "qos", "account") if vars(args)[name]
-    ]
-    return bool(given) * (
-        f" Each note takes the jobs chosen by {' and '.join(given)} for all of its user's, so it"
-        " may thank or blame the wrong people. Read them before you send them."
-    )
 
 
 def _stdin_has_data() -> bool:

@@ -14,7 +14,7 @@ import jinja2.meta
 from jinja2.sandbox import SandboxedEnvironment
 
 from hpcprof.audit import reasons
-from hpcprof.audit.model import Audit, Usage
+from hpcprof.audit.model import Audit, Scope, Usage
 from hpcprof.audit.patterns import KINDS
 from hpcprof.audit.policy import Policy
 from hpcprof.audit.resources import JUDGED, format_hours
@@ -27,6 +27,15 @@ from hpcprof.units import format_bytes, format_core_hours, format_duration, form
 
 USUAL_TEMPLATE = Path(__file__).with_name("user_note.txt.j2")
 _WIDTH = 74
+_SCOPES = {
+    "account": "under account {}",
+    "partition": "in partition {}",
+    "qos": "with QOS {}",
+    "cluster": "on cluster {}",
+    "state": "whose state is {}",
+    "job": "that we picked by their ids",
+    "source": "that hpcprof recorded",
+}
 
 
 def _file_name(user: str) -> str:
@@ -68,9 +77,15 @@ def _wastes_nothing(usage: Usage) -> bool:
     )
 
 
-def _used(usage: Usage) -> str:
+def _scope(scope: Scope) -> str:
+    """Worded to follow "your jobs"."""
+    parts = [words.format(" or ".join(scope[it])) for it, words in _SCOPES.items() if it in scope]
+    return listed(parts) if parts else ""
+
+
+def _used(usage: Usage, scope: Scope) -> str:
     used = reasons.shares_used(usage)
-    return f"Your jobs used {listed(used)}." if used else ""
+    return f"{'These' if scope else 'Your'} jobs used {listed(used)}." if used else ""
 
 
 def _remarks(usage: Usage) -> Iterator[str]:
@@ -113,6 +128,7 @@ class Notes:
         # One that knows only CPU time cannot word a note to a user who has no CPU efficiency.
         named = jinja2.meta.find_undeclared_variables(environment.parse(source))
         self._knows_all_wastes = "wastes" in named
+        self._knows_scope = "scope" in named
 
     def users_of(self, audit: Audit, only: Container[str] | None = None) -> list[str]:
         """Those with some known waste that reaches the policy's floor."""
@@ -139,6 +155,11 @@ class Notes:
                 f" {self._path} does not use `wastes`, so it may thank someone who wastes GPUs or"
                 " memory. Start again from --print-note-template."
             )
+        if audit.scope and not self._knows_scope:
+            done += (
+                f" {self._path} does not use `scope`, so its notes do not say that they cover only"
+                " some of a user's jobs."
+            )
         return done
 
     def _notes(self, audit: Audit, users: Container[str]) -> Iterator[tuple[str, str]]:
@@ -157,8 +178,11 @@ class Notes:
                 "jobs": tuple(job for job, _ in advised),
                 "advice": [(job, advice) for job, advice in advised if advice.sentences],
                 "wastes": usage.over_aim,
-                "thanked": _wastes_nothing(usage) and not any(it.sentences for _, it in advised),
-                "used": _used(usage),
+                "scope": _scope(audit.scope),
+                "thanked": not audit.scope
+                and _wastes_nothing(usage)
+                and not any(it.sentences for _, it in advised),
+                "used": _used(usage, audit.scope),
                 "endings": reasons.endings(usage) if usage.lost_jobs else "",
                 "remarks": list(_remarks(usage)),
                 "patterns": [

@@ -95,10 +95,49 @@ def test_a_note_gives_the_memory_that_was_used_and_not_only_the_blamed_part(audi
     assert "used 25% of the memory" in notes["ada"] and "Used 25% of the memory" in out
 
 
-def test_notes_on_only_some_of_a_users_jobs_come_with_a_warning(audit):
-    jobs = job(1, **GOOD), job(2, State="FAILED", **GOOD)
-    assert "chosen by --state" in audit(*jobs, options=["--state=failed"])[1].err
-    assert "chosen by" not in audit(*jobs, options=["--user=ada"])[1].err
+@pytest.mark.parametrize(
+    ("option", "scope"),
+    [
+        ("--state=failed", "whose state is FAILED"),
+        ("--state=completed", "whose state is COMPLETED"),
+        ("--partition=cpu", "in partition cpu"),
+        ("--account=lab,x", "under account lab or x"),
+        ("--qos=normal", "with QOS normal"),
+        ("--clusters=east", "on cluster east"),
+        ("--jobs=1", "that we picked by their ids"),
+    ],
+)
+def test_a_note_on_only_some_of_a_users_jobs_says_which_and_no_more(audit, option, scope):
+    elsewhere = {"Partition": "big", "Account": "art", "QOS": "low", "Cluster": "west"}
+    jobs = job(1, Cluster="east", **GOOD), job(2, State="FAILED", **elsewhere, **SERIAL)
+    notes, (_, said) = audit(*jobs, options=[option])
+    assert f"covers only your jobs {scope}. On 2026-03-02 you ran 1 such job." in notes["ada"]
+    assert not re.search("Thank|your total|Your jobs", notes["ada"]) and "scope" not in said
+
+
+def test_choosing_users_leaves_their_notes_whole(audit):
+    note = audit(job(**GOOD), options=["--user=ada", "--clusters=all"])[0]["ada"]
+    assert "Thank you" in note and "covers only" not in note
+
+
+def test_a_template_that_cannot_say_which_jobs_it_covers_thanks_nobody(audit):
+    write("own.j2", "{{ wastes }} {{ thanked }}")
+    notes, (_, said) = audit(job(**GOOD), options=["--note-template=own.j2", "--partition=cpu"])
+    assert notes["ada"] == "[] False" and "does not use `scope`" in said
+
+
+@pytest.mark.parametrize(("tasks", "gpus"), [(8, None), (16, None), (4, "4"), (3, "3"), (1, "2")])
+def test_each_task_keeps_its_gpu(audit, tasks, gpus):
+    size = {"AllocCPUS": 16, "AllocTRES": "cpu=16,gres/gpu=8,mem=4G,node=1"}
+    rows = gpu_job(percent=120, steps=("0",), step={"NTasks": tasks}, **size)
+    note = audit(rows)[0]["ada"]
+    assert "GPU time" in note and re.findall(r"--gpus=(\d+)", note) == [gpus] * bool(gpus)
+    assert ("replaces any --gres=gpu" in note) == bool(gpus)
+
+
+def test_a_note_says_what_its_request_replaces(audit):
+    note = audit(job(ReqMem="100G", **GOOD))[0]["ada"]
+    assert "replaces any --mem-per-cpu or --mem-per-gpu: remove those. Next time: --mem=" in note
 
 
 def test_the_request_for_an_array_suits_its_most_demanding_task(audit):
@@ -226,6 +265,43 @@ def test_what_became_unknown_is_no_improvement(follow, before, after):
     follow(before)
     [since] = follow(after)[1]
     assert (since["efficiency_since"], since["improved"], since["saved_hours"]) == (None,) * 3
+
+
+@pytest.mark.parametrize(
+    "before", [job(**SERIAL), job(State="FAILED", **GOOD), gpu_job(percent=0, **GOOD)]
+)
+def test_a_moments_work_is_no_improvement(follow, before):
+    follow(before)
+    brief = job(2, Elapsed="00:00:04", TotalCPU="00:00:16", AllocTRES="cpu=4,mem=4G", **LATER)
+    [since] = follow(brief)[1]
+    assert (since["improved"], since["saved_hours"]) == (None, None)
+
+
+def test_long_jobs_of_unknown_use_lend_no_weight_to_a_brief_one(follow):
+    follow(job(**SERIAL))
+    brief = job(2, Elapsed="00:00:04", TotalCPU="00:00:16", **LATER)
+    [since] = follow(brief, job(3, State="RUNNING", **LATER))[1]
+    assert since["improved"] is None
+
+
+def test_a_weekly_audit_that_comes_a_little_early_is_past_the_cooling_off(follow):
+    follow(job(1, **SERIAL))
+    age_history(13.9)
+    assert follow(job(2, **SERIAL, **LATER))[0] == {"ada"}
+
+
+def test_audits_with_other_filters_share_only_the_cooling_off(audit):
+    def run(partition):
+        jobs = job(1, Partition="big", **SERIAL), job(2, **SERIAL, **LATER)
+        options = [f"--history={HISTORY}", "--format=json", f"--partition={partition}"]
+        notes, (out, _) = audit(*jobs, options=options)
+        return set(notes), json.loads(out)["follow_ups"]
+
+    assert (run("cpu"), run("big")) == (({"ada"}, []), (set(), []))
+    age_history(30)
+    assert run("big") == ({"ada"}, [])
+    age_history(30)
+    assert run("cpu") == run("big") == (set(), [])
 
 
 def test_the_follow_up_gives_the_memory_that_was_used(follow):

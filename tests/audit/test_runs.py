@@ -12,9 +12,11 @@ import pytest
 
 from benchmarks.synthetic import STARTED_AT, write_job
 from benchmarks.synthetic_jobs import TASK
+from hpcprof.audit.policy import Policy
 from hpcprof.audit.runs import _memory_difference
 from hpcprof.record import layout
 from hpcprof.report.subjects.audit import caveats
+from hpcprof.report.user_notes import Notes
 from tests.audit.helpers import audited, dump, job, only_job
 from tests.report.rendering import render
 from tests.workloads.sacct_dump import duration
@@ -52,6 +54,12 @@ def test_a_tree_of_run_folders_needs_no_slurm(measured):
     recorded(RUNS / "project" / "results", id="5")
     shutil.copytree(RUNS / TASK.id, RUNS / "backup")
     assert sorted(row.job_id for row in audited(RUNS).every_job()) == [TASK.id, "5"]
+
+
+def test_a_note_from_run_folders_alone_says_so(measured):
+    Notes(Policy()).write(audited(RUNS), Path("notes"))
+    assert "only your jobs that hpcprof recorded." in Path("notes/user.txt").read_text()
+    assert not audited(RUNS, dump(job(1))).scope
 
 
 def test_a_job_in_both_has_the_cpus_that_slurm_charged(measured):

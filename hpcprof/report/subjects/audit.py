@@ -196,6 +196,8 @@ def _follow_ups(rows: Sequence[FollowUp], top: int) -> Section:
     users, better = {row.user for row in rows}, {row.user for row in rows if row.improved}
     summary = f"{len(better):,} of {plural(len(users), 'user')} improved"
     summary += f", which saved about {listed(amounts)}." if amounts else "."
+    if unknown := users - {row.user for row in rows if row.improved is not None}:
+        summary += f" The outcome is unknown for {plural(len(unknown), 'user')}."
     blocks: list[Block] = [
         Paragraph(summary),
         Table(None, rows, columns, usual=top, most=MOST_ROWS),

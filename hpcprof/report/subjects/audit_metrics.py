@@ -8,10 +8,12 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from hpcprof.audit.model import Audit, Usage
 from hpcprof.audit.patterns import KINDS
+from hpcprof.audit.resources import RESOURCES
 from hpcprof.slurm import states
 from hpcprof.text import printable
 from hpcprof.units import GIB
@@ -80,10 +82,22 @@ def metrics(audit: Audit, top: int) -> Iterator[str]:
 def _groups(audit: Audit, by: str, top: int) -> list[tuple[str, Usage]]:
     """The worst few by name, and all the rest as one, so that the samples add up to the total."""
     named: dict[str, list[str | None]] = defaultdict(list)
-    for place, row in enumerate(audit.rankings[by]):
-        label = printable(row.name)[:_LONGEST_LABEL] if row.name and place < top else OTHER
+    worst = _worst(audit, by, top)
+    for row in audit.rankings[by]:
+        label = printable(row.name)[:_LONGEST_LABEL] if row.name and row.name in worst else OTHER
         named[label].append(row.name)
     return [(_label(by, label), audit.together(by, names)) for label, names in named.items()]
+
+
+def _worst(audit: Audit, by: str, top: int) -> set[str | None]:
+    """Each resource in turn names its next largest waster, beginning with the one that leads."""
+    rows = [row for row in audit.rankings[by] if row.name]
+    orders = []
+    for resource in dict.fromkeys((audit.lead, *RESOURCES)):
+        wastes = [(waste, row.name) for row in rows if (waste := row.usage.waste(resource))]
+        orders.append([name for _, name in sorted(wastes, key=lambda it: -it[0])[:top]])
+    names = chain(*zip_longest(*orders), (row.name for row in rows))
+    return set(list(dict.fromkeys(filter(None, names)))[:top])
 
 
 def _label(name: str, value: str) -> str:
