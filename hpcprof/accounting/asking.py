@@ -19,6 +19,7 @@ from hpcprof.text import printable
 _CATCH_UP_PAUSES = (0.2, 0.5, 1.0, 2.0)
 # sstat calls the controller and a node for each job, which is too much for a large array.
 _MOST_ASKED_LIVE = 50
+_LIVE_COLUMNS = "NTasks,MaxRSS,TRESUsageInTot"
 _RECORD_NEXT_TIME = "Submit with `hpcprof sbatch` in place of `sbatch` to record a job."
 
 
@@ -94,6 +95,14 @@ def ask(ids: Sequence[str], cluster: str | None) -> Answer:
 
 
 def ask_controller(job_id: str) -> Answer:
+    """Of this cluster's job. srun ignores SLURM_CLUSTERS, and would enter another of that id."""
+    named = os.environ.get("SLURM_CLUSTERS")
+    if named and named != sstat.local_cluster():
+        raise HpcprofError(
+            f"SLURM_CLUSTERS is {printable(named)}, and only this cluster's jobs can be attached "
+            "to. Log in to the job's cluster, and there run: "
+            f"env -u SLURM_CLUSTERS hpcprof attach {job_id}"
+        )
     answer = Answer(None)
     try:
         answer.jobs = job_rows.from_controller([job_id], None) if _can_be_slurms(job_id) else []
@@ -112,14 +121,14 @@ def add_running_steps(jobs: Sequence[JobRows], cluster: str | None) -> None:
     running = {job.job["JobIDRaw"]: job for job in jobs if job.state in ("RUNNING", "SUSPENDED")}
     # sstat cannot be sent to another cluster, and would answer for this one's job of that number.
     if running and (cluster or os.environ.get("SLURM_CLUSTERS")):
-        here = job_rows.local_cluster()
+        here = sstat.local_cluster()
         running = {number: job for number, job in running.items() if job.job["Cluster"] == here}
     allowed = sstat.may_read([job.job["User"] for job in running.values()])
     running = dict(compress(running.items(), allowed))
     if not 0 < len(running) <= _MOST_ASKED_LIVE:
         return
     with contextlib.suppress(HpcprofError):
-        for raw_id, use in job_rows.running_steps(list(running)).items():
+        for raw_id, use in sstat.running_steps(list(running), _LIVE_COLUMNS).items():
             number, _, name = raw_id.partition(".")
             if (job := running.get(number)) and use["TRESUsageInTot"]:
                 step = next((step for step in job.steps if step["JobIDRaw"] == raw_id), None)

@@ -61,7 +61,7 @@ def find(
     words: Sequence[str], results: Path, cluster: str | None = None
 ) -> tuple[list[Found], list[str]]:
     """Whatever the words name, and why each of the others is unknown. Slurm is asked once."""
-    words, folders = as_job_ids(words)
+    words, folders = as_job_ids(words, cluster)
     words = [
         word if JOB_ID.fullmatch(word) else _known_folder(word, results) or word for word in words
     ]
@@ -115,11 +115,12 @@ def as_row(found: Found, most_processes: int = 1) -> ListedJob:
     return listed_run(subject)
 
 
-def as_job_ids(words: Sequence[str]) -> tuple[list[str], list[Path]]:
+def as_job_ids(words: Sequence[str], cluster: str | None = None) -> tuple[list[str], list[Path]]:
     """With a job's output file as its id, and 1,2 as two; and the folders that those files name."""
     plain, folders = [], []
+    outputs = output_files.jobs_of_outputs(words, cluster)
     for word in words:
-        if output := output_files.job_of_output(Path(word)):
+        if output := outputs.get(word):
             plain.append(output.job_id)
             folders += output.results
         elif all(map(JOB_ID.fullmatch, parts := word.strip().split(","))):

@@ -13,7 +13,7 @@ from itertools import accumulate
 
 from hpcprof.accounting.figures import Figures
 from hpcprof.analysis.causes.out_of_memory import GROWTH
-from hpcprof.analysis.memory_request import MemoryForm, Reserved
+from hpcprof.analysis.memory_request import MemoryForm, Reserved, step_memory
 from hpcprof.analysis.model import Recommendation, Step
 from hpcprof.analysis.sizing import CurrentRequest, Need
 from hpcprof.analysis.thresholds import Thresholds
@@ -158,9 +158,12 @@ def _reserved(job: Figures, peak: int | None) -> Reserved | None:
     parts = [step for step in _srun_steps(job) if (step.cpus or job.cpus) < job.cpus]
     if _most_at_once(parts, lambda _: 1) > 1:
         return Reserved(math.inf, "its steps run side by side only while each gets its own share")
+    sruns = {step.id for step in _srun_steps(job)}
+    found = [step_memory(r.get("SubmitLine", "")) for r in job.rows.steps if r["JobID"] in sruns]
     if peak is None and (seen := _most_at_once(job.work_steps, _on_one_node)):
-        return Reserved(_MEMORY_HEADROOM * seen, "one run was seen to hold more, and may need it")
-    return None
+        reason = "one run was seen to hold more, and may need it"
+        found.append(Reserved(_MEMORY_HEADROOM * seen, reason))
+    return max(filter(None, found), default=None)
 
 
 def _fullest_node_bytes(job: Figures) -> int | None:

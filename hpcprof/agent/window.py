@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import select
 import signal
@@ -76,13 +77,30 @@ def _obstacle(plan: Plan) -> str | None:
     if not os.path.exists(os.path.join(plan.folder, layout.MANIFEST)):
         return f"{plan.folder} is missing. Give --results a folder that the compute nodes share."
     cgroup = JobCgroup(plan.environ["SLURM_JOB_ID"])
-    limit, held = cgroup.memory_limit_bytes(), cgroup.held_bytes()
-    if limit and held and limit - sum(held) < _SPARE_BYTES:
+    limit, held = cgroup.memory_limit_bytes(), sum(cgroup.held_bytes() or ())
+    holds = "the job holds"
+    if not (limit and held):
+        # The site may poll instead, and kill a job whose processes add up to more than it asked.
+        limit, held = limit or _requested_bytes(plan), _resident_bytes(plan)
+        holds = "the job's processes add up to"
+    if limit and limit - held < _SPARE_BYTES:
         return (
-            f"the job holds {format_bytes(sum(held))} of its {format_bytes(limit)} of memory, and "
+            f"{holds} {format_bytes(held)} of its {format_bytes(limit)} of memory, and "
             "a logger could push it over."
         )
     return None
+
+
+def _requested_bytes(plan: Plan) -> int | None:
+    nodes = json.loads(procfs.read_all(os.path.join(plan.folder, layout.MANIFEST)))["nodes"]
+    return next((node.get("memory_bytes") for node in nodes if node["name"] == plan.node), None)
+
+
+def _resident_bytes(plan: Plan) -> int:
+    """With shared pages counted in each process, as Slurm's polling does."""
+    members = Membership(plan.environ, None)
+    stats = ((pid, processes.stat(pid)) for pid in processes.pids())
+    return sum(stat.rss_bytes for pid, stat in stats if stat and members.claims(pid, stat))
 
 
 def _batch_script(plan: Plan) -> _BatchScript | None:

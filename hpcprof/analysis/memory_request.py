@@ -15,7 +15,8 @@ from hpcprof.slurm.values import format_memory
 from hpcprof.units import GIB, MIB
 
 _HEAP = re.compile(r"(?:-Xmx|-XX:MaxHeapSize=)(\d+)([kmgt]?)\b", re.IGNORECASE)
-_STEP_MEMORY = re.compile(r"^\S*srun\b.* --mem[= ](\d+)([kmgt]?)\b", re.IGNORECASE)
+_SRUN = re.compile(r"\S*srun\b")
+_STEP_MEMORY = re.compile(r"""\s(--mem(?:-per-[cg]pu)?)[= ]+["']?(\d+)([kmgt]?)b?\b""", re.I)
 
 
 class MemoryForm(NamedTuple):
@@ -77,12 +78,23 @@ def heap_limit(process: Process) -> int | None:
     return _size(*given[-1]) if given else None
 
 
+def step_memory(command: str) -> Reserved | None:
+    """What an srun asks for itself. Slurm refuses a step that asks for more than its job has."""
+    found = [
+        Reserved(
+            _size(number, unit or "m") if option == "--mem" else math.inf,
+            f"its srun asks for {option}={number}{unit}",
+        )
+        for option, number, unit in _STEP_MEMORY.findall(command)
+    ]
+    return max(found, default=None)
+
+
 def reserved(node: Node, headroom: float) -> Reserved | None:
     found = []
     for process in node.processes:
-        if match := _STEP_MEMORY.match(process.command):
-            size = _size(match[1], match[2] or "m")
-            found.append(Reserved(size, f"its srun asks for --mem={match[1]}{match[2]}"))
+        if _SRUN.match(process.command) and (own := step_memory(process.command)):
+            found.append(own)
         is_large = (process.peak_rss_bytes or 0) >= NOTABLE_SHARE * (peak_memory(node) or 0)
         if process.name == "java" and is_large:
             if heap := heap_limit(process):

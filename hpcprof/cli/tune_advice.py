@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from hpcprof.accounting.sizing import cautious, made_safe
+from hpcprof.analysis.memory_request import step_memory
 from hpcprof.analysis.model import Recommendation
 from hpcprof.analysis.sizing import CurrentRequest, Need
 from hpcprof.analysis.thresholds import thresholds_from
@@ -45,7 +47,7 @@ def advise(
             notes.append(
                 "warning: its commands have changed since the last run, and may need more."
             )
-    needs = [need for _, some in used for need in some]
+    needs = _with_steps_of(script, [need for _, some in used for need in some])
     doubt = next((job.doubt for job, _ in used[: None if runs else 1] if job.doubt), None)
     if all(job.is_recorded for job in jobs):
         advice, seen = tuned(needs, asked, limits, doubt)
@@ -56,6 +58,16 @@ def advise(
     notes.insert(0, f"Sized over {plural(len(needs), 'run')}: {ids}. {_reasons(advice)}".strip())
     edited, warnings = _applied(script, advice, seen[0].current, str(path))
     return edited, notes + warnings
+
+
+def _with_steps_of(script: Script, needs: Sequence[Need]) -> list[Need]:
+    """An srun's own memory counts though no run shows it, as in a branch that none took."""
+    body = "\n".join(command_lines(script).values()).replace("\\\n", " ")
+    asked = [step_memory(srun) for srun in re.findall(r"\bsrun\s.*", body)]
+    return [
+        replace(need, reserved=max(filter(None, [need.reserved, *asked]), default=None))
+        for need in needs
+    ]
 
 
 def _telling(jobs: Sequence[Evidence]) -> list[tuple[Evidence, list[Need]]]:

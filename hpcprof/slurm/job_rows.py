@@ -1,17 +1,15 @@
-"""What Slurm says of particular jobs, from its database, its controller and its nodes.
+"""What Slurm says of particular jobs, from its database and its controller.
 
-Every answer comes as rows with sacct's column names, so that one reader serves all three.
+Every answer comes as rows with sacct's column names, so that one reader serves both.
 """
 
 from __future__ import annotations
 
-import os
 import re
 import secrets
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hpcprof.agent.launch import slurm_output
 from hpcprof.slurm import client, sacct
 
 Row = dict[str, str]
@@ -105,22 +103,6 @@ def from_controller(ids: Sequence[str], cluster: str | None) -> list[JobRows]:
         raise
     listing = re.sub(r"(?m)^CLUSTER: \S+$\n?", "", listing)
     return [JobRows(row, []) for row in _rows(listing, list(_QUEUE_FIELDS), delimiter)]
-
-
-def running_steps(raw_ids: Sequence[str]) -> dict[str, Row]:
-    """Each step's use so far, by its JobIDRaw. Only a job's owner may ask."""
-    names = ["JobIDRaw", "NTasks", "MaxRSS", "TRESUsageInTot"]
-    options = ("--allsteps", "--noheader", "--parsable2", "--noconvert")
-    columns = f"--format=JobID,{','.join(names[1:])}"
-    listing = _call("sstat", raw_ids, None, *options, columns, timeout=CONTROLLER_SECONDS)
-    return {row["JobIDRaw"]: row for row in _rows(listing, names, "|")}
-
-
-def local_cluster() -> str | None:
-    environ = {name: value for name, value in os.environ.items() if name != "SLURM_CLUSTERS"}
-    config = slurm_output(["scontrol", "show", "config"], environ, CONTROLLER_SECONDS)
-    found = re.search(rb"(?m)^ClusterName += (\S+)", config)
-    return found[1].decode(errors="replace") if found else None
 
 
 def _check_controller(cluster: str | None) -> None:

@@ -9,8 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from hpcprof.errors import HpcprofError
+from hpcprof.agent.launch import slurm_output
 from hpcprof.slurm import client
+from hpcprof.slurm.job_rows import CONTROLLER_SECONDS, Row
 
 # sstat asks each job's nodes in turn, and a job's length must not grow much meanwhile.
 JOBS_PER_CALL = 500
@@ -46,13 +47,30 @@ def may_read(owners: Sequence[str | None]) -> list[bool]:
     return own if all(own) or uid != _slurm_uid() else [True] * len(owners)
 
 
+def local_cluster() -> str | None:
+    """The only one that sstat, or an srun within a job, can reach."""
+    return _local_setting("ClusterName") or None
+
+
 def _slurm_uid() -> int | None:
-    try:
-        config = client.call("scontrol", "show", "config").stdout
-    except HpcprofError:
-        return None
-    found = re.search(r"(?m)^SlurmUser\s*=.*\((\d+)\)", config)
+    found = re.search(r"\((\d+)\)", _local_setting("SlurmUser"))
     return int(found[1]) if found else None
+
+
+def _local_setting(name: str) -> str:
+    environ = {key: value for key, value in os.environ.items() if key != "SLURM_CLUSTERS"}
+    config = slurm_output(["scontrol", "show", "config"], environ, CONTROLLER_SECONDS)
+    found = re.search(rf"(?m)^{name} *= *(\S+)", config.decode(errors="replace"))
+    return found[1] if found else ""
+
+
+def running_steps(
+    raw_ids: Sequence[str], columns: str, timeout: float = CONTROLLER_SECONDS
+) -> dict[str, Row]:
+    """Each step's use so far, by its JobIDRaw. Only a job's owner may ask."""
+    rows = _rows("sstat", "--allsteps", raw_ids, f"JobID,{columns}", timeout)
+    names = ["JobIDRaw", *columns.split(",")]
+    return {row[0]: dict(zip(names, row, strict=True)) for row in rows}
 
 
 def running_jobs(ids: Sequence[str]) -> Iterator[RunningJob]:
@@ -68,23 +86,23 @@ def _running_jobs(ids: Sequence[str]) -> Iterator[RunningJob]:
     jobs = [row for row in rows if row[0].isdecimal() and row[4].isdecimal()]
     if not jobs:
         return
-    fields = "JobID,NTasks,TRESUsageInTot,TRESUsageInMax"
-    answers = {row[0]: row for row in _rows("sstat", "--allsteps", [j[0] for j in jobs], fields)}
+    columns = "NTasks,TRESUsageInTot,TRESUsageInMax"
+    answers = running_steps([job[0] for job in jobs], columns, _TIMEOUT_SECONDS)
     lengths = {row[0]: int(row[4]) for row in rows if "." in row[0] and row[4].isdecimal()}
     steps = defaultdict(list)
     for step in lengths | answers:
         number, _, name = step.partition(".")
-        _, tasks, usage, peaks = answers.get(step, ("", "", "", ""))
+        tasks, usage, peaks = (answers.get(step, {}).get(each, "") for each in columns.split(","))
         count = int(tasks) if tasks.isdecimal() else 1
         steps[number].append(Step(name, lengths.get(step, 0), count, usage, peaks))
     for number, job_id, cluster, _, seconds, cpu_time in jobs:
         yield RunningJob(job_id, cluster, int(seconds), cpu_time, steps[number])
 
 
-def _rows(command: str, option: str, ids: Sequence[str], fields: str) -> list[list[str]]:
+def _rows(
+    command: str, option: str, ids: Sequence[str], fields: str, timeout: float = _TIMEOUT_SECONDS
+) -> list[list[str]]:
     options = ("--noheader", "--parsable2", "--noconvert", f"--format={fields}")
-    done = client.call(
-        command, option, f"--jobs={','.join(ids)}", *options, timeout=_TIMEOUT_SECONDS
-    )
+    done = client.call(command, option, f"--jobs={','.join(ids)}", *options, timeout=timeout)
     rows = (line.split("|") for line in done.stdout.splitlines())
     return [row for row in rows if len(row) == fields.count(",") + 1]

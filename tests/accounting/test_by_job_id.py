@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import socket
 import sys
 import tempfile
@@ -13,7 +14,6 @@ from types import SimpleNamespace
 import pytest
 
 import hpcprof as api
-from hpcprof.accounting.output_files import job_of_output
 from hpcprof.units import GIB, MIB
 from tests.conftest import local_slurm
 from tests.support import Cluster, hpcprof, report_json, wait_until, write
@@ -202,21 +202,8 @@ def test_a_machine_without_slurm(jobs, monkeypatch):
     assert report_json(jobs.recorded)["job"]["recorded"]
 
 
-@pytest.mark.parametrize(
-    ("name", "content", "job_id"),
-    [
-        ("slurm-12_3.out", b"\0binary output", "12_3"),
-        ("train-v2-4812.err", b"", "4812"),
-        ("4812_7.log", b"\xff text", "4812_7"),
-        ("train-4812-7.out", b"", "4812_7"),
-        ("train-20260101-4812.out", b"", "4812"),
-        ("job.sh.o4812", b"", "4812"),
-        ("log", b"hpcprof: for this job's report, run: hpcprof report '/a b/55.attempt2'\n", "55"),
-        ("profile-2.out", b"\xfb\0\0", None),
-        ("step1.log", b"", None),
-    ],
-)
-def test_an_output_file_names_its_job(name, content, job_id):
-    Path(name).write_bytes(content)
-    found = job_of_output(Path(name))
-    assert (found and found.job_id) == job_id
+def test_slurm_tells_which_number_in_a_files_name_is_its_job(jobs):
+    output = write(f"exp_777_{jobs.plain}.out", "")
+    shutil.copystat(jobs.folder / f"slurm-{jobs.plain}.out", output)
+    assert report_json(output)["job"]["id"] == jobs.plain
+    assert report_json(write(f"{jobs.running}-20260101-777.log", ""))["job"]["id"] == jobs.running

@@ -9,7 +9,7 @@ from hpcprof.accounting.figures import measure
 from hpcprof.accounting.summary import summarize_tasks
 from hpcprof.analysis.thresholds import Thresholds
 from hpcprof.analysis.without_source import without_source
-from hpcprof.slurm import job_rows, sstat
+from hpcprof.slurm import sstat
 from hpcprof.units import GIB
 from tests.accounting.rows import rows, step, summary, warnings
 from tests.report.rendering import render
@@ -152,7 +152,7 @@ def test_only_the_users_own_running_job_is_asked_of_its_nodes(monkeypatch, owner
     asked = []
     monkeypatch.setattr(os, "geteuid", lambda: 54321)
     monkeypatch.setattr(sstat, "_slurm_uid", lambda: 0)
-    monkeypatch.setattr(job_rows, "running_steps", lambda ids: asked.append(ids) or {})
+    monkeypatch.setattr(sstat, "running_steps", lambda ids, _: asked.append(ids) or {})
     add_running_steps([rows(State="RUNNING", User=owner)], None)
     assert bool(asked) == asks
 
@@ -202,3 +202,10 @@ def test_an_arrays_request_covers_a_task_that_nearly_filled_its_memory():
 
 def test_waiting_tasks_are_spelled_out():
     assert waiting_tasks("7_[1-3,9-17:4,30%2]") == [1, 2, 3, 9, 13, 17, 30]
+
+
+def test_memory_is_not_cut_below_what_an_srun_asked_for():
+    srun = step("0", SubmitLine="srun --mem=20G ./a.out")
+    advice = summary(step(cpu="00:00:01", mem="5M"), srun).recommendation
+    assert advice.mem == "20G"
+    assert "its srun asks for --mem=20G" in advice.explanation

@@ -124,6 +124,22 @@ def test_a_heterogeneous_job_is_watched_whole(slurm):
     assert ("n3", "sleep") in {(each["node"], each["name"]) for each in report["processes"]}
 
 
+def test_a_job_that_has_nearly_filled_its_request_gets_no_logger(slurm):
+    write("full.py", "import time\nheld = b'x' * (140 << 20)\nopen('ready', 'w')\ntime.sleep(60)")
+    job = slurm.sbatch("-p", "wide", "--mem=200M", "--wrap", f"{sys.executable} full.py")
+    wait_until(Path("ready").exists)
+    assert "could push it over" in hpcprof("attach", job, "--for", "1", status=2).stderr
+    assert not os.path.exists("hpcprof-results")
+
+
+def test_another_clusters_id_never_leads_into_this_ones_job(slurm, hung, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("SLURM_CLUSTERS", "north")
+        assert "env -u SLURM_CLUSTERS" in hpcprof("attach", hung, status=2).stderr
+        patch.setenv("SLURM_CLUSTERS", "local")
+        assert attach(hung, "--for", "1")["job"]["id"] == hung
+
+
 def test_a_recorded_window_still_opens():
     report = report_json(DATA / "window-format-1")
     assert (report["job"]["window_start_seconds"], report["cpu"]["seconds"]) == (87, 0)

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.slurm.helpers import generate, recorded_runs, save
-from tests.support import HPCPROF, hpcprof, need_modules, report_json, wait_until, write
+from tests.support import HPCPROF, ROOT, hpcprof, need_modules, report_json, wait_until, write
 
 JOB = "#!/bin/bash\n#SBATCH --time=7\necho hello\n"
 PARTS = "#!/bin/bash\n#SBATCH -n 1\n#SBATCH hetjob\n#SBATCH -n 2 -p wide -J second\ntrue\n"
@@ -202,6 +202,22 @@ def test_a_job_that_submits_the_next_records_both(slurm, monkeypatch):
     write("first.sh", "#!/bin/sh\nenv -u SLURM_JOB_ID sbatch --wrap true\n")
     slurm.sbatch("first.sh")
     wait_until(lambda: len(recorded_runs()) == 2)
+
+
+@pytest.mark.parametrize("manager", ["pyenv", "asdf", None])
+def test_the_manuals_link_leads_past_a_shim(manager):
+    manual = (ROOT / "docs/sbatch.md").read_text()
+    recipe = re.search(r"(?s)## Recording every job\s+```sh\n(.*?)```", manual)[1]
+    real, tools = Path(sys.executable).with_name("hpcprof"), Path("tools").absolute()
+    write("tools/sbatch", '#!/bin/sh\necho "$HPCPROF_SBATCH_TRAIL" "$@"').chmod(0o755)
+    if manager:
+        write(f"tools/{manager}", f"#!/bin/sh\necho {real}").chmod(0o755)
+        write("tools/hpcprof", f'#!/bin/sh\nexec {real.parent}/"${{0##*/}}" "$@"').chmod(0o755)
+    else:
+        (tools / "hpcprof").symlink_to(real)
+    environ = {"HOME": os.getcwd(), "PATH": f"{tools}:{os.defpath}"}
+    done = run("bash", "-ec", recipe, env=environ)
+    assert done.stdout.endswith(b"/tools/sbatch --version\n"), done.stderr
 
 
 def test_without_slurm_a_link_says_so(monkeypatch):

@@ -219,6 +219,21 @@ def test_memory_by_the_gpu_is_divided_among_an_unrecorded_jobs_gpus(unrecorded, 
     assert "--mem-per-gpu=30G " in text
 
 
+@pytest.mark.parametrize(
+    ("body", "mem"),
+    [
+        ("srun --mem=20G ./a.out", "20G"),
+        ("cd run && time srun -n1 \\\n  --mem '20gb' ./a.out --mem 4", "20G"),
+        ("srun --mem-per-cpu=2G ./a.out", "32G"),
+        ("srun ./a.out  # srun --mem=20G", "3100M"),
+    ],
+)
+def test_memory_is_not_cut_below_what_the_scripts_srun_asks_for(unrecorded, tune, body, mem):
+    unrecorded()
+    text, _ = tune(f"#!/bin/sh\n#SBATCH -c 16 --mem=32G -t 12:00:00\n{body}\n", 7)
+    assert f"--mem={mem} " in text.splitlines()[1]
+
+
 def test_an_unrecorded_job_of_another_name_gets_a_warning(unrecorded, tune):
     unrecorded(JobName="align")
     assert "job 7 is named align" in tune(JOB, 7)[1]
