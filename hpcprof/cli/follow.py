@@ -32,7 +32,7 @@ def follow(
     words: Sequence[str], results: Path, cluster: str | None, stream: IO[str] | None
 ) -> Found:
     """Returns the job once it has ended. Progress goes to ``stream``, or with none to stderr."""
-    queue, (words, folders) = _Queue(cluster), as_job_ids(words)
+    queue, (words, folders) = _Queue(cluster), as_job_ids(words, cluster)
     if len(words) > 1 and all(map(_JOB_ID.fullmatch, words)):
         raise HpcprofError("--follow watches one job. Name one, or leave --follow out.")
     place = Path(words[0] if len(words) == 1 else "")

@@ -26,7 +26,7 @@ def build_parser() -> Parser:
         examples=[
             "hpcprof sbatch job.sbatch input.dat",
             "hpcprof sbatch --parsable -c 4 --wrap 'python train.py'",
-            'ln -s "$(command -v hpcprof)" ~/bin/sbatch    # records every job',
+            "ln -s ~/hpcprof-env/bin/hpcprof ~/bin/sbatch    # records every job",
         ],
     )
 
