@@ -337,7 +337,7 @@ def test_bad_input_gets_one_message_and_changes_nothing(record, capfd, text, wor
 
 
 def test_a_real_job_is_tuned_from_any_folder_and_slurm_takes_the_result(slurm, monkeypatch):
-    work = "sh -c 'ulimit -t 2; while :; do :; done'; true"
+    work = "sh -c 'ulimit -t 5; while :; do :; done'; true"
     script = save(f"#!/bin/bash\n#SBATCH -p wide -c 8 --mem-per-cpu=2G -t 240\n{work}\n", "job")
     plain = slurm.sbatch(script)
     hpcprof("sbatch", script)
